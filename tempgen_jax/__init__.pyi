@@ -1,0 +1,35 @@
+from . import bounds as bounds
+from . import stats as stats
+from . import studies as studies
+from .complexity import Norms as Norms
+from .complexity import norms as norms
+from .complexity import operator_norm as operator_norm
+from .data import Series as Series
+from .data import read as read
+from .errors import DataError as DataError
+from .errors import SettingsError as SettingsError
+from .errors import StoreError as StoreError
+from .errors import TempgenError as TempgenError
+from .errors import TempgenWarning as TempgenWarning
+from .mixing import Dependence as Dependence
+from .mixing import dependence as dependence
+from .models import MLP as MLP
+from .models import TCN as TCN
+from .models import Linear as Linear
+from .models import check_causality as check_causality
+from .processes import AR1 as AR1
+from .reporting import plot as plot
+from .reporting import report as report
+from .sweeps import Plan as Plan
+from .sweeps import Results as Results
+from .sweeps import load as load
+from .sweeps import plan as plan
+from .sweeps import sweep as sweep
+from .sweeps import use_cpu_cores as use_cpu_cores
+from .training import Fitted as Fitted
+from .training import Split as Split
+from .training import Training as Training
+from .training import fit as fit
+from .training import split as split
+
+__version__: str

@@ -1,0 +1,90 @@
+"""Checks on settings, so that every bad value is refused in the same words."""
+
+import difflib
+import math
+import numbers
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from tempgen_jax.errors import SettingsError
+
+
+def is_traced(value: Any) -> bool:
+    """Whether JAX is tracing `value`, so that it has no number to check yet."""
+    jax = sys.modules.get("jax")  # nothing is traced before JAX is imported
+    return jax is not None and isinstance(value, jax.core.Tracer)
+
+
+def plain(value: Any) -> Any:
+    """A NumPy or JAX scalar as the Python value that it holds; anything else unchanged."""
+    if getattr(value, "shape", None) == () and not is_traced(value):
+        return value.item()
+    return value
+
+
+def whole(name: str, value: Any, low: int = 1, high: int | None = None) -> int:
+    """`value` as an int in [low, high]. 1e4 counts as whole; True does not."""
+    if is_traced(value):
+        return value
+    value = plain(value)
+    if _is_number(value) and value == int(value) and low <= value <= (high or math.inf):
+        return int(value)
+    span = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
+    raise SettingsError(f"{name} must be a whole number {span}, not {value!r}.")
+
+
+def real(
+    name: str,
+    value: Any,
+    *,
+    above: float | None = None,
+    at_least: float | None = None,
+    below: float | None = None,
+    at_most: float | None = None,
+) -> float:
+    """`value` as a finite float within the given limits."""
+    if is_traced(value):
+        return value
+    value = plain(value)
+    if (
+        _is_number(value)
+        and (above is None or value > above)
+        and (at_least is None or value >= at_least)
+        and (below is None or value < below)
+        and (at_most is None or value <= at_most)
+    ):
+        return float(value)
+    limits = {"above": above, "of at least": at_least, "below": below, "at most": at_most}
+    span = " and".join(f" {word} {limit:g}" for word, limit in limits.items() if limit is not None)
+    raise SettingsError(f"{name} must be a finite number{span}, not {value!r}.")
+
+
+def flag(name: str, value: Any) -> bool:
+    """`value` as a bool. The text "false" is refused, since it would count as true."""
+    value = plain(value)
+    if isinstance(value, bool):
+        return value
+    raise SettingsError(f"{name} must be True or False, not {value!r}.")
+
+
+def choice(name: str, value: Any, options: Iterable[str]) -> str:
+    """`value`, if it is one of `options`."""
+    options = list(options)
+    if isinstance(value, str) and value in options:
+        return str(value)
+    raise SettingsError(f"Unknown {name} {value!r}. {suggest(value, options)}")
+
+
+def suggest(value: Any, options: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the closest one, then all of them."""
+    options = list(options)
+    close = difflib.get_close_matches(str(value).lower(), options, n=1)
+    guess = f"Did you mean {close[0]!r}? " if close else ""
+    return f"{guess}Choose from: {', '.join(options)}."
+
+
+def _is_number(value: Any) -> bool:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        return False
+    return isinstance(value, int) or math.isfinite(value)
