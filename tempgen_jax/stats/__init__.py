@@ -1,0 +1,10 @@
+"""Means, paired differences and paired ratios, each with an interval.
+
+The seed is the unit of replication. One seed gives every trial the same noise, so 3 seeds x 4
+depths are 3 independent draws. Pass one value per seed, or let `summarise` average within seeds.
+"""
+
+from tempgen_jax.stats._intervals import Estimate, difference, mean, ratio
+from tempgen_jax.stats._summary import summarise
+
+__all__ = ["Estimate", "difference", "mean", "ratio", "summarise"]
