@@ -1,0 +1,74 @@
+"""Parse the command line, and turn every mistake into one message and an exit status."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from cyclopts import App, CycloptsError, Parameter
+
+from tempgen_jax import __version__
+from tempgen_jax.cli._inspect import inspect
+from tempgen_jax.cli._studies import report, run, studies
+from tempgen_jax.errors import TempgenError, TempgenWarning
+
+_MISTAKE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line `argv` (default: this process's) and return its exit status."""
+    tokens = list(sys.argv[1:] if argv is None else argv)
+    try:
+        with warnings.catch_warnings():
+            _print_warnings_plainly()
+            _app()(tokens, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        return _fail(f"{str(error).strip()} See `tempgen --help`.")
+    except TempgenError as error:
+        return _fail(str(error))
+    except KeyboardInterrupt:
+        advice = " Run the same command to go on." if tokens[:1] == ["run"] else ""
+        print(f"\nStopped.{advice}", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # As in `tempgen ... | head`. Python flushes again at exit, which must not fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    return 0
+
+
+def _app() -> App:
+    app = App(
+        name="tempgen",
+        help="Effective sample sizes and fair comparisons for networks trained on time series.",
+        version=__version__,
+        help_format="plaintext",
+        help_formatter="plain",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for command in (run, studies, inspect, report):
+        app.command(command)
+    return app
+
+
+def _fail(message: str) -> int:
+    print(f"error: {message}", file=sys.stderr)
+    return _MISTAKE
+
+
+def _print_warnings_plainly() -> None:
+    show_others = warnings.showwarning
+    seen = set()
+
+    def show(message: Warning | str, category: type[Warning], *args: Any, **kwargs: Any) -> None:
+        if not issubclass(category, TempgenWarning):
+            show_others(message, category, *args, **kwargs)
+        elif (line := " ".join(str(message).split())) not in seen:
+            seen.add(line)
+            print(f"warning: {line}", file=sys.stderr)
+
+    warnings.simplefilter("always", TempgenWarning)
+    warnings.showwarning = show
