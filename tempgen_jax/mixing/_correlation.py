@@ -1,0 +1,96 @@
+"""The periodogram and the autocorrelation, from one transform and its inverse."""
+
+import dataclasses
+
+import numpy as np
+import scipy.fft
+from numpy.typing import ArrayLike
+
+from tempgen_jax import _checks
+from tempgen_jax.mixing._channels import Channel, channels
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Correlogram:
+    """Second moments of a channel whose missing values are set to its mean."""
+
+    power: np.ndarray  # the periodogram from frequency 0 to 1/2, averaging 1
+    filled: np.ndarray  # its autocorrelation, which gaps shrink but keep positive definite
+    paired: np.ndarray  # by lag, how many pairs there are, relative to a series with no gaps
+    length: int
+    count: int
+
+    @property
+    def oversampling(self) -> float:
+        """Entries of `power` for each independent frequency."""
+        return 2 * (self.power.size - 1) / self.length
+
+    @property
+    def variance_count(self) -> float:
+        """The effective sample size of the variance: length / sum_k rho(k)^2."""
+        # A squared periodogram averages twice the squared spectrum.
+        return 2 * self.length * self.power.size / float(np.einsum("i,i", self.power, self.power))
+
+    @property
+    def rho(self) -> np.ndarray:
+        """The autocorrelation with the shrinkage undone. NaN at a lag that has no pair."""
+        return np.clip(self.filled / np.where(self.paired > 0, self.paired, np.nan), -1, 1)
+
+    @property
+    def noise(self) -> np.ndarray:
+        """Bartlett's standard error of `filled` at each lag, if it were 0 from there on."""
+        earlier = np.cumsum(self.filled**2) - self.filled**2
+        return np.sqrt(np.maximum(2 * earlier - 1, 1) / self.count)
+
+
+def correlogram(channel: Channel, max_lag: int | None = None) -> Correlogram:
+    """By default the lags reach a quarter of the length, or 2^18."""
+    length = channel.values.size
+    if max_lag is None:
+        max_lag = min(max(length // 4, 1), 2**18)
+    size = 2 * scipy.fft.next_fast_len((length + max_lag + 1) // 2, real=True)
+    paired = np.ones(max_lag + 1)
+    if channel.observed is not None:
+        pairs = np.rint(_invert(_power(channel.observed.astype(np.float64), size), max_lag))
+        paired = pairs / (channel.count * (1 - np.arange(max_lag + 1) / length))
+    power = _power(channel.values, size)
+    power /= channel.count
+    return Correlogram(power, _invert(power, max_lag), paired, length, channel.count)
+
+
+def autocorrelation(x: ArrayLike, max_lag: int) -> np.ndarray:
+    """The sample autocorrelation at lags 0 to `max_lag`.
+
+    rho(k) = sum_t (x_t - m)(x_{t+k} - m) / sum_t (x_t - m)^2. With missing values, the sum runs
+    over the observed pairs and is scaled up for the absent ones. Nothing is interpolated, and
+    a lag with no observed pair is NaN.
+
+    Args:
+        x: A `Series`, or an array of shape (time,) or (time, channels) with NaN where missing.
+        max_lag: The last lag, less than the length.
+
+    Returns:
+        Shape (max_lag + 1,) for one channel, and (max_lag + 1, channels) for several.
+
+    Example:
+        >>> from tempgen_jax import mixing
+        >>> mixing.autocorrelation([1, 2, 3, 4], max_lag=2).round(2).tolist()
+        [1.0, 0.25, -0.3]
+    """
+    columns = []
+    for channel in channels(x):
+        last = _checks.whole("max_lag", max_lag, low=0, high=channel.rows - 1)
+        rho = correlogram(channel, min(last, channel.values.size - 1)).rho
+        columns.append(np.pad(rho, (0, last + 1 - rho.size), constant_values=np.nan))
+    return columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
+
+
+def _power(values: np.ndarray, size: int) -> np.ndarray:
+    transform = np.fft.rfft(values, size)
+    power = np.square(transform.real)
+    power += np.square(transform.imag)
+    return power
+
+
+def _invert(power: np.ndarray, max_lag: int) -> np.ndarray:
+    return np.fft.irfft(power)[: max_lag + 1].copy()
