@@ -9,7 +9,7 @@ from tempgen_jax.mixing._correlation import Correlogram
 
 _SHARE = 0.05  # of the variance, that a line must hold
 _SHARPNESS = 50  # how far a line must stand above the median power on each side
-_RISE = 0.1  # by how much the correlation must come back
+_RISE = 0.08  # by how much the correlation must come back
 _ERRORS = 5  # standard errors; the search runs over thousands of lags
 
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from tempgen_jax.mixing._channels import Channel, channels
 from tempgen_jax.mixing._correlation import Correlogram, correlogram
 from tempgen_jax.mixing._cycles import find_cycle
+from tempgen_jax.mixing._drift import drifts
 from tempgen_jax.mixing._spectrum import Level, level_at_zero
 
 _MIN_VALUES = 100
@@ -100,7 +101,7 @@ def _measure(channel: Channel) -> Dependence:
     if channel.observed is not None:
         tau = min(max(1 + (tau - 1) / _share_paired(moments), least), moments.length)
 
-    doubts = _doubts(moments, level, n_eff)
+    doubts = _doubts(channel, moments, level, n_eff)
     caps = []
     if level.value < least:
         caps.append(f"N_eff is capped at {n_eff:,.0f}, since the values cancel almost exactly.")
@@ -128,7 +129,7 @@ def _share_paired(moments: Correlogram) -> float:
     return float(np.average(moments.paired[1:], weights=weights))
 
 
-def _doubts(moments: Correlogram, level: Level, n_eff: float) -> list[str]:
+def _doubts(channel: Channel, moments: Correlogram, level: Level, n_eff: float) -> list[str]:
     count = moments.count
     doubts = []
     if cycle := find_cycle(moments):
@@ -139,7 +140,7 @@ def _doubts(moments: Correlogram, level: Level, n_eff: float) -> list[str]:
         )
     if count < _MIN_VALUES:
         return [*doubts, _too_short(count, max(_MIN_VALUES, _MIN_TIMES * count / n_eff))]
-    if not level.resolved and level.rising:
+    if drifts(channel) or (level.rising and not level.resolved):
         doubts.append(
             "The series has a trend, a random walk or a level shift, or is too short for its "
             "slowest swings: its level does not settle, so N_eff depends on where the record "
@@ -150,7 +151,7 @@ def _doubts(moments: Correlogram, level: Level, n_eff: float) -> list[str]:
         pass
     elif (times := min(n_eff, 2 * moments.variance_count)) < _MIN_TIMES:
         doubts.append(_too_short(count, count * _MIN_TIMES / times))
-    elif not level.resolved:
+    elif not level.resolved or level.value < 1 / _MAX_GAIN:
         doubts.append(
             "The series has almost no slow variation, as after differencing or a high-pass "
             "filter, so N_eff measures the filter. Use the unfiltered values, or compare at "

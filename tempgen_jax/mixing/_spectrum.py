@@ -47,8 +47,12 @@ def level_at_zero(moments: Correlogram) -> Level:
     narrowest = _NARROWEST * moments.oversampling
     band = _fit(moments, moments.power.size - 1)
     narrowed = False
-    while not (fits := _fits(moments, band)) and band.top / 2 >= narrowest:
+    while band.top / 2 >= narrowest and not (_is_simple(band) and _fits(moments, band)):
         band, narrowed = _fit(moments, band.top // 2), True
+    settled = _fits(moments, band) and not (narrowed and band.top < 4 * narrowest)
+    # The first band to pass is the one with the largest misfit that the test cannot see.
+    if narrowed and band.top >= 16 * narrowest:
+        band = _fit(moments, max(band.top // 4, math.ceil(8 * narrowest)), generous=True)
 
     # A misfit too small for the test still biases the estimate. The interval therefore also
     # covers that of a model with more freedom, fitted to the lowest quarter of the band.
@@ -56,7 +60,7 @@ def level_at_zero(moments: Correlogram) -> Level:
     ends = [*_interval(moments, band), *_interval(moments, _fit(moments, top, generous=True))]
     value = band.model.at_zero
     stretches = band.length * band.variance / value  # independent ones, of what the band holds
-    resolved = fits and stretches >= 10 and not (narrowed and band.top < 4 * narrowest)
+    resolved = settled and stretches >= 10
     lowest = moments.power[1 : math.ceil(2 * narrowest)]
     rising = lowest[: lowest.size // 8 + 1].mean() > lowest.mean()
     return Level(value, min(ends), max(ends), resolved, bool(rising))
@@ -74,6 +78,11 @@ def _fit(moments: Correlogram, top: int, generous: bool = False) -> _Band:
     covariance[0] += 1e-15  # an exact cycle leaves a band with no power at all
     model = autoregression(covariance, (2 if generous else math.log(length)) / length)
     return _Band(model, top, length, float(covariance[0]))
+
+
+def _is_simple(band: _Band) -> bool:
+    """A high order means that the weights ran out before the spectrum's shape did."""
+    return band.model.weights.size <= MAX_ORDER // 4
 
 
 def _fits(moments: Correlogram, band: _Band) -> bool:
