@@ -1,0 +1,162 @@
+"""Write a run's table, findings and figures, and one HTML page that holds them all."""
+
+import base64
+import contextlib
+import io
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tempgen_jax import __version__
+from tempgen_jax.errors import SettingsError
+from tempgen_jax.reporting import _files, _text
+from tempgen_jax.reporting._findings import Finding, as_record
+from tempgen_jax.reporting._overview import overview
+from tempgen_jax.reporting._plots import table_of
+from tempgen_jax.stats import Estimate
+
+_FORMAT = 1
+_TABLE_ROWS = 500
+_FIGURE_NAME = re.compile(r"[A-Za-z0-9][\w-]*", re.ASCII)
+
+
+def report(
+    results: Any,
+    out: str | os.PathLike[str],
+    *,
+    title: str = "Sweep",
+    summary: str | None = None,
+    findings: Sequence[Finding] = (),
+    warnings: Iterable[str] = (),
+    figures: Mapping[str, tuple[Axes | Figure, str]] | None = None,
+    tables: Mapping[str, pd.DataFrame] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    info: Mapping[str, Any] | None = None,
+) -> Path:
+    """Write `results.csv`, `findings.json`, `figures/` and `report.html` into a folder.
+
+    The page is one file that needs no network. It leads with the findings and the warnings.
+    Without `figures` and `tables`, it shows each cell's losses beside the baselines, and warns of
+    diverged trials and of cells that do not beat predicting the mean.
+
+    Args:
+        results: A sweep's `Results`, or a table with a row per trial.
+        out: The folder. An earlier report in it is replaced.
+        title: The heading of the page.
+        summary: What was found, in a few sentences.
+        findings: Claims, each with its measurement and verdicts.
+        warnings: Sentences to show with those of `results`.
+        figures: From a file name without a suffix to a figure (or its axis) and its caption.
+        tables: From a heading to a table. A `stats.Estimate` is shown with its interval.
+        settings: The settings that were chosen. Default: those in `results.info`.
+        info: Holds "versions" and "devices". Default: `results.info`.
+
+    Returns:
+        The path of `report.html`.
+
+    Example:
+        >>> import tempfile
+        >>> import pandas as pd
+        >>> import tempgen_jax as tg
+        >>> table = pd.DataFrame({"seed": [0, 1], "excess_risk": [0.1, 0.2]})
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     print(tg.report(table, folder, title="Two seeds").name)
+        report.html
+    """
+    table = table_of(results)
+    if not isinstance(results, pd.DataFrame):
+        warnings = [*results.warnings, *warnings]
+        info = results.info if info is None else info
+    info = info or {}
+    if figures is None and tables is None and "seed" in table and len(table):
+        found = overview(table)
+        figures, tables = found["figures"], found["tables"]
+        summary = found["summary"] if summary is None else summary
+        warnings = [*warnings, *found["warnings"]]
+    if settings is None:
+        settings = {key: info[key] for key in ("source", "model", "training") if key in info}
+    figures = figures or {}
+    for name in figures:
+        if not _FIGURE_NAME.fullmatch(name):
+            raise SettingsError(f"Name a figure with letters, digits, - and _ only, not {name!r}.")
+
+    folder = _files.writable_folder(out)
+    content = {
+        "format": _FORMAT,
+        "title": title,
+        "summary": summary or "",
+        "findings": [as_record(finding) for finding in findings],
+        "warnings": list(dict.fromkeys(warnings)),
+        "figures": list(figures),
+        "settings": settings,
+        "versions": info.get("versions", {"tempgen_jax": __version__}),
+        "devices": info.get("devices"),
+    }
+    _files.writable_folder(folder / "figures")
+    _remove_old_figures(folder, keep=figures)
+    shown = {
+        "findings": findings,
+        "figures": [_save(folder / "figures", name, *item) for name, item in figures.items()],
+        "tables": [_lay_out(heading, item) for heading, item in (tables or {}).items()],
+    }
+    _files.write_text(folder / "results.csv", _files.spreadsheet_csv(table))
+    _files.write_text(folder / "findings.json", _files.strict_json(content))
+    _files.write_text(folder / "report.html", _template().render(content | shown))
+    return folder / "report.html"
+
+
+def _save(folder: Path, name: str, drawing: Axes | Figure, caption: str) -> dict[str, str]:
+    figure: Any = drawing.figure if isinstance(drawing, Axes) else drawing
+    png, pdf = io.BytesIO(), io.BytesIO()
+    figure.savefig(png, format="png", dpi=180)
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    _files.write_bytes(folder / f"{name}.png", png.getvalue())
+    _files.write_bytes(folder / f"{name}.pdf", pdf.getvalue())
+    return {"caption": caption, "png": base64.b64encode(png.getvalue()).decode()}
+
+
+def _remove_old_figures(folder: Path, keep: Iterable[str]) -> None:
+    """Remove what the last report drew and this one does not, and no file of the user's."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        old = json.loads((folder / "findings.json").read_bytes())["figures"]
+        for name in filter(_FIGURE_NAME.fullmatch, set(old) - set(keep)):
+            for suffix in ("png", "pdf"):
+                (folder / "figures" / f"{name}.{suffix}").unlink(missing_ok=True)
+
+
+def _lay_out(heading: str, table: pd.DataFrame) -> dict[str, Any]:
+    def cell(value: Any) -> tuple[str, str]:
+        if not isinstance(value, Estimate):
+            return _text.show_setting(value), ""
+        number, _, interval = _text.show(value).partition(" ")
+        return number, interval.strip("()")
+
+    rows = table.head(_TABLE_ROWS).itertuples(index=False, name=None)
+    return {
+        "heading": heading,
+        "columns": list(table.columns),
+        "rows": [[cell(value) for value in row] for row in rows],
+        "left_out": max(0, len(table) - _TABLE_ROWS),
+    }
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("tempgen_jax.reporting", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        setting=_text.show_setting, number=_text.show_number, estimate=_text.show_estimate
+    )
+    return environment.get_template("_report.html.jinja")

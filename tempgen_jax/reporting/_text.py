@@ -1,0 +1,66 @@
+"""Numbers and settings as people read them."""
+
+import math
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tempgen_jax.stats import Estimate
+
+
+def show(value: Any) -> str:
+    """Any cell of a table or any setting, as short text."""
+    if isinstance(value, Estimate):
+        return show_estimate(value)
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key} = {show_setting(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(show_setting, value))
+    if value is None:
+        return "none"
+    if value is pd.NA:
+        return "n/a"
+    return show_number(float(value)) if isinstance(value, numbers.Real) else str(value)
+
+
+def show_number(value: float, percent: bool = False) -> str:
+    """Three significant digits, but every digit of a count."""
+    if math.isnan(value):
+        return "n/a"
+    if percent:
+        return f"{show_number(round(100 * value, 1) if abs(value) > 0.01 else 100 * value)}%"
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e12 else f"{value + 0.0:.3g}"
+
+
+def show_estimate(estimate: Estimate, percent: bool = False) -> str:
+    """A value, with its interval in brackets."""
+    value, low, high = (
+        show_number(x, percent) for x in (estimate.value, estimate.low, estimate.high)
+    )
+    if math.isnan(estimate.value):
+        return value
+    if math.isnan(estimate.low) or math.isnan(estimate.high):
+        return f"{value} (no interval)"
+    if math.isinf(estimate.low) and math.isinf(estimate.high):
+        return f"{value} (unbounded)"
+    return f"{value} ({low} to {high})"
+
+
+def show_cell(names: Iterable[str], values: Iterable[Any]) -> str:
+    """One cell of a grid, such as "rho 0.8, depth 2". Labels stand for themselves."""
+    return ", ".join(
+        value if isinstance(value, str) else f"{name} {show_setting(value)}"
+        for name, value in zip(names, values, strict=True)
+    )
+
+
+def show_setting(value: Any) -> str:
+    """A setting with enough digits to tell rho 0.9991 from 0.9992."""
+    if isinstance(value, float) and abs(value) < 999.5:
+        return f"{value:.6g}"
+    return show(value)

@@ -1,0 +1,65 @@
+import csv
+import json
+import re
+
+import pandas as pd
+import pytest
+
+import tempgen_jax as tg
+
+
+def trials(arms=("good", "bad")):
+    return pd.DataFrame(
+        {
+            "arm": [arms[0]] * 2 + [arms[1]] * 2,
+            "seed": [0, 1, 0, 1],
+            "status": ["ok", "ok", "ok", "diverged"],
+            "test_loss": [0.5, 0.7, 1.5, float("nan")],
+            "mean_loss": 1.0,
+            "gap": [-1 / 3, 1e-17, 0.25, float("nan")],
+        }
+    )
+
+
+def test_the_default_report_describes_the_cells(tmp_path):
+    page = tg.report(trials(), tmp_path).read_text()
+    found = json.loads((tmp_path / "findings.json").read_text())
+    diverged, useless = found["warnings"]
+    assert "1 of 4 trials diverged" in diverged and "(bad)" in diverged
+    assert "1 of 2 cells" in useless and "(bad)" in useless
+    assert "lowest mean test loss is 0.6" in found["summary"]
+    files = {path.name for path in (tmp_path / "figures").iterdir()}
+    assert files == {"gap.png", "gap.pdf", "test_loss.png", "test_loss.pdf"}
+    assert set(re.findall(r'(?:src|href)="(\w+):', page)) == {"data"}
+
+
+def test_text_stays_text_and_numbers_stay_exact(tmp_path):
+    table = trials(["=1+1", "<script>\r=2"]).assign(**{"@note": [-1.5, "-x", None, "\t+1"]})
+    finding = tg.studies.Finding("<script>", tg.stats.mean([1.0]), published=2, note="<script>")
+    page = tg.report(
+        table, tmp_path, title="<script>", findings=[finding], settings={"<script>": "<script>"}
+    )
+    assert "<script" not in page.read_text()
+    with (tmp_path / "results.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["arm"] for row in rows[::2]] == ["'=1+1", "<script>\r=2"]
+    assert [row["'@note"] for row in rows] == ["-1.5", "'-x", "", "'\t+1"]
+    assert [float(row["gap"]) for row in rows[:3]] == [-1 / 3, 1e-17, 0.25]
+    found = json.loads((tmp_path / "findings.json").read_text(), parse_constant=pytest.fail)
+    assert found["findings"][0]["ours"]["low"] is None
+    assert found["findings"][0]["size"] == "inconclusive"
+
+
+def test_a_new_report_removes_only_its_own_old_figures(tmp_path):
+    tg.report(trials(), tmp_path, figures={"old": (tg.plot.figure(), "")})
+    (tmp_path / "figures" / "mine.png").touch()
+    tg.report(trials(), tmp_path, figures={})
+    assert [path.name for path in (tmp_path / "figures").iterdir()] == ["mine.png"]
+
+
+def test_bad_places_are_refused(tmp_path):
+    with pytest.raises(tg.SettingsError, match="Name a figure"):
+        tg.report(trials(), tmp_path, figures={"../up": (tg.plot.figure(), "")})
+    (tmp_path / "file").touch()
+    with pytest.raises(tg.StoreError, match="is a file"):
+        tg.report(trials(), tmp_path / "file")
