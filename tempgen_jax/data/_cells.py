@@ -1,0 +1,143 @@
+"""What a cell holds (a number, a date, a time of day, text or nothing), and its value."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from tempgen_jax.errors import DataError
+
+Kind = Literal["number", "date", "clock", "text", "missing"]
+
+MISSING = (
+    *("", ".", "..", "...", "?", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "\\N"),
+    *("NA", "N/A", "n.a.", "NaN", "-NaN", "NaT", "<NA>", "null", "None", "nil", "missing"),
+    *("#N/A", "#NA", "#NV", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
+)
+
+_GROUPERS = " '\N{RIGHT SINGLE QUOTATION MARK}\xa0\u2009\u202f"
+
+
+def _number_pattern(decimal: str, grouper: str) -> str:
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{grouper}{_GROUPERS}][0-9]{{3}})+"
+    return rf"[-+]?(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+
+
+_NUMBER = {".": re.compile(_number_pattern(".", ",")), ",": re.compile(_number_pattern(",", "."))}
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"""(?:[a-z]{{3,9}},?\ )?
+    (?: \d{{1,4}}([-/.])\d{{1,2}}\1\d{{1,4}} | \d{{4}}[-/]\d\d? | \d\d?[-/]\d{{4}} | \d{{8}}(?=T)
+      | \d{{4}}[- ]?[QM]\d\d? | (?:\d{{1,4}}[-/. ]*)?{_MONTH}[-/ ]*\d{{1,4}}(?:[-/, ]+\d{{4}})?
+      | \d{{4}}[-/ ]{_MONTH} )
+    (?: (?:T|,?\ +)\d\d?(?::\d\d|\d{{2,4}}(?!\d)|$).* )?""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_CLOCK = re.compile(r"\d+:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[AP]M)?", re.IGNORECASE)
+_MINUS = "\N{MINUS SIGN}"
+_FLOAT = re.compile(r"[-+]?(\d+\.?\d*(e[-+]?\d+)?|inf)", re.IGNORECASE)
+
+
+def is_number(cell: str) -> bool:
+    cell = cell.replace(_MINUS, "-")
+    return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
+
+
+def quote(cell: Any) -> str:
+    """A cell as a message shows it."""
+    text = str(cell)
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+class Notation:
+    """How one table writes its numbers and missing values.
+
+    Args:
+        decimal: The decimal mark, or None until a cell such as 0,5 or 1,234.5 shows it.
+        missing: The user's own spellings of a missing value.
+        doubt_point: Whether 1.234 may well mean 1234, as it may between semicolons.
+    """
+
+    def __init__(
+        self, decimal: str | None, missing: Iterable[str], doubt_point: bool = False
+    ) -> None:
+        self.decimal = decimal
+        self.doubt_point = doubt_point
+        missing = [text.strip() for text in missing]
+        self.codes = [float(text) for text in missing if _FLOAT.fullmatch(text)]
+        self.spellings = {case(s) for s in (*MISSING, *missing) for case in (str, str.lower)}
+        self.grouped = False  # whether a thousands separator was met
+
+    def kind(self, cell: str) -> Kind:
+        if is_number(cell):
+            return "number"
+        if cell.lower() in self.spellings:
+            return "missing"
+        if _DATE.fullmatch(cell):
+            return "date"
+        return "clock" if _CLOCK.fullmatch(cell) else "text"
+
+    def column_kind(self, cells: Iterable[str]) -> Kind:
+        """The commonest kind of value, with ties against text."""
+        counts: Counter[Kind] = Counter(self.kind(cell) for cell in cells)
+        del counts["missing"]
+        return max(counts, key=lambda kind: (counts[kind], kind != "text"), default="missing")
+
+    def learn(self, cells: Iterable[str]) -> None:
+        """Settle the decimal mark, if `cells` show it and agree."""
+        if self.decimal is None:
+            marks = set()
+            for cell in cells:
+                fits = [m for m, p in _NUMBER.items() if p.fullmatch(cell.replace(_MINUS, "-"))]
+                if len(fits) == 1:
+                    marks.add(fits[0])
+            if len(marks) == 1:
+                self.decimal = marks.pop()
+
+    def numbers(self, cells: pd.Series, name: str) -> np.ndarray:
+        """The values of a column whose index holds line numbers. Nothing is coerced to NaN."""
+        if cells.dtype.kind in "iuf":
+            values = cells.to_numpy(np.float64, na_value=np.nan, copy=True)
+        else:
+            values = self._parse(cells, name)
+        if self.codes:
+            values[np.isin(values, self.codes)] = np.nan
+        infinite = np.isinf(values)
+        if infinite.any():
+            raise DataError(
+                f"Line {cells.index[infinite.argmax()]} of column {name!r} is infinite. "
+                "Correct it, or read it as missing with missing=['inf', '-inf']."
+            )
+        return values
+
+    def _parse(self, cells: pd.Series, name: str) -> np.ndarray:
+        text = cells.astype("string").fillna("").str.strip()
+        present = ~text.str.lower().isin(self.spellings).to_numpy(bool)
+        text = text.loc[present].str.replace(_MINUS, "-")
+        if self.decimal is None:
+            self.learn(text.loc[text.str.contains("[.,]")].head(10_000))
+        decimal = self.decimal or "."
+        bad = text.loc[~text.str.fullmatch(_NUMBER[decimal].pattern)]
+        if len(bad):
+            line, cell = bad.index[0], bad.iloc[0]
+            if is_number(cell):
+                fix = f"The decimal mark was taken to be {decimal!r}: correct it, or set decimal=."
+            else:
+                fix = f"Correct it, or pass missing=[{quote(cell)}] if it marks a missing value."
+            raise DataError(f"Line {line} of column {name!r}: {quote(cell)} is not a number. {fix}")
+        if self.decimal is None:
+            unclear = text.loc[text.str.contains("[.,]" if self.doubt_point else ",")]
+            if len(unclear):
+                raise DataError(
+                    f"Line {unclear.index[0]} of column {name!r}: {quote(unclear.iloc[0])} is "
+                    "ambiguous, since its mark may separate thousands or decimals. "
+                    "Say which is the decimal mark, with decimal='.' or decimal=','."
+                )
+        plain = text.str.replace(f"[{',' if decimal == '.' else '.'}{_GROUPERS}]", "", regex=True)
+        self.grouped |= not plain.equals(text)
+        values = np.full(len(cells), np.nan)
+        values[present] = plain.str.replace(",", ".").to_numpy(object).astype(np.float64)
+        return values

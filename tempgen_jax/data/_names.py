@@ -1,0 +1,48 @@
+"""Finding a column by name, whatever its letter case or padding."""
+
+import difflib
+import unicodedata
+from collections.abc import Sequence
+
+from tempgen_jax.errors import DataError
+
+
+def fold(name: str) -> str:
+    """`name` without what people do not see as a difference."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def listing(names: Sequence[str], most: int = 30) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(repr(name[:60]) for name in names[:most]) + more
+
+
+def find(wanted: str, names: Sequence[str]) -> int:
+    """The position of the one column called `wanted`. "#3" is the third column."""
+    found = [i for i, name in enumerate(names) if name == wanted]
+    found = found or [i for i, name in enumerate(names) if fold(name) == fold(wanted)]
+    found = found or [i for i in range(len(names)) if wanted == f"#{i + 1}"]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        places = listing([f"#{i + 1}" for i in found])
+        raise DataError(f"Several columns are called {wanted!r}. Choose by position: {places}.")
+    folded = {fold(name): name for name in names}
+    close = difflib.get_close_matches(fold(wanted), folded, n=1)
+    guess = f"Did you mean {folded[close[0]]!r}? " if close else ""
+    raise DataError(f"There is no column {wanted!r}. {guess}The columns are {listing(names)}.")
+
+
+def only(signals: Sequence[int], names: Sequence[str]) -> int:
+    """The one signal, when the user named none."""
+    if len(signals) == 1:
+        return signals[0]
+    if signals:
+        raise DataError(
+            f"There are {len(signals)} signals: {listing([names[i] for i in signals])}. "
+            "Choose with column= (--column on the command line)."
+        )
+    raise DataError(
+        f"No column holds a signal: {listing(names)} hold only text, times, row counters or "
+        "nothing. To read one anyway, name it with column= (--column on the command line)."
+    )

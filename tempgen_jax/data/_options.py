@@ -1,0 +1,81 @@
+"""The keywords that override a reader's guesses, and the limits on what is read."""
+
+import io
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tempgen_jax import _checks
+from tempgen_jax.errors import SettingsError
+
+MAX_BYTES = 16 * 2**30  # of text, after unpacking
+MAX_LINE = 2**20  # characters
+MAX_COLUMNS = 10_000
+MAX_VALUES = 500_000_000  # rows x chosen channels
+
+_CHOICES = {
+    "decimal": (".", ","),
+    "blank_rows": ("skip", "missing"),
+    "gaps": ("calendar", "missing", "close"),
+    "repeats": ("first", "last", "mean"),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user said about a table. None leaves the choice to the reader."""
+
+    encoding: str | None = None
+    sep: str | None = None
+    header: int | bool | None = None
+    footer: int | None = None
+    blank_rows: str | None = None
+    decimal: str | None = None
+    missing: Any = ()
+    time: Any = None
+    dayfirst: bool | None = None
+    date_format: str | None = None
+    gaps: str | None = None
+    repeats: str | None = None
+    where: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) is not None:
+                _checks.choice(name, getattr(self, name), choices)
+        if self.encoding is not None:
+            try:
+                io.TextIOWrapper(io.BytesIO(), self.encoding)
+            except (LookupError, TypeError, ValueError):
+                raise SettingsError(
+                    f"Unknown encoding {self.encoding!r}. Try 'utf-8', 'utf-16' or 'cp1252'."
+                ) from None
+        if self.sep is not None and not (
+            isinstance(self.sep, str) and len(self.sep) == 1 and self.sep in ",;\t |:~^"
+        ):
+            raise SettingsError(f"sep must be a tab, a space or one of ,;|:~^ not {self.sep!r}.")
+        if self.dayfirst is not None:
+            object.__setattr__(self, "dayfirst", _checks.flag("dayfirst", self.dayfirst))
+        if self.date_format is not None and "%" not in str(self.date_format):
+            raise SettingsError(f"date_format looks like '%d/%m/%Y', not {self.date_format!r}.")
+        if not isinstance(self.where, Mapping):
+            raise SettingsError(f"where looks like {{'site': 'north'}}, not {self.where!r}.")
+        if self.header is not None and self.header is not False:
+            object.__setattr__(self, "header", _checks.whole("header (a line number)", self.header))
+        if self.footer is not None:
+            object.__setattr__(self, "footer", _checks.whole("footer", self.footer, 0, 1000))
+        if self.time is not None and self.time is not False:
+            object.__setattr__(self, "time", as_names("time", self.time))
+        missing = self.missing if isinstance(self.missing, list | tuple | set) else [self.missing]
+        if not all(isinstance(item, str | numbers.Real) for item in missing):
+            raise SettingsError(f"missing takes numbers and texts, not {self.missing!r}.")
+        object.__setattr__(self, "missing", tuple(str(item) for item in missing))
+
+
+def as_names(setting: str, value: Any) -> list[str]:
+    """A name, or several, as a list."""
+    names = [value] if isinstance(value, str) else value
+    if isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names):
+        return list(names)
+    raise SettingsError(f"{setting} must be a column's name or a list of names, not {value!r}.")

@@ -1,0 +1,263 @@
+"""Delimited text as a table, read in blocks by pandas' C parser."""
+
+import codecs
+import csv
+import gzip
+import io
+import zlib
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tempgen_jax.data import _layout
+from tempgen_jax.data._cells import Notation, quote
+from tempgen_jax.data._options import MAX_BYTES, MAX_LINE, Options
+from tempgen_jax.errors import DataError
+
+_HEAD = 2**18  # characters that the layout is guessed from
+_HEAD_LINES = 1000
+_BLOCK = 2**22
+_FOOTER_LINES = 100
+
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_NOT_TEXT = {
+    b"PK\x03\x04": "a zip archive or an Excel workbook",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"PAR1": "a Parquet file",
+    b"\x93NUMPY": "a NumPy file",
+    b"\x89HDF": "an HDF5 file",
+    b"MATLAB 5": "a MATLAB file",
+    b"%PDF-": "a PDF file",
+}
+
+
+class TextTable:
+    """A `Table` over a text file, which may be gzipped."""
+
+    def __init__(self, path: Path, wanted: list[str], options: Options) -> None:
+        self._path, self._options = path, options
+        if path.stat().st_size > MAX_BYTES:
+            raise _too_large()
+        with self._bytes() as file:
+            self._encoding = options.encoding or _encoding(file.read(_HEAD))
+        with self._text() as file:
+            lines = _read_lines(file, _HEAD).split("\n")
+            while len(lines) < 10 and (more := _read_lines(file, 1)):
+                lines[-1:] = more.split("\n")
+            most = _HEAD_LINES + (options.header or 0)
+            self.complete = len(lines) <= most and not file.read(1)
+        lines = lines[:most]
+        if not any(line.strip() for line in lines):
+            raise DataError("The file is empty.")
+        if (options.header or 0) > len(lines):
+            raise DataError(f"header={options.header} is past the head of the file.")
+        self.notation = Notation(options.decimal, options.missing)
+        self._layout = layout = _layout.detect(lines, wanted, options, self.notation)
+        self.names, self.kinds = layout.names, layout.kinds
+        self.notes = list(layout.notes)
+        if self._encoding != "utf-8-sig":
+            self.notes.append(f"The encoding is {self._encoding} (encoding=).")
+        rows = list(layout.sample)
+        while rows and _layout.is_footer(rows[-1][1], layout, self.notation):
+            rows.pop()
+        self.sample = pd.DataFrame([c for _, c in rows], [n for n, _ in rows], dtype=object)
+        self.sample = self.sample.reindex(columns=range(len(self.names)), fill_value="")
+        self.notation.doubt_point = layout.sep == ";"
+        numeric = [i for i, kind in enumerate(self.kinds) if kind == "number"]
+        self.notation.learn(cells[i] for _, cells in rows for i in numeric)
+        self._blank_lines = 0
+
+    def chunks(self, numbers: list[int], texts: list[int]) -> Iterator[pd.DataFrame]:
+        line, size = self._layout.start, 0
+        with self._text() as file:
+            for _ in range(line - 1):
+                file.readline()
+            block = _read_block(file)
+            while block:
+                ahead = _read_block(file)
+                if len(ahead) < _BLOCK:  # keep the footer in one piece
+                    block, ahead = self._without_footer(block + ahead), ""
+                size += len(block)
+                if size > MAX_BYTES:
+                    raise _too_large()
+                count = block.count("\n")
+                if count:
+                    frame = self._fast(block, line, count, numbers, texts)
+                    yield self._careful(block, line, numbers, texts) if frame is None else frame
+                block, line = ahead, line + count
+        if self._blank_lines:
+            self.notes.append(f"Skipped {self._blank_lines:,} blank or comment line(s).")
+
+    def _fast(
+        self, block: str, line: int, count: int, numbers: list[int], texts: list[int]
+    ) -> pd.DataFrame | None:
+        """The block, if each line is one full row. pandas would pad a short row silently."""
+        sep, width = self._layout.sep, self._layout.width
+        if sep != " " and block.count(sep) != count * (width - 1):
+            return None
+        if "#" in block and (block[0] == "#" or "\n#" in block):
+            return None
+        try:
+            frame = self._parse(block, sep, numbers, texts)
+        except ValueError:
+            return None
+        if frame.shape != (count, width):
+            return None
+        if sep == " " and frame[width - 1].isna().to_numpy().any():
+            if len(block.split()) != count * width:
+                return None
+        elif frame.iloc[:, len(self.names) :].notna().to_numpy().any():
+            return None
+        return frame.set_axis(pd.RangeIndex(line, line + count))
+
+    def _careful(self, block: str, line: int, numbers: list[int], texts: list[int]) -> pd.DataFrame:
+        """The block without its blank and comment lines, or an error at its first bad line."""
+        lines, width = block.split("\n")[:-1], len(self.names)
+        blank_rows = self._options.blank_rows
+        kept, index = io.StringIO(), []
+        writer = csv.writer(kept, quoting=csv.QUOTE_ALL, lineterminator="\n")
+        for number, cells in _layout.split(lines, self._layout.sep, line, strict=True):
+            if not cells and width == 1 and blank_rows is None:
+                raise DataError(
+                    f"Line {number} is blank, which in a file of one column is ambiguous. Pass "
+                    "blank_rows='missing' if it is a missing value, or blank_rows='skip'."
+                )
+            if not cells and blank_rows == "missing":
+                cells = [""] * width
+            if not cells or _layout.is_comment(cells, self.notation):
+                self._blank_lines += 1
+                continue
+            if (len(cells) < width and any(cells)) or any(cells[width:]):
+                raise DataError(
+                    f"Line {number} has {len(cells)} field(s) where the table has {width}: "
+                    f"{quote(lines[number - line])}. The file may be cut short or garbled. "
+                    "Correct the line, or drop the last lines with footer=."
+                )
+            writer.writerow((cells + [""] * (width - len(cells)))[:width])
+            index.append(number)
+        if not index:
+            return pd.DataFrame(columns=range(width))
+        return self._parse(kept.getvalue(), ",", numbers, texts).set_axis(index)
+
+    def _parse(self, block: str, sep: str, numbers: list[int], texts: list[int]) -> pd.DataFrame:
+        notation = self.notation
+        if notation.decimal is None and notation.doubt_point and "." in block:
+            texts = texts + numbers  # 1.234 must be looked at before it becomes a float
+        dtype: Any = dict.fromkeys(texts, object)
+        return pd.read_csv(
+            io.BytesIO(block.encode()),
+            sep=r"\s+" if sep == " " else sep,
+            header=None,
+            dtype=dtype,
+            decimal=notation.decimal or ".",
+            na_values={i: [""] if i in texts else list(notation.spellings) for i in self._all()},
+            keep_default_na=False,
+            skipinitialspace=True,
+            low_memory=False,
+        )
+
+    def _all(self) -> range:
+        return range(self._layout.width)
+
+    def _without_footer(self, block: str) -> str:
+        stated = self._options.footer
+        keep_blanks = self._options.blank_rows == "missing"
+        text = block.removesuffix("\n") if keep_blanks else block.rstrip("\n")
+        lines = text.rsplit("\n", max(_FOOTER_LINES, stated or 0))
+        dropped = []
+        while lines and (stated is None or len(dropped) < stated):
+            last = lines[-1].rpartition("\n")[2]
+            cells = _layout.split([last], self._layout.sep)[0][1]
+            if stated is None and (
+                (keep_blanks and not any(cells) and not any(dropped))
+                or not _layout.is_footer(cells, self._layout, self.notation)
+                or (last.count('"') % 2 and any(map(_layout.is_number, last.split(","))))
+            ):
+                break
+            rest = lines.pop().rpartition("\n")
+            if rest[1]:
+                lines = rest[0].rsplit("\n", _FOOTER_LINES)
+            dropped.append(last.strip())
+            if stated is None and sum(bool(d.strip(",;|\t")) for d in dropped) > _FOOTER_LINES:
+                return block if block.endswith("\n") else block + "\n"  # too long for a footer
+        if dropped := [line for line in dropped if line]:
+            self.notes.append(
+                f"Skipped {len(dropped)} line(s) below the data, from {quote(dropped[-1])} "
+                "(footer= gives their number)."
+            )
+        return "".join(f"{line}\n" for line in lines)
+
+    @contextmanager
+    def _bytes(self) -> Generator[Any]:
+        with self._path.open("rb") as file:
+            try:
+                yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+                raise DataError(f"The gzip data is cut short or garbled: {error}.") from error
+
+    @contextmanager
+    def _text(self) -> Generator[io.TextIOWrapper]:
+        # A byte that cannot be decoded is harmless in a remark, and is refused in a number.
+        with self._bytes() as file, io.TextIOWrapper(file, self._encoding, "replace") as text:
+            try:
+                yield text
+            except UnicodeError as error:
+                raise DataError(f"The text is not {self._encoding}: {error}.") from error
+
+
+def _encoding(head: bytes) -> str:
+    for mark, name in _MARKS.items():
+        if head.startswith(mark):
+            return name
+    for mark, name in _NOT_TEXT.items():
+        if head.startswith(mark):
+            raise DataError(f"This is {name}, not delimited text. Save the table as CSV.")
+    for offset, name in enumerate(("utf-16-be", "utf-16-le")):
+        if head[offset::2].count(0) > len(head) / 3 > 10 * head[1 - offset :: 2].count(0):
+            return name
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(head)
+    except UnicodeDecodeError:
+        return "utf-8-sig" if head.startswith(codecs.BOM_UTF8) else "cp1252"
+    return "utf-8-sig"
+
+
+def _read_lines(file: io.TextIOWrapper, size: int) -> str:
+    """About `size` characters, up to the end of a line."""
+    text = file.read(size)
+    rest = file.readline(MAX_LINE)
+    text += rest
+    if "\0" in text:  # pandas would end a number there
+        raise DataError(
+            "The file holds NUL bytes, so it is binary or garbled. "
+            "Delimited text and WFDB records can be read."
+        )
+    if len(rest) == MAX_LINE:
+        raise DataError(
+            f"A line is longer than {MAX_LINE:,} characters, which is the limit. "
+            "Time must run down the file, one row a step."
+        )
+    return text.removeprefix("\ufeff")
+
+
+def _read_block(file: io.TextIOWrapper) -> str:
+    """The next lines, ending outside quotes unless a quote stands alone, as in 5" of rain."""
+    block = _read_lines(file, _BLOCK)
+    if '"' in block and block.count('"') % 2:
+        for _ in range(100):
+            block += (line := _read_lines(file, 0))
+            if not line or line.count('"') % 2:
+                break
+    return block
+
+
+def _too_large() -> DataError:
+    return DataError(f"The text is over the limit of {MAX_BYTES / 2**30:g} GiB. Split the file.")
