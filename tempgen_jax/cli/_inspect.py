@@ -27,15 +27,9 @@ def _facts(file: Path, column: str | None) -> dict[str, Any]:
 
     series = read(file, column=column)
     found = dependence(series)
-    missing = np.isnan(series.values[:, series.names.index(found.column)])
+    missing = np.isnan(series.values[:, 0])
     edges = np.flatnonzero(np.diff(missing, prepend=False, append=False))
     runs = edges[1::2] - edges[::2]
-    notes = list(series.notes)
-    if len(series.names) > 1:
-        notes.append(
-            f"Of {len(series.names)} columns, the figures are for the most dependent. "
-            "Choose another with --column."
-        )
     return {
         "file": series.origin,
         "column": found.column,
@@ -49,7 +43,7 @@ def _facts(file: Path, column: str | None) -> dict[str, Any]:
         "n_eff": found.n_eff,
         "interval": found.interval,
         "reliable": found.reliable,
-        "notes": notes,
+        "notes": series.notes,
         "warnings": [*found.warnings, *series.warnings],
     }
 

@@ -1,6 +1,7 @@
 """The periodogram and the autocorrelation, from one transform and its inverse."""
 
 import dataclasses
+from typing import cast
 
 import numpy as np
 import scipy.fft
@@ -48,7 +49,7 @@ def correlogram(channel: Channel, max_lag: int | None = None) -> Correlogram:
     length = channel.values.size
     if max_lag is None:
         max_lag = min(max(length // 4, 1), 2**18)
-    size = 2 * scipy.fft.next_fast_len((length + max_lag + 1) // 2, real=True)
+    size = 2 * cast(int, scipy.fft.next_fast_len((length + max_lag + 1) // 2, real=True))
     paired = np.ones(max_lag + 1)
     if channel.observed is not None:
         pairs = np.rint(_invert(_power(channel.observed.astype(np.float64), size), max_lag))
@@ -86,10 +87,9 @@ def autocorrelation(x: ArrayLike, max_lag: int) -> np.ndarray:
 
 
 def _power(values: np.ndarray, size: int) -> np.ndarray:
-    transform = np.fft.rfft(values, size)
-    power = np.square(transform.real)
-    power += np.square(transform.imag)
-    return power
+    parts = np.fft.rfft(values, size).view(np.float64)
+    parts *= parts
+    return parts[::2] + parts[1::2]
 
 
 def _invert(power: np.ndarray, max_lag: int) -> np.ndarray:

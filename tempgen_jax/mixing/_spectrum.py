@@ -8,6 +8,7 @@ lowest frequencies, and refitted to the lower half of its band until it passes.
 
 import dataclasses
 import math
+from typing import cast
 
 import numpy as np
 import scipy.fft
@@ -18,6 +19,7 @@ from tempgen_jax.mixing._correlation import Correlogram
 
 _NARROWEST = 16  # independent frequencies that a band must hold
 _TESTED = 2**14  # the most frequencies in one test, enough to see a misfit of 3%
+_SIMPLE = 8  # the highest order that is taken at its word
 _Z = 1.959964
 
 
@@ -55,8 +57,8 @@ def level_at_zero(moments: Correlogram) -> Level:
         band = _fit(moments, max(band.top // 4, math.ceil(8 * narrowest)), generous=True)
 
     # A misfit too small for the test still biases the estimate. The interval therefore also
-    # covers that of a model with more freedom, fitted to the lowest quarter of the band.
-    top = min(band.top, max(band.top // 4, math.ceil(narrowest)))
+    # covers that of a model with more freedom, fitted to the lowest eighth of the band.
+    top = min(band.top, max(band.top // 8, math.ceil(narrowest)))
     ends = [*_interval(moments, band), *_interval(moments, _fit(moments, top, generous=True))]
     value = band.model.at_zero
     stretches = band.length * band.variance / value  # independent ones, of what the band holds
@@ -67,14 +69,15 @@ def level_at_zero(moments: Correlogram) -> Level:
 
 
 def _fit(moments: Correlogram, top: int, generous: bool = False) -> _Band:
-    """The order is chosen by BIC, or by AIC if `generous`."""
+    """The order is chosen by BIC, or if `generous` by AIC among the simple models."""
     if top == moments.power.size - 1:
         covariance = moments.filled
     else:
-        top = scipy.fft.prev_fast_len(top, real=True)
+        top = cast(int, scipy.fft.prev_fast_len(top, real=True))
         covariance = np.fft.irfft(moments.power[: top + 1])
     length = 2 * top / moments.oversampling
-    covariance = covariance[: min(MAX_ORDER, max(int(length / 10), 1)) + 1].copy()
+    order = min(_SIMPLE if generous else MAX_ORDER, max(int(length / 10), 1))
+    covariance = covariance[: order + 1].copy()
     covariance[0] += 1e-15  # an exact cycle leaves a band with no power at all
     model = autoregression(covariance, (2 if generous else math.log(length)) / length)
     return _Band(model, top, length, float(covariance[0]))
@@ -82,7 +85,7 @@ def _fit(moments: Correlogram, top: int, generous: bool = False) -> _Band:
 
 def _is_simple(band: _Band) -> bool:
     """A high order means that the weights ran out before the spectrum's shape did."""
-    return band.model.weights.size <= MAX_ORDER // 4
+    return band.model.weights.size <= _SIMPLE
 
 
 def _fits(moments: Correlogram, band: _Band) -> bool:
@@ -97,7 +100,7 @@ def _fits(moments: Correlogram, band: _Band) -> bool:
     total = shape * np.cumsum(ratios)[ends - 1] / ends
     tail = np.minimum(scipy.special.gammainc(shape, total), scipy.special.gammaincc(shape, total))
     # A false alarm costs a variance of about 1 / shape, so small tests must be the strictest.
-    alarm = np.minimum(shape * band.model.log_variance(band.length) / 100, 1e-3)
+    alarm = np.minimum(shape * band.model.log_variance(band.length) / 1000, 1e-4)
     return bool((tail > alarm).all())
 
 

@@ -47,7 +47,7 @@ def summarise(
     if len(table) and not pd.api.types.is_numeric_dtype(table[column]):
         raise SettingsError(f"Column {column!r} does not hold numbers. Pass it in `by` instead.")
 
-    groups = table.groupby(keys, dropna=False, observed=True) if keys else [((), table)]
+    groups: Any = table.groupby(keys, dropna=False, observed=True) if keys else [((), table)]
     rows = [(*key, *_statistics(group, column, confidence)) for key, group in groups]
     return pd.DataFrame(rows, columns=[*keys, *_STATISTICS])
 

@@ -1,0 +1,94 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+
+from tempgen_jax.cli import main
+
+NOISE = np.random.default_rng(0).normal(size=20_000)
+STEADY = 10 + lfilter([1], [1, -0.5], NOISE)
+
+
+@pytest.fixture
+def inspect(tmp_path, capsys):
+    def run(values, *options, name="level"):
+        path = tmp_path / "data.csv"
+        pd.DataFrame({name: values}).to_csv(path, index=False, na_rep="NA")
+        status = main(["inspect", str(path), "--column", name, *options])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_json_counts_all_rows_and_missing_runs(inspect):
+    values = STEADY.copy()
+    values[:3] = values[100:110] = values[-1] = np.nan
+    status, out, _ = inspect(values, "--json")
+    facts = json.loads(out, parse_constant=pytest.fail)
+    assert (status, facts["n"], facts["n_missing"]) == (0, 20_000, 14)
+    assert (facts["missing_runs"], facts["longest_missing_run"]) == (3, 10)
+    assert facts["mean"] == pytest.approx(np.nanmean(values))
+    assert facts["n_eff"] == pytest.approx(20_000 / 3, rel=0.1)
+    assert facts["reliable"] is True
+
+
+def test_json_is_strict_for_a_degenerate_series(inspect):
+    facts = json.loads(inspect([0, 1, 3, 2, 5], "--json")[1], parse_constant=pytest.fail)
+    assert facts["reliable"] is False
+    assert "too short" in facts["warnings"][0]
+
+
+def test_one_screen_gives_the_reason_and_the_remedy(inspect):
+    status, out, _ = inspect(NOISE.cumsum())
+    assert status == 0
+    assert len(out.splitlines()) <= 24
+    for words in "20,000 rows", "95% interval", "unreliable", "random walk", "Take differences":
+        assert words in " ".join(out.split())
+
+
+@pytest.mark.parametrize("name", ["[bold]x[/red]", "=1+1", "<script>"])
+def test_a_name_stays_text(inspect, name):
+    assert name in inspect(STEADY[:500], name=name)[1]
+
+
+def test_control_characters_do_not_reach_the_terminal(inspect):
+    out = inspect(STEADY[:500], name="a\x1b[2Jb")[1]
+    assert "\x1b" not in out
+    assert r"a\x1b[2Jb" in out
+
+
+def test_a_constant_column_is_refused_by_name(inspect):
+    status, out, err = inspect(np.ones(1000))
+    assert (status, out) == (2, "")
+    assert "'level' is constant" in err
+
+
+def test_inspect_loads_no_jax(tmp_path):
+    path = tmp_path / "data.csv"
+    pd.DataFrame({"level": STEADY}).to_csv(path, index=False)
+    script = (
+        "import sys; from tempgen_jax.cli import main; assert 'numpy' not in sys.modules;"
+        "assert main(['inspect', sys.argv[1]]) == 0; assert 'jax' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, path], check=True, capture_output=True)
+
+
+def test_air_quality(real_data, capsys):
+    main(["inspect", str(real_data / "csv/beijing_pm25.csv"), "--column", "pm2.5", "--json"])
+    facts = json.loads(capsys.readouterr().out)
+    assert (facts["n"], facts["n_missing"]) == (43_824, 2_067)
+    assert (facts["missing_runs"], facts["longest_missing_run"]) == (214, 155)
+    assert facts["mean"] == pytest.approx(98.6132, abs=1e-4)
+    assert 750 < facts["n_eff"] < 950
+    assert facts["reliable"]
+
+
+def test_an_ecg_lead_is_called_a_cycle(real_data, capsys):
+    assert main(["inspect", str(real_data / "wfdb/100"), "--column", "MLII"]) == 0
+    out = " ".join(capsys.readouterr().out.split())
+    for words in "Column MLII", "650,000 rows at 360 Hz", "cycle", "lag 287":
+        assert words in out
