@@ -45,9 +45,9 @@ def _app() -> App:
         help="Effective sample sizes and fair comparisons for networks trained on time series.",
         version=__version__,
         help_format="plaintext",
-        help_formatter="plain",
         default_parameter=Parameter(negative=()),
         result_action="return_value",
+        suppress_keyboard_interrupt=False,
     )
     for command in (run, studies, inspect, report):
         app.command(command)

@@ -3,8 +3,8 @@
 import contextlib
 import os
 import shutil
-import sys
 import textwrap
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -79,7 +79,7 @@ def _cache_compiled_programs() -> None:
 
 def _print_outcome(outcome: "Outcome") -> None:
     for warning in outcome.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+        warnings.warn(warning, tg.TempgenWarning, stacklevel=1)
     print(f"\n{outcome.title}\n")
     for finding in outcome.findings:
         print(_wrap(finding.claim, "- "))

@@ -19,7 +19,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 def writable_folder(path: str | os.PathLike[str]) -> Path:
     """`path` as a folder that exists and takes files, so that a run fails before it trains."""
-    folder = Path(path).expanduser()
+    folder = Path(path)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

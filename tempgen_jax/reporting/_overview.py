@@ -37,12 +37,13 @@ def trial_warnings(table: Any, axes: Sequence[str]) -> list[str]:
     """Sentences on diverged trials, and on cells that do not beat predicting the mean."""
     found = []
     cells = [(show_cell(axes, key) or "the only cell", cell) for key, cell in _cells(table, axes)]
-    if diverged := len(table) - len(_finished(table)):
-        names = [name for name, cell in cells if len(_finished(cell)) < len(cell)]
-        found.append(
-            f"{diverged} of {len(table)} trials diverged, and every mean leaves them out "
-            f"({_some(names)}). A lower learning_rate or a clip_norm may help."
-        )
+    lost = [
+        f"{count} of {len(cell)} at {name}"
+        for name, cell in cells
+        if (count := len(cell) - len(_finished(cell)))
+    ]
+    if lost:
+        found.append(f"Every mean leaves out the trials that diverged: {_some(lost)}.")
     if "mean_loss" in table and "test_loss" in table:
         names = [name for name, cell in cells if len(_finished(cell)) and not _beats_mean(cell)]
         if names:

@@ -25,7 +25,7 @@ def test_the_default_report_describes_the_cells(tmp_path):
     page = tg.report(trials(), tmp_path).read_text()
     found = json.loads((tmp_path / "findings.json").read_text())
     diverged, useless = found["warnings"]
-    assert "1 of 4 trials diverged" in diverged and "(bad)" in diverged
+    assert diverged.endswith("diverged: 1 of 2 at bad.")
     assert "1 of 2 cells" in useless and "(bad)" in useless
     assert "lowest mean test loss is 0.6" in found["summary"]
     files = {path.name for path in (tmp_path / "figures").iterdir()}

@@ -1,0 +1,17 @@
+"""The list of ready-made studies."""
+
+from tempgen_jax.studies import _fair
+from tempgen_jax.studies._study import Study
+
+STUDIES: dict[str, Study] = {study.name: study for study in [_fair.STUDY]}
+
+
+def available() -> dict[str, str]:
+    """The name of each ready-made study, with what it does.
+
+    Example:
+        >>> import tempgen_jax as tg
+        >>> "fair" in tg.studies.available()
+        True
+    """
+    return {name: study.summary for name, study in STUDIES.items()}

@@ -1,0 +1,93 @@
+"""What a study is: `design` says what to run, and `analyse` reads only what the run saved.
+
+    Request --design--> Design --sweeps, compute--> Record --analyse--> Analysis --> report
+
+The record is saved beside the report, which can thus be rebuilt without training or the data.
+To add a study, write one file that defines a `Study`, and list it in `_catalogue.py`.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tempgen_jax.reporting import Finding
+
+MAIN = "main"  # the sweep or table of a study that has only one
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """What the user asked for. `preset` is one of the study's own."""
+
+    preset: str
+    data: tuple[Path, ...] = ()
+    columns: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Sweep:
+    """The arguments of one `tg.sweep`."""
+
+    source: Any
+    model: Any
+    training: Any
+    over: Any
+    seeds: int | Sequence[int]
+
+
+@dataclasses.dataclass(frozen=True)
+class Design:
+    """What to run. Making one must be cheap, since a dry run does.
+
+    Attributes:
+        sweeps: Any number of sweeps. Each gets its own store, and a table of the same name.
+        compute: Work that is no sweep. It gets the sweeps' `Results`, and returns more tables.
+        context: Plain JSON values that the analysis needs besides the tables.
+        settings: The settings that the study had to choose, for the plan and the report.
+        warnings: Sentences for the plan and the report.
+    """
+
+    sweeps: Mapping[str, Sweep] = dataclasses.field(default_factory=dict)
+    compute: Callable[[Mapping[str, Any]], Mapping[str, pd.DataFrame]] | None = None
+    context: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    warnings: Sequence[str] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """Everything that a run saves for its analysis."""
+
+    study: str
+    tables: Mapping[str, Any]
+    context: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    warnings: Sequence[str] = ()
+    info: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Analysis:
+    """The arguments of `tg.report` that a study derives from its record."""
+
+    title: str
+    summary: str
+    findings: Sequence[Finding] = ()
+    warnings: Sequence[str] = ()
+    figures: Mapping[str, tuple[Any, str]] = dataclasses.field(default_factory=dict)
+    tables: Mapping[str, pd.DataFrame] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    """A study. The first preset is the default, and `--data` is refused unless it `takes_data`."""
+
+    name: str
+    summary: str
+    design: Callable[[Request], Design]
+    analyse: Callable[[Record], Analysis]
+    presets: tuple[str, ...] = ("quick", "paper")
+    takes_data: bool = False

@@ -1,0 +1,104 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tempgen_jax as tg
+from tempgen_jax.cli import _studies, main
+
+GRID = """
+seeds = 2
+source = {process = "AR1"}
+model = {name = "Linear", lags = 2}
+training = {steps = 1, test_size = 500}
+over = {n = 100, rho = 0.0}
+"""
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """A command run in this process must leave JAX's settings as other tests expect them."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(_studies, "_cache_compiled_programs", lambda: None)
+    monkeypatch.setattr(tg, "use_cpu_cores", lambda: None)
+    (tmp_path / "grid.toml").write_text(GRID)
+
+
+def test_help_imports_nothing_heavy():
+    code = (
+        "import sys; from tempgen_jax.cli import main; main(['--help']); main(['run', '--help']);"
+        "print([m for m in ('jax', 'numpy', 'pandas', 'matplotlib') if m in sys.modules])"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert "--dry-run" in done.stdout
+    assert done.stdout.endswith("[]\n")
+
+
+def test_studies_are_listed(capsys):
+    assert main(["studies"]) == 0
+    assert capsys.readouterr().out.startswith("fair ")
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("rnu", "rnu"),
+        ("run", "STUDY"),
+        ("run fare", "Did you mean 'fair'"),
+        ("run fair --fast", "--fast"),
+        ("run fair --preset huge", "quick, paper"),
+        ("run fair --data", "--data"),
+        ("run fair --data a.csv b.csv", "one recording"),
+        ("run fair --data a.csv", "a.csv"),
+        ("run fair --column x", "--data"),
+        ("run none.toml", "none.toml"),
+        ("run grid.toml --preset paper", "ready-made"),
+        ("run grid.toml --out grid.toml", "grid.toml"),
+        ("run grid.toml --out grid.toml/inside", "grid.toml"),
+        ("report nowhere", "nowhere"),
+        ("report .", "store"),
+    ],
+)
+def test_a_mistake_is_one_line_and_status_2(command, message, capsys):
+    assert main(command.split()) == 2
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert err.startswith("error: ") and err.count("\n") == 1 and message in err
+
+
+def test_a_dry_run_writes_nothing(tmp_path, capsys):
+    assert main(["run", "fair", "--dry-run"]) == 0
+    assert "trials" in capsys.readouterr().out
+    assert [path.name for path in tmp_path.iterdir()] == ["grid.toml"]
+
+
+def test_an_interrupt_says_how_to_go_on(monkeypatch, capsys):
+    def interrupt(*args, **kwargs):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tg, "sweep", interrupt)
+    assert main(["run", "grid.toml"]) == 130
+    assert "same command" in capsys.readouterr().err
+
+
+def test_a_run_ends_with_what_it_found_and_where(tmp_path, capsys):
+    done = subprocess.run(
+        [sys.executable, "-m", "tempgen_jax", "run", "grid.toml"],
+        env=os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    report = Path("runs", "grid", "report.html")
+    assert "lowest mean test loss" in done.stdout
+    assert done.stdout.endswith(f"Report: {report}\n")
+    (warning,) = json.loads((tmp_path / "runs/grid/findings.json").read_text())["warnings"]
+    assert done.stderr.splitlines().count(f"warning: {warning}") == 1
+
+    (tmp_path / report).unlink()
+    assert main(["report", "runs/grid"]) == 0
+    assert capsys.readouterr().err == f"warning: {warning}\n"
+    assert (tmp_path / report).exists()

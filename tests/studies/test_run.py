@@ -1,0 +1,68 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import tempgen_jax as tg
+from tempgen_jax.studies import _catalogue, _record
+from tempgen_jax.studies._study import Analysis, Design, Record, Study, Sweep
+
+
+def add_study(monkeypatch, design):
+    def analyse(record):
+        return Analysis("Toy", f"{sorted(record.tables)} {dict(record.context)}")
+
+    monkeypatch.setitem(_catalogue.STUDIES, "toy", Study("toy", "", lambda _: design, analyse))
+
+
+def test_a_study_needs_no_sweep(tmp_path, monkeypatch):
+    add_study(monkeypatch, Design(compute=lambda _: {"a": pd.DataFrame({"x": [1]})}))
+    monkeypatch.chdir(tmp_path)
+    outcome = tg.studies.run("toy", preset="paper")
+    assert outcome.report.resolve() == tmp_path.resolve() / "runs" / "toy-paper" / "report.html"
+    assert outcome.table.to_dict("list") == {"x": [1]}
+    with pytest.raises(tg.SettingsError, match="reads no data"):
+        tg.studies.run("toy", data="a.csv")
+
+
+def test_a_study_may_have_several_sweeps_and_tables(tmp_path, monkeypatch):
+    training = tg.Training(steps=2, test_size=100)
+    sweeps = {
+        name: Sweep(tg.AR1(rho), tg.Linear(lags=2), training, {"n": 100}, 1)
+        for name, rho in (("weak", 0.1), ("strong", 0.9))
+    }
+
+    def compute(results):
+        return {"count": pd.DataFrame({"n": [len(results)]})}
+
+    add_study(monkeypatch, Design(sweeps, compute, context={"k": np.int64(3)}))
+    outcome = tg.studies.run("toy", out=tmp_path)
+    assert outcome.summary == "['count', 'strong', 'weak'] {'k': 3}"
+    assert outcome.table[["part", "n"]].to_numpy().tolist() == [
+        ["weak", 100],
+        ["strong", 100],
+        ["count", 2],
+    ]
+    assert len(tg.load(tmp_path / "store-weak").table) == 1
+
+
+def test_a_record_comes_back_exactly(tmp_path):
+    table = pd.DataFrame(
+        {"x": [1 / 3, np.nan, -np.inf], "n": [1, 2, 2**60], "arm": ["nan", "=1", None], "on": True}
+    )
+    _record.save(Record("toy", {"a": table}), tmp_path)
+    pd.testing.assert_frame_equal(_record.load(tmp_path).tables["a"], table, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{", "Cannot read"),
+        ("[]", "Cannot read"),
+        ('{"format": 99}', "newer format"),
+        ('{"format": 1, "study": "unheard of", "tables": {}}', "Upgrade"),
+    ],
+)
+def test_an_unreadable_record_is_refused(tmp_path, text, message):
+    (tmp_path / "record.json").write_text(text)
+    with pytest.raises(tg.StoreError, match=message):
+        tg.studies.rebuild(tmp_path)
