@@ -33,10 +33,10 @@ _DATE = re.compile(
     (?: \d{{1,4}}([-/.])\d{{1,2}}\1\d{{1,4}} | \d{{4}}[-/]\d\d? | \d\d?[-/]\d{{4}} | \d{{8}}(?=T)
       | \d{{4}}[- ]?[QM]\d\d? | (?:\d{{1,4}}[-/. ]*)?{_MONTH}[-/ ]*\d{{1,4}}(?:[-/, ]+\d{{4}})?
       | \d{{4}}[-/ ]{_MONTH} )
-    (?: (?:T|,?\ +)\d\d?(?::\d\d|\d{{2,4}}(?!\d)|$).* )?""",
+    (?: (?:T|,?\ +)\d\d?(?::\d\d|\d{{2,4}}(?!\d)|$)[-+:.,\d\ ]*[a-z ]{{0,7}}[-+:\d]* )?""",
     re.IGNORECASE | re.VERBOSE,
 )
-_CLOCK = re.compile(r"\d+:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[AP]M)?", re.IGNORECASE)
+_CLOCK = re.compile(r"'?\d+:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[AP]M)?'?", re.IGNORECASE)
 _MINUS = "\N{MINUS SIGN}"
 _FLOAT = re.compile(r"[-+]?(\d+\.?\d*(e[-+]?\d+)?|inf)", re.IGNORECASE)
 
@@ -48,7 +48,7 @@ def is_number(cell: str) -> bool:
 
 def quote(cell: Any) -> str:
     """A cell as a message shows it."""
-    text = str(cell)
+    text = cell if isinstance(cell, str) else "" if pd.isna(cell) else str(cell)
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
@@ -84,7 +84,8 @@ class Notation:
         """The commonest kind of value, with ties against text."""
         counts: Counter[Kind] = Counter(self.kind(cell) for cell in cells)
         del counts["missing"]
-        return max(counts, key=lambda kind: (counts[kind], kind != "text"), default="missing")
+        kinds: list[Kind] = ["missing", "date", "clock", "number", "text"]
+        return max(kinds, key=counts.__getitem__)
 
     def learn(self, cells: Iterable[str]) -> None:
         """Settle the decimal mark, if `cells` show it and agree."""
@@ -108,7 +109,7 @@ class Notation:
         infinite = np.isinf(values)
         if infinite.any():
             raise DataError(
-                f"Line {cells.index[infinite.argmax()]} of column {name!r} is infinite. "
+                f"Line {cells.index[int(infinite.argmax())]} of column {name!r} is infinite. "
                 "Correct it, or read it as missing with missing=['inf', '-inf']."
             )
         return values

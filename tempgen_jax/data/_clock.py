@@ -79,13 +79,17 @@ def is_time(name: str, head: np.ndarray) -> bool:
         return True
     if name == "T" and len(moves) and np.ptp(np.abs(moves)) > 0.5 * np.median(np.abs(moves)):
         return False
-    return len(moves) > 0 and max(np.mean(moves > 0), np.mean(moves < 0)) >= 0.75
+    return len(moves) > 0 and bool(max(np.mean(moves > 0), np.mean(moves < 0)) >= 0.75)
 
 
-def choose(names: list[str], kinds: list[Kind], heads: dict[int, np.ndarray]) -> list[int]:
+def choose(
+    names: list[str], kinds: list[Kind], heads: dict[int, np.ndarray], sample: pd.DataFrame
+) -> list[int]:
     """The columns that tell the time best, out of `heads` (numeric) and those of dates."""
     parts: dict[str | None, int] = {}
     for i in reversed(heads):
+        if part(names[i]) == "hour" and (heads[i] > 24).any():  # HR may be a heart rate
+            continue
         if np.all(np.nan_to_num(heads[i]) % 1 == 0) or part(names[i]) in ("year", "second"):
             parts[part(names[i])] = i
     dates = [i for i, kind in enumerate(kinds) if kind == "date"]
@@ -97,8 +101,8 @@ def choose(names: list[str], kinds: list[Kind], heads: dict[int, np.ndarray]) ->
         return [parts[keys[0]], *run(*keys[1:])] if keys and keys[0] in parts else []
 
     of_day = clocks[:1] or run("hour", "minute", "second")
-    if dates:
-        return dates[:1] + of_day
+    if dates:  # beside one row a day, a time of day is no part of the axis
+        return dates[:1] + (of_day if sample[dates[0]].duplicated().any() else [])
     for keys in (("year", "month", "day"), ("year", "doy")):
         if len(run(*keys)) == len(keys):
             return run(*keys) + of_day
@@ -106,7 +110,11 @@ def choose(names: list[str], kinds: list[Kind], heads: dict[int, np.ndarray]) ->
         return numeric[:1] + (of_day if re.match("dat", fold(names[numeric[0]])) else [])
     calendar = max(run("year", "month"), run("year", "quarter"), key=len)
     counters = [i for i in heads if is_counter(names[i], heads[i])]
-    return calendar or clocks[:1] or counters[:1]
+    # Times in an unknown spelling get refused, since they may run backwards or skip.
+    unknown = [i for i, kind in enumerate(kinds) if kind == "text"]
+    unknown = [i for i in unknown if _TIME_NAME.fullmatch(fold(names[i]))]
+    unknown = [i for i in unknown if any(re.search(r"\d", cell) for cell in sample[i])]
+    return unknown[:1] or calendar or clocks[:1] or counters[:1]
 
 
 class Clock:

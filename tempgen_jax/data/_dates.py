@@ -54,6 +54,8 @@ class Dates:
 
     def add(self, cells: pd.Series) -> None:
         failures = []
+        if not pd.api.types.is_string_dtype(cells.dtype):
+            cells = cells.astype("string")
         for order in list(self._parts):
             times, bad = self._parse(cells, self._formats[order])
             if bad is None:
@@ -65,7 +67,7 @@ class Dates:
             at = max(failures)
             raise DataError(
                 f"Line {cells.index[at]} of column {self._name!r}: {quote(cells.iloc[at])} is not "
-                "a date like the others. Correct it, give date_format=, or pass time=False to "
+                "a date in a known spelling. Correct it, give date_format=, or pass time=False to "
                 "take the rows as they stand."
             )
 
@@ -124,7 +126,7 @@ def times_of_day(cells: pd.Series, name: str) -> np.ndarray:
     codes, distinct = pd.factorize(cells.astype("string").fillna(""))
     times = np.empty(len(distinct), np.int64)
     for i, cell in enumerate(distinct):
-        match = re.match(pattern, cell)
+        match = re.match(pattern, cell.strip("'"))
         if not match:
             raise DataError(
                 f"Line {cells.index[(codes == i).argmax()]} of column {name!r}: {quote(cell)} is "

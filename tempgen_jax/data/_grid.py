@@ -75,7 +75,7 @@ def _in_order(
         return values, when
     if options.repeats is None:
         raise DataError(
-            f"The time {times.show(when[again.argmax()])} is repeated in {times.label} "
+            f"The time {times.show(when[1:][again].min())} is repeated in {times.label} "
             f"({again.sum():,} repeats in all). If the table stacks several series, select one "
             "with where={column: value}. If it is one series, merge the repeats with "
             "repeats='first', 'last' or 'mean', or take the rows as they stand with time=False "

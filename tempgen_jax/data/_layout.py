@@ -17,7 +17,7 @@ ONE_COLUMN = "\x1f"  # a separator that text does not hold
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _VALUES = ("number", "date", "clock")
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|[%°$€].{0,2}|\S{1,3}/\S{1,4}|units?|utc|deg ?[cf]?|yy.*|[kmμ]?[gmsvw]|h?pa"
+    r"[(\[].*[)\]]|[%°$€].{0,2}|\S{1,3}/\S{1,4}|units?|utc|deg ?[cf]?|yy.*|h*:?m+:ss.*|[kmμ]?[gmsvw]|h?pa"
 )
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg|count|min|max):?")
 
@@ -90,8 +90,8 @@ def detect(lines: list[str], wanted: list[str], options: Options, notation: Nota
     if not usual:
         example = f", such as line {rows[-1][0]}: {quote(lines[rows[-1][0] - 1])}" if rows else ""
         raise DataError(
-            f"There are no rows of plain numbers, only text{example}. "
-            "Remove any units from the cells, or name the separator with sep=."
+            f"There are no rows of plain numbers, only text{example}. If the data is there, "
+            "remove any units from its cells, or name the separator with sep=."
         )
     width = len(usual[0])
     kinds: list[Kind] = [notation.column_kind(cells) for cells in zip(*usual, strict=True)]
@@ -116,8 +116,10 @@ def detect(lines: list[str], wanted: list[str], options: Options, notation: Nota
         notes.append("There is no header: the columns are called '#1', '#2' and so on.")
     start = body[0][0]
     for line, cells in rows[:first]:
-        if header and line > header[0] and any(map(is_number, cells)) and cells[0][:1] != "#":
-            start = min(start, line)  # a damaged first row is refused later, never skipped
+        if header and line > header[0] and not is_comment(cells, notation):
+            values = [cell for cell, kind in zip(cells, kinds, strict=False) if kind in _VALUES]
+            if any(map(is_number, cells)) or (any(cells) and not any(values)):
+                start = min(start, line)  # an empty or damaged first row is never skipped
     skipped = [row for row in rows[:first] if row is not header and row[0] < start]
     if skipped:
         notes.append(
@@ -127,7 +129,7 @@ def detect(lines: list[str], wanted: list[str], options: Options, notation: Nota
     if header and width == 1 and not skipped:
         start = header[0] + 1  # blank lines here may be missing values
     names = [" ".join(name.split()) or f"#{i + 1}" for i, name in enumerate(names)]
-    kinds = [*kinds, *["missing"] * len(names)][: len(names)]  # pyright: ignore[reportAssignmentType]
+    kinds = [kinds[i] if i < width else "missing" for i in range(len(names))]
     return Layout(sep, start, names, kinds, max(width, len(names)), sample, notes)
 
 
@@ -177,9 +179,14 @@ def _separator(lines: list[str], options: Options, notation: Notation) -> str:
             padding = sep in "\t " and all(cells[0].endswith((",", ";")) for cells in usual)
             if not padding:
                 found[sep] = usual
-    sep = next(iter(found), ONE_COLUMN)
-    if sep == "," and " " in found and not any("text" in map(notation.kind, c) for c in found[" "]):
-        sep = " "  # the commas are decimal
+    sep = min(found, key=lambda sep: 2 * len(found[sep]) <= len(probe), default=ONE_COLUMN)
+    if sep == "," and " " in found:
+        # The commas are decimal if spaces leave less unexplained, and no comma in a bare word.
+        left = {s: [c for row in found[s] for c in row if notation.kind(c) == "text"] for s in ", "}
+        size = {s: len(re.findall(r"\w", "".join(left[s]))) / len(found[s]) for s in ", "}
+        digits = {s: any(re.search(r"\d", cell) for cell in left[s]) for s in ", "}
+        bare = any("," in cell and " " not in cell for cell in left[" "])
+        sep = " " if not bare and (size[" "] < size[","] or digits[","] > digits[" "]) else ","
     if sep not in ", ":
         return sep
     # Lines such as 1,5 or 1 234 may be one number each.
@@ -229,13 +236,11 @@ def _is_data(cells: list[str], kinds: list[Kind], notation: Notation) -> bool:
         if pairs[0][0] == "text" and pairs[0][1] in _VALUES:
             return bool(re.match(r"[-+.]?\d", cells[0]))  # unlike "Rate,100"
         return "text" not in values or not any(kind == "date" for _, kind in pairs)
-    blank = any(cells) or len(cells) == 1
-    return blank and all(seen == "missing" for seen in values) and not _labels_only(pairs)
-
-
-def _labels_only(pairs: list[tuple[Kind, Kind]]) -> bool:
-    """Whether a row without values is a title that a spreadsheet padded with separators."""
-    return pairs[0][0] == "text" or any(kind == "date" for _, kind in pairs)
+    if any(seen != "missing" for seen in values) or "date" in kinds:
+        return False
+    # Values written as NA are data. Empty ones may be the padding of a title.
+    written = any(cell for cell, kind in zip(cells, kinds, strict=False) if kind in _VALUES)
+    return written or len(cells) == 1
 
 
 def _header(above: list[Row], wanted: list[str], notation: Notation) -> Row | None:
@@ -254,6 +259,8 @@ def _header(above: list[Row], wanted: list[str], notation: Notation) -> Row | No
 
 
 def _uncomment(cells: list[str]) -> list[str]:
+    """A header's cells without a leading "#", or the single quotes of PhysioNet's exports."""
+    cells = [re.sub(r"^'(.*)'$", r"\1", cell) for cell in cells]
     return [cells[0].lstrip("# "), *cells[1:]] if cells[0][:1] == "#" else cells
 
 

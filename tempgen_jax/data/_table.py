@@ -20,6 +20,7 @@ _ID_NAME = re.compile(
 )
 _SENTINELS = [-99, -99.9, -99.99, -200, -999, -999.9, -999.99, -999.25, -9999, -9999.9, -99999]
 _SENTINELS += [-32768, 99.9, 99.99, 999, 999.9, 9999, 9999.9, 99999, 32767, 65535, 1e20, -1e30]
+_AMOUNT = re.compile(r"[-+]?[$€£¥(] ?-?[\d.,]+\)?|[-+]?[\d.,]+ ?[^\d\s]{1,4}")
 _MOST_LABELS = 8
 
 
@@ -45,7 +46,7 @@ def to_series(table: Table, wanted: list[str], options: Options) -> Series:
     chosen = [find(name, names) for name in wanted]
     free = {i: head for i, head in heads.items() if i not in chosen and i not in where}
     if options.time is None:
-        time = _clock.choose(names, table.kinds, free)
+        time = _clock.choose(names, table.kinds, free, table.sample)
     else:
         time = [find(name, names) for name in options.time or []]
     ids = [i for i in free if i not in time and _is_id(names[i], heads[i])]
@@ -63,7 +64,7 @@ def to_series(table: Table, wanted: list[str], options: Options) -> Series:
     labels = [i for i in labels if _ID_NAME.fullmatch(fold(names[i])) or _repeats(table, i)]
     labels = [i for i in labels if i not in heads or not _clock.is_counter(names[i], heads[i])]
     labels = [] if options.time is False else labels[:_MOST_LABELS]
-    columns = {i: (names[i], table.kinds[i]) for i in time}
+    columns: dict[int, tuple[str, Kind]] = {i: (names[i], table.kinds[i]) for i in time}
     clock = _clock.Clock(columns, table.sample, table.notation, options)
     values, groups = _load(table, chosen, clock, labels, where, options, notes)
     times, rate = None, None
@@ -130,6 +131,8 @@ def _signals(table: Table, heads: dict[int, np.ndarray], taken: set[int]) -> lis
         if i in heads:
             dated = _clock.part(name) in ("year", "quarter", "month", "day", "doy", "hour")
             signal = not _is_index(name, heads[i]) and not (dated and fold(name) != "hr")
+        elif kind == "text":  # numbers with units get refused, not passed over for another column
+            signal = 2 * sum(map(bool, map(_AMOUNT.fullmatch, table.sample[i]))) > len(table.sample)
         else:  # values may start further down
             signal = kind == "missing" and not table.complete
         if signal and i not in taken:
@@ -161,7 +164,8 @@ def _load(
             cells = _labels(chunk.iloc[:, i])
             seen[i].update(cells.categories[:100])
             matches = [cell for cell in cells.categories if fold(cell) == fold(str(value))]
-            chunk = chunk.loc[cells.isin([str(value)] if str(value) in matches else matches)]
+            matches = [str(value)] if str(value) in matches else matches
+            chunk = chunk.loc[cells.isin(np.array(matches, object))]
         if not len(chunk):
             continue
         size += len(chunk) * len(chosen)

@@ -151,7 +151,9 @@ class TextTable:
         notation = self.notation
         if notation.decimal is None and notation.doubt_point and "." in block:
             texts = texts + numbers  # 1.234 must be looked at before it becomes a float
-        dtype: Any = dict.fromkeys(texts, object)
+        # Dates stay text unasked, and pandas then builds no Python string for each.
+        types = {"date": None, "text": "category"}
+        dtype: Any = {i: kind for i in texts if (kind := types.get(self.kinds[i], object))}
         return pd.read_csv(
             io.BytesIO(block.encode()),
             sep=r"\s+" if sep == " " else sep,

@@ -1,0 +1,47 @@
+import dataclasses
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import tempgen_jax as tg
+
+
+def test_values_are_a_frozen_copy_that_replace_shares():
+    source = np.arange(10.0)
+    series = tg.Series(source)
+    source[0] = 7
+    thinned = dataclasses.replace(series, stride=4)
+    assert thinned.values is series.values
+    assert np.asarray(thinned).tolist() == [[0], [4], [8]]
+    assert not series.values.flags.writeable
+
+
+def test_masked_values_are_missing():
+    series = tg.Series(np.ma.masked_equal([1, -999, 3], -999))
+    np.testing.assert_array_equal(series.values[:, 0], [1, np.nan, 3])
+
+
+@pytest.mark.parametrize(
+    "values", [[], 3.0, None, [1, np.inf], ["1", "2"], "a.csv", [1j], [[1], [1, 2]], [[[1]]]]
+)
+def test_bad_values(values):
+    with pytest.raises(tg.DataError):
+        tg.Series(values)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"stride": 0}, {"test_fraction": 1}, {"buffer": -1}, {"rate": 0}, {"names": ("a", "b")}],
+)
+def test_bad_settings(setting):
+    with pytest.raises(tg.SettingsError, match=next(iter(setting))):
+        tg.Series([1.0, 2.0], **setting)
+
+
+def test_reading_imports_neither_jax_nor_wfdb(tmp_path):
+    (tmp_path / "a.csv").write_text("x\n3\n1\n4\n")
+    code = "import sys, tempgen_jax as t; t.read('a.csv'); print({'jax', 'wfdb'} & {*sys.modules})"
+    run = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert run.stdout.strip() == "set()"

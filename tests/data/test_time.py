@@ -1,0 +1,128 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy import nan
+from numpy.testing import assert_array_equal
+
+import tempgen_jax as tg
+
+
+def table(header, times):
+    values = np.random.default_rng(0).integers(0, 999, len(times)) + 0.5
+    rows = (f"{time},{value}\n" for time, value in zip(times, values, strict=True))
+    return f"{header},x\n{''.join(rows)}", values
+
+
+def dates(freq, form="%Y-%m-%d %H:%M:%S.%f", start="2021-02-22", **more):
+    return list(pd.date_range(start, periods=60, freq=freq, **more).strftime(form))
+
+
+def trading_hours():
+    hours = pd.date_range("2021-03-01", "2021-03-20", freq="h")
+    return list(hours[(hours.day_of_week < 5) & (hours.hour >= 9) & (hours.hour < 17)])
+
+
+AXES = {
+    "hours": ("time", dates("h"), 1 / 3600),
+    "milliseconds": ("time", dates("4ms"), 250),
+    "offsets": ("time", dates("h", "%Y-%m-%dT%H:%M%z", "2021-10-30", tz="Europe/Paris"), 1 / 3600),
+    "weekdays": ("date", dates("B", "%Y-%m-%d"), None),
+    "weeks": ("date", dates("W", "%d/%m/%Y"), 1 / 604_800),
+    "month ends": ("date", dates("ME", "%Y-%m-%d"), None),
+    "month names": ("month", dates("MS", "%b %Y"), None),
+    "packed months": ("date", dates("MS", "%Y%m"), None),
+    "quarters": ("period", list(pd.period_range("2001Q1", periods=60, freq="Q")), None),
+    "years": ("Year", range(1950, 2010), None),
+    "year and month": ("year,month", dates("MS", "%Y,%m"), None),
+    "parts": ("Year,Month,Day,Hour", dates("h", "%Y,%m,%d,%H"), 1 / 3600),
+    "date and clock": ("Date,Time", dates("h", "%d.%m.%Y,%I:%M %p"), 1 / 3600),
+    "clock past midnight": ("clock", dates("h", "%H:%M"), 1 / 3600),
+    "trading hours": ("time", trading_hours(), 1 / 3600),
+    "unix": ("timestamp", range(1_600_000_000_000, 1_600_000_000_600, 10), 100),
+    "serial": ("date", range(44_000, 44_060), 1 / 86_400),
+    "rounded seconds": ("time (s)", [f"{i / 360:.3f}" for i in range(400)], 360),
+    "counter": ("No", range(1, 61), None),
+}
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("axis", AXES)
+def test_order_gaps_and_rate(read, axis, direction):
+    header, times, rate = AXES[axis]
+    text, values = table(header, times)
+    first, *rows = text.splitlines()
+    del rows[17]
+    values[17] = nan
+    series = read("\n".join([first, *rows[::direction]]))
+    assert_array_equal(series.values[:, 0], values)
+    assert series.rate == (rate and pytest.approx(rate, rel=1e-3))
+
+
+def test_gap_rules(read):
+    text, _ = table("date", ["2021-03-04", "2021-03-05", "2021-03-08", "2021-03-09", "2021-03-10"])
+    lengths = [len(read(text, gaps=gaps).values) for gaps in ("calendar", "missing", "close")]
+    assert lengths == [5, 7, 5]
+
+
+def test_ambiguous_dates_need_a_choice(read):
+    text = "date,x\n01/02/2020,3\n02/01/2020,1\n"
+    with pytest.raises(tg.DataError, match=r"'01/02/2020'.*ambiguous.*dayfirst"):
+        read(text)
+    assert read(text, dayfirst=True).values[:, 0].tolist() == [1, 3]
+    assert read(text, dayfirst=False).values[:, 0].tolist() == [3, 1]
+    assert read(text, date_format="%d/%m/%Y").values[:, 0].tolist() == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("times", "message"),
+    [
+        (["2020-01-01", "2020-01-02", "2020-01-02"], "2020-01-02 00:00:00 is repeated"),
+        (["2020-01-01", "2020-02-30", "2020-01-03"], "Line 3.*not a date"),
+        (["2020-01-01", "", "2020-01-03"], "Line 3.*not a date"),
+        (["13/01/2020", "01/14/2020", "15/01/2020"], "Line 3.*not a date"),
+        (["2. März 2020", "1. März 2020"], "Line 2.*date_format"),
+        (["30-Dec-68", "31-Dec-68", "01-Jan-69"], "century"),
+        (["2020-01-01", "2020-01-02", "2020-01-03", "2200-01-04"], "skip .* steps"),
+        ([0, 1, 1.1, 2.6, 3.6], "not evenly spaced"),
+    ],
+)
+def test_bad_times_are_refused_unless_ignored(read, times, message):
+    text, values = table("time", times)
+    with pytest.raises(tg.DataError, match=message):
+        read(text)
+    assert_array_equal(read(text, time=False).values[:, 0], values)
+
+
+def test_repeats_can_be_merged(read):
+    text = "date,x\n2020-01-01,3\n2020-01-02,1\n2020-01-02,4\n"
+    merged = [read(text, repeats=how).values[1, 0] for how in ("first", "last", "mean")]
+    assert merged == [1, 4, 2.5]
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "label"),
+    [
+        ("date,who", [f"{day},{who}" for day in dates("D") for who in "ab"], "b"),
+        ("date,subject", [f"{day},{who}" for who in (1, 2) for day in dates("D")], 2),
+        ("step,who", [f"{step},{who}" for who in "ab" for step in range(9)], "b"),
+        ("who", [who for who in "ab" for _ in range(9)], "b"),
+        ("who", list("ab" * 9), "b"),
+        ("time,sensor", [f"{t},{'ab'[i % 2]}" for i, t in enumerate(dates("s"))], "b"),
+    ],
+)
+def test_stacked_series_are_never_joined(read, header, rows, label):
+    text, values = table(header, rows)
+    name = header.split(",")[-1]
+    with pytest.raises(tg.DataError, match=f"stacks 2 series.*'{name}'"):
+        read(text)
+    mine = [row.endswith(str(label)) for row in rows]
+    assert_array_equal(read(text, where={name: label}).values[:, 0], values[mine])
+    with pytest.raises(tg.DataError, match="No row matches"):
+        read(text, where={name: "z"})
+
+
+def test_signals_named_like_times_stay_signals(read):
+    text = "T,HR\n280.1,71\n280.5,70\n281.6,75\n283.9,72\n284.0,71\n"
+    with pytest.raises(tg.DataError, match="2 signals: 'T', 'HR'"):
+        read(text)
+    assert read(text, "HR").values[:, 0].tolist() == [71, 70, 75, 72, 71]

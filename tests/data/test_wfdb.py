@@ -1,0 +1,65 @@
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import tempgen_jax as tg
+
+STORED = np.array([[10, 1], [-20, 2], [-32768, 3], [40, 5]], "<i2")
+PHYSICAL = np.array([[0.1, 0.5], [-0.2, 1], [np.nan, 1.5], [0.4, 2.5]])
+
+
+def write(folder, name="rec", fmt=16):
+    sums = STORED.sum(axis=0, dtype=np.int16)
+    (folder / f"{name}.dat").write_bytes(STORED.tobytes())
+    (folder / f"{name}.hea").write_text(
+        f"{name} 2 250 4\n{name}.dat {fmt} 100/mV 16 0 10 {sums[0]} 0 II\n"
+        f"{name}.dat {fmt} 2/mV 16 0 1 {sums[1]} 0 Resp\n"
+    )
+    return folder / name
+
+
+@pytest.mark.parametrize("suffix", ["", ".hea", ".dat"])
+def test_physical_values_in_the_order_asked(tmp_path, suffix):
+    series = tg.read(f"{write(tmp_path)}{suffix}", ["resp", "II"])
+    assert_array_equal(series.values, PHYSICAL[:, ::-1])
+    assert (series.names, series.rate) == (("Resp", "II"), 250)
+
+
+def test_segments_are_joined_and_each_is_verified(tmp_path):
+    write(tmp_path, "a"), write(tmp_path, "b")
+    (tmp_path / "both.hea").write_text("both/2 2 250 8\na 4\nb 4\n")
+    assert_array_equal(tg.read(tmp_path / "both", "II").values[:, 0], np.tile(PHYSICAL[:, 0], 2))
+    (tmp_path / "b.dat").write_bytes((STORED + 1).tobytes())
+    with pytest.raises(tg.DataError, match=r"checksum, so b\.dat"):
+        tg.read(tmp_path / "both", "II")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content", "message"),
+    [
+        (".dat", (STORED + 1).tobytes(), "checksum"),
+        (".dat", STORED.tobytes()[:-5], "cut short"),
+        (".dat", None, "rec.dat is missing"),
+        (".hea", b"", "garbled"),
+        (".hea", b"\xff\x00 what", "garbled"),
+        (".hea", b"rec 2 250 4\n", "does not describe 2 signals"),
+    ],
+)
+def test_damage(tmp_path, suffix, content, message):
+    record = write(tmp_path)
+    file = record.with_suffix(suffix)
+    file.unlink() if content is None else file.write_bytes(content)
+    with pytest.raises(tg.DataError, match=message):
+        tg.read(record, "II")
+
+
+def test_refusals(tmp_path, monkeypatch):
+    with pytest.raises(tg.DataError, match="format 8,"):
+        tg.read(write(tmp_path, fmt=8), "II")
+    with pytest.raises(tg.DataError, match="2 signals: 'II', 'Resp'"):
+        tg.read(write(tmp_path))
+    monkeypatch.setitem(sys.modules, "wfdb", None)
+    with pytest.raises(tg.DataError, match=r'pip install "\.\[wfdb\]"'):
+        tg.read(write(tmp_path), "II")
