@@ -54,7 +54,7 @@ class Dates:
 
     def add(self, cells: pd.Series) -> None:
         failures = []
-        if not pd.api.types.is_string_dtype(cells.dtype):
+        if cells.dtype.kind != "M" and not pd.api.types.is_string_dtype(cells.dtype):
             cells = cells.astype("string")
         for order in list(self._parts):
             times, bad = self._parse(cells, self._formats[order])
@@ -96,6 +96,9 @@ class Dates:
 
     def _parse(self, cells: pd.Series, dates: list[str]) -> tuple[np.ndarray, int | None]:
         """The times, and the position of the first cell that is not one."""
+        if cells.dtype.kind == "M":
+            times = cells.to_numpy("datetime64[us]").astype(np.int64)
+            return times, int(times.argmin()) if (times == NO_TIME).any() else None
         if self._stated:
             try:
                 times = _convert(cells.astype("string").str.strip(), self._stated)

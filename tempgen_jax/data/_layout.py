@@ -17,7 +17,8 @@ ONE_COLUMN = "\x1f"  # a separator that text does not hold
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _VALUES = ("number", "date", "clock")
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|[%°$€].{0,2}|\S{1,3}/\S{1,4}|units?|utc|deg ?[cf]?|yy.*|h*:?m+:ss.*|[kmμ]?[gmsvw]|h?pa"
+    r"[(\[].*[)\]]|[%°$€].{0,2}|\S{1,3}/\S{1,4}|units?|utc|deg ?[cf]?"
+    r"|yy.*|h*:?m+:ss.*|[kmμ]?[gmsvw]|h?pa"
 )
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg|count|min|max):?")
 

@@ -35,7 +35,7 @@ class Table(Protocol):
     notes: list[str]
 
     def chunks(self, numbers: list[int], texts: list[int]) -> Iterator[pd.DataFrame]:
-        """All rows. `texts` come as text; `numbers` as numbers, or as text to be converted."""
+        """All rows. `texts` come as text or datetimes, `numbers` as numbers or text."""
         ...
 
 

@@ -4,12 +4,14 @@ import codecs
 import csv
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tempgen_jax.data import _layout
@@ -21,6 +23,7 @@ _HEAD = 2**18  # characters that the layout is guessed from
 _HEAD_LINES = 1000
 _BLOCK = 2**22
 _FOOTER_LINES = 100
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -74,6 +77,13 @@ class TextTable:
         numeric = [i for i, kind in enumerate(self.kinds) if kind == "number"]
         self.notation.learn(cells[i] for _, cells in rows for i in numeric)
         self._blank_lines = 0
+        # NumPy reads ISO times of one length straight from bytes, several times faster than pandas.
+        self._iso = {
+            i: len(rows[0][1][i])
+            for i, kind in enumerate(self.kinds)
+            if kind == "date" and rows and not options.date_format and not options.where
+            if _ISO.fullmatch(rows[0][1][i])
+        }
 
     def chunks(self, numbers: list[int], texts: list[int]) -> Iterator[pd.DataFrame]:
         line, size = self._layout.start, 0
@@ -153,21 +163,32 @@ class TextTable:
             texts = texts + numbers  # 1.234 must be looked at before it becomes a float
         # Dates stay text unasked, and pandas then builds no Python string for each.
         types = {"date": None, "text": "category"}
-        dtype: Any = {i: kind for i in texts if (kind := types.get(self.kinds[i], object))}
+        dtype = {i: kind for i in texts if (kind := types.get(self.kinds[i], object))}
+        iso = {i: f"S{length + 1}" for i, length in self._iso.items() if i in texts}
+        frame = self._read_csv(block, sep, texts, dtype | iso)
+        try:
+            for i in iso:
+                cells = np.asarray(frame[i], iso[i])
+                if (np.strings.str_len(cells) != self._iso[i]).any():
+                    raise ValueError("the times differ in length")
+                frame[i] = cells.astype("datetime64[us]")
+        except (ValueError, KeyError):  # as text they get their line number, or another spelling
+            return self._read_csv(block, sep, texts, dtype)
+        return frame
+
+    def _read_csv(self, block: str, sep: str, texts: list[int], dtype: Any) -> pd.DataFrame:
+        notation, columns = self.notation, range(self._layout.width)
         return pd.read_csv(
             io.BytesIO(block.encode()),
             sep=r"\s+" if sep == " " else sep,
             header=None,
             dtype=dtype,
             decimal=notation.decimal or ".",
-            na_values={i: [""] if i in texts else list(notation.spellings) for i in self._all()},
+            na_values={i: [""] if i in texts else list(notation.spellings) for i in columns},
             keep_default_na=False,
             skipinitialspace=True,
             low_memory=False,
         )
-
-    def _all(self) -> range:
-        return range(self._layout.width)
 
     def _without_footer(self, block: str) -> str:
         stated = self._options.footer

@@ -24,6 +24,11 @@ def trading_hours():
 
 AXES = {
     "hours": ("time", dates("h"), 1 / 3600),
+    "midnight as a date": (
+        "time",
+        [t.removesuffix(" 00:00") for t in dates("h", "%F %H:%M")],
+        1 / 3600,
+    ),
     "milliseconds": ("time", dates("4ms"), 250),
     "offsets": ("time", dates("h", "%Y-%m-%dT%H:%M%z", "2021-10-30", tz="Europe/Paris"), 1 / 3600),
     "weekdays": ("date", dates("B", "%Y-%m-%d"), None),
