@@ -1,0 +1,96 @@
+"""A stack of causal convolutions as plain arrays: the weights that are really applied.
+
+Every built-in model runs through `forward`, and norms and bounds read the same `Network`, so
+what is measured cannot drift from what is computed.
+"""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+Signal = Float[Array, "channels time"]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Layer:
+    """A causal convolution. As in `lax.conv`, the last tap reads the newest step."""
+
+    kernel: Float[Array, "taps inputs outputs"]
+    bias: Float[Array, " outputs"] | None = None
+    dilation: int = dataclasses.field(default=1, metadata={"static": True})
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Block:
+    """Layers with a ReLU after each. A residual block adds its input and applies one more.
+
+    `projection` carries the input across a change of width. Without it the skip is the identity.
+    """
+
+    layers: tuple[Layer, ...]
+    projection: Layer | None = None
+    residual: bool = dataclasses.field(default=False, metadata={"static": True})
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Network:
+    """Blocks, then a linear read-out."""
+
+    blocks: tuple[Block, ...]
+    readout: Layer
+
+    @property
+    def layers(self) -> list[Layer]:
+        """Every layer with weights, projections and the read-out included."""
+        return jax.tree.leaves(self, is_leaf=lambda node: isinstance(node, Layer))
+
+
+def forward(
+    network: Network,
+    x: Float[Array, "time channels"],
+    *,
+    valid: bool = False,
+    depth: Int[Array, ""] | None = None,
+    drop: Callable[[Signal, int], Signal] | None = None,
+) -> Float[Array, "_ outputs"]:
+    """Apply `network` to `x`.
+
+    Args:
+        network: The weights.
+        x: The input, oldest first.
+        valid: Compute only the outputs that have a full window, and pad nothing.
+        depth: Blocks from this index on pass their input through. It may be traced.
+        drop: Applied after each layer's ReLU, with a number that identifies the layer.
+    """
+    # With time as the last axis, the shifted slices are long contiguous copies.
+    h = x.T
+    for index, block in enumerate(network.blocks):
+        y = h
+        for offset, layer in enumerate(block.layers):
+            y = jax.nn.relu(_convolve(layer, y, valid))
+            if drop is not None:
+                y = drop(y, index * len(block.layers) + offset)
+        h = h[:, h.shape[1] - y.shape[1] :]
+        if block.residual:
+            skip = h if block.projection is None else _convolve(block.projection, h, valid)
+            y = jax.nn.relu(y + skip)
+        h = y if depth is None or index == 0 else jnp.where(index < depth, y, h)
+    return _convolve(network.readout, h, valid).T
+
+
+def _convolve(layer: Layer, h: Signal, valid: bool) -> Signal:
+    """Shifted slices and one matmul: `lax.conv` is far slower on CPU and under `vmap`."""
+    taps, _, outputs = layer.kernel.shape
+    delays = [tap * layer.dilation for tap in reversed(range(taps))]
+    if not valid:
+        delays = [min(delay, h.shape[1]) for delay in delays]  # further back it is all zeros
+        h = jnp.pad(h, ((0, 0), (delays[0], 0)))
+    shifted = jnp.concatenate([h[:, delays[0] - delay : h.shape[1] - delay] for delay in delays])
+    y = layer.kernel.reshape(-1, outputs).T @ shifted
+    return y if layer.bias is None else y + layer.bias[:, None]

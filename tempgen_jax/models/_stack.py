@@ -1,0 +1,156 @@
+"""The Linen module behind the built-in models: parameters, initialisation and dropout."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from tempgen_jax import _checks, _random
+from tempgen_jax._settings import assign
+from tempgen_jax.errors import DataError, SettingsError
+from tempgen_jax.models._network import Layer, Network, Signal, forward
+
+Shape = tuple[int, int, int]  # taps, inputs, outputs
+MakeLayer = Callable[[str, Shape, int], Layer]  # from a name, a shape and a dilation
+
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "depth": functools.partial(_checks.whole, high=1024),
+    "width": _checks.whole,
+    "kernel_size": _checks.whole,
+    "dilation_base": _checks.whole,
+    "lags": _checks.whole,
+    "bias": _checks.flag,
+    "residual": _checks.flag,
+    "weight_norm": _checks.flag,
+    "dropout": functools.partial(_checks.real, at_least=0, below=1),
+    "outputs": lambda name, value: None if value is None else _checks.whole(name, value),
+}
+
+
+class Stack(nn.Module):
+    """What the built-in models share: a call, and access to the weights that it applies."""
+
+    def __post_init__(self) -> None:
+        for name in _CHECKS.keys() & self.__dataclass_fields__.keys():
+            assign(self, **{name: _CHECKS[name](name, getattr(self, name))})
+        super().__post_init__()
+
+    @nn.compact
+    def __call__(
+        self,
+        x: Float[Array, "*batch time channels"],
+        train: bool = False,
+        *,
+        valid: bool = False,
+        depth: Int[Array, ""] | None = None,
+    ) -> Float[Array, "*batch _ outputs"]:
+        """Predict from each prefix of `x`: output row t reads input rows up to t.
+
+        Args:
+            x: The input, oldest first.
+            train: Apply dropout, with the "dropout" random stream.
+            valid: Return only the rows that have a full window. Otherwise there is a row per
+                input row, and the first `receptive_field - 1` read zeros from before the start.
+            depth: Use only this many blocks. It may be traced.
+        """
+        if jnp.ndim(x) < 2:
+            raise DataError(
+                f"A model takes (time, channels), not shape {jnp.shape(x)}. Pass x[:, None]."
+            )
+
+        # Flax numbers a module's keys in order. By name, a layer starts the same at any depth.
+        root = self.make_rng("params") if self.is_initializing() else None
+
+        def make(name: str, shape: Shape, dilation: int) -> Layer:
+            if root is not None and not self.has_variable("params", name):
+                initial = self._initial(_random.stream(root, name), name, shape)
+                self.put_variable("params", name, initial)
+            return _applied(_checked(self.get_variable("params", name), name, shape), dilation)
+
+        network = _whole(self._build(make, x.shape[-1]), self.variables["params"])
+        rate = getattr(self, "dropout", 0.0) if train else 0.0
+
+        def run(x: Array, key: PRNGKeyArray | None) -> Array:
+            if x.ndim > 2:
+                return jax.vmap(run)(x, None if key is None else jax.random.split(key, len(x)))
+            drop = None if key is None else functools.partial(_dropout, key, rate)
+            return forward(network, x, valid=valid, depth=depth, drop=drop)
+
+        return run(jnp.asarray(x), self.make_rng("dropout") if rate else None)
+
+    @nn.nowrap
+    def network(self, params: Mapping[str, Any]) -> Network:
+        """The weights that a call applies, after weight normalisation."""
+        weights = params.get("params", params)
+        first = weights.get("conv_0", weights.get("readout"))
+        network = self._build(
+            lambda name, shape, step: _applied(_checked(weights.get(name), name, shape), step),
+            first["kernel"].shape[1] if first else 1,
+        )
+        return _whole(network, weights)
+
+    @nn.nowrap
+    def own_weights(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """Those layers of a deeper model's weights that this model has."""
+        names: list[str] = []
+        channels = params["params"]["conv_0"]["kernel"].shape[-2]
+        self._build(lambda name, *_: names.append(name), channels)  # pyright: ignore[reportArgumentType]
+        return {"params": {name: params["params"][name] for name in names}}
+
+    @nn.nowrap
+    def _initial(self, key: PRNGKeyArray, name: str, shape: Shape) -> dict[str, Array]:
+        # He's rule: a layer that feeds a ReLU gets twice the variance of one that does not.
+        hidden = name.startswith("conv")
+        deviation = ((2 if hidden else 1) / (shape[0] * shape[1])) ** 0.5
+        weights = {"kernel": deviation * jax.random.normal(key, shape, jnp.float32)}
+        if hidden and getattr(self, "weight_norm", False):
+            weights["gain"] = _filter_norms(weights["kernel"])  # so the start is unchanged
+        if self.bias:
+            weights["bias"] = jnp.zeros(shape[2], jnp.float32)
+        return weights
+
+    @nn.nowrap
+    def _build(self, make: MakeLayer, channels: int) -> Network:
+        raise NotImplementedError
+
+
+def _checked(weights: Mapping[str, Array] | None, name: str, shape: Shape) -> Mapping[str, Array]:
+    if weights is None or weights["kernel"].shape != shape:
+        found = "none" if weights is None else weights["kernel"].shape
+        raise SettingsError(
+            f"Layer {name} needs a kernel of shape {shape}, but the weights have {found}. "
+            "Use the model settings and the channels that the weights were trained with."
+        )
+    return weights
+
+
+def _whole(network: Network, weights: Mapping[str, Any]) -> Network:
+    """A deeper model's weights fit a shallower one layer by layer, and would pass unnoticed."""
+    if len(weights) != len(network.layers):
+        raise SettingsError(
+            f"The weights have {len(weights)} layers, but the model has {len(network.layers)}. "
+            "Use the depth and the other settings that the weights were trained with."
+        )
+    return network
+
+
+def _applied(weights: Mapping[str, Array], dilation: int) -> Layer:
+    kernel = weights["kernel"]
+    if "gain" in weights:
+        kernel = kernel * (weights["gain"] / _filter_norms(kernel))
+    return Layer(kernel, weights.get("bias"), dilation)
+
+
+def _filter_norms(kernel: Array) -> Array:
+    # The floor keeps the value and the gradient of an all-zero filter finite.
+    return jnp.sqrt(jnp.maximum(jnp.sum(kernel**2, axis=(0, 1)), 1e-20))
+
+
+def _dropout(key: PRNGKeyArray, rate: float, h: Signal, layer: int) -> Signal:
+    # Drawn from the newest step backwards, so a longer context leaves the mask unchanged.
+    draws = _random.rows(jax.random.fold_in(key, layer), *h.shape[::-1], draw=jax.random.uniform)
+    return jnp.where(rate <= draws[::-1].T, h / (1 - rate), 0)
