@@ -1,0 +1,81 @@
+"""The training loop."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Int, PRNGKeyArray
+
+from tempgen_jax import _random
+from tempgen_jax.models import Model, Params, initialise, predict
+from tempgen_jax.training._losses import LOSSES
+from tempgen_jax.training._settings import Training
+from tempgen_jax.training._shuffle import shuffled
+from tempgen_jax.training._targets import Count, Targets, run_reader, run_starts
+
+_DIRECTIONS = {
+    "adam": optax.scale_by_adam(),
+    "sgd": optax.identity(),
+    "momentum": optax.trace(decay=0.9),
+}
+_SCHEDULES = {
+    "constant": lambda progress: 1.0,
+    "cosine": lambda progress: (1 + jnp.cos(jnp.pi * progress)) / 2,
+    "linear": lambda progress: 1 - progress,
+}
+
+
+def optimise(
+    key: PRNGKeyArray,
+    model: Model,
+    targets: Targets,
+    training: Training,
+    depth: Int[Array, ""] | None = None,
+) -> Params:
+    """Initialise `model` and train it on `targets`."""
+    steps = training.steps_for(targets.count)
+    read = run_reader(targets, model.receptive_field, training.horizon, training.chunk)
+    starts, runs = run_starts(targets, training.chunk)
+    salt = jax.random.bits(_random.stream(key, "order"), dtype=jnp.uint32)
+    dropout_key = _random.stream(key, "dropout")
+    # Dividing by the mean run, not by this one, gives a short run's targets no extra weight.
+    mean_run = targets.count.astype(jnp.float32) / runs.astype(jnp.float32)
+
+    def run_loss(params: Params, position: Array) -> Array:
+        run = read(starts[shuffled(salt, position, runs)])
+        key = jax.random.fold_in(dropout_key, position)
+        prediction = predict(model, params, run.inputs, dropout_key=key, depth=depth)
+        error = prediction - run.targets[:, : prediction.shape[1]]
+        return jnp.sum(jnp.where(run.scored, LOSSES[training.loss](error), 0)) / mean_run
+
+    def loss(params: Params, step: Array) -> Array:
+        if training.batch == 1:
+            return run_loss(params, step)
+        positions = step * training.batch + jnp.arange(training.batch)
+        return jnp.mean(jax.vmap(run_loss, (None, 0))(params, positions))
+
+    optimizer = _optimizer(training, steps)
+
+    def update(step: Array, carry: tuple[Params, Any]) -> tuple[Params, Any]:
+        params, state = carry
+        change, state = optimizer.update(jax.grad(loss)(params, jnp.asarray(step)), state, params)
+        return optax.apply_updates(params, change), state
+
+    params = initialise(_random.stream(key, "init"), model, targets.values.shape[1])
+    return jax.lax.fori_loop(0, steps, update, (params, optimizer.init(params)))[0]
+
+
+def _optimizer(training: Training, steps: Count) -> optax.GradientTransformation:
+    def step_size(step: Any) -> Array:
+        progress = jnp.asarray(step, jnp.float32) / jnp.asarray(steps, jnp.float32)
+        return -jnp.float32(training.learning_rate) * _SCHEDULES[training.schedule](progress)
+
+    # Clipping happens here, inside the trial: outside `vmap`, one NaN would reach every trial.
+    clip = training.clip_norm
+    return optax.chain(
+        optax.identity() if clip is None else optax.clip_by_global_norm(jnp.float32(clip)),
+        _DIRECTIONS[training.optimizer],
+        optax.add_decayed_weights(jnp.float32(training.weight_decay)),
+        optax.scale_by_schedule(step_size),
+    )
