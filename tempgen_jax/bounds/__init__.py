@@ -1,0 +1,8 @@
+"""Generalisation bounds for dependent data, in NumPy float64."""
+
+from tempgen_jax.bounds._paper import anchor_gap_bound as anchor_gap_bound
+from tempgen_jax.bounds._paper import anchor_spacing as anchor_spacing
+from tempgen_jax.bounds._paper import first_version_curve as first_version_curve
+from tempgen_jax.bounds._paper import uncovered as uncovered
+
+__all__: list[str] = []

@@ -1,0 +1,8 @@
+"""Grids of trials, run as compiled programs on every local device and kept in a store."""
+
+from tempgen_jax.sweeps._devices import use_cpu_cores
+from tempgen_jax.sweeps._planner import Plan
+from tempgen_jax.sweeps._results import Results, load
+from tempgen_jax.sweeps._sweep import plan, sweep
+
+__all__ = ["Plan", "Results", "load", "plan", "sweep", "use_cpu_cores"]

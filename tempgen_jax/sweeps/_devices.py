@@ -1,0 +1,63 @@
+"""The devices that a sweep runs on."""
+
+import collections
+import importlib.metadata
+import os
+import platform
+from typing import Any
+
+import jax
+import psutil
+
+from tempgen_jax import __version__, _checks
+from tempgen_jax.errors import SettingsError
+
+
+def use_cpu_cores(count: int | None = None) -> None:
+    """Make each CPU core a JAX device, so that a sweep runs a trial on each.
+
+    JAX otherwise shows one CPU device, and a trial's matmuls are too small to keep several cores
+    busy. Call this before anything else uses JAX. The `tempgen` command does it for you.
+
+    Args:
+        count: The number of devices. The default is the number of cores that this process may use.
+
+    Example:
+        >>> import tempgen_jax as tg
+        >>> tg.use_cpu_cores()  # doctest: +SKIP
+    """
+    count = _usable_cores() if count is None else _checks.whole("count", count, 1, 1024)
+    try:
+        jax.config.update("jax_num_cpu_devices", count)
+    except RuntimeError:
+        if len(jax.local_devices(backend="cpu")) != count:
+            raise SettingsError(
+                "JAX has already started, so its CPU devices are fixed. Call tg.use_cpu_cores() "
+                "before anything else uses JAX."
+            ) from None
+
+
+def on_cpu() -> bool:
+    """Whether sweeps run on CPU devices."""
+    return jax.default_backend() == "cpu"
+
+
+def device_memory() -> int:
+    """The bytes that one device can hold."""
+    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    return limit or psutil.virtual_memory().total // jax.local_device_count()
+
+
+def environment() -> dict[str, Any]:
+    """The versions and the devices in use, as they are recorded beside each result."""
+    versions = {"tempgen_jax": __version__, "python": platform.python_version()}
+    versions |= {name: importlib.metadata.version(name) for name in ("jax", "flax", "optax")}
+    kinds = collections.Counter(device.device_kind for device in jax.devices())
+    devices = ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
+    return {"versions": versions, "devices": devices}
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -1,0 +1,63 @@
+"""Estimate a trial's memory and arithmetic from shapes alone."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.extend.core
+import jax.numpy as jnp
+
+from tempgen_jax.errors import SettingsError, TempgenError
+from tempgen_jax.models import Model, initialise, predict
+from tempgen_jax.training import SCORE_BLOCK, Training
+
+_COPIES_OF_A_PATH = 10  # noise, values, ranks, masks and their padded copies
+_COPIES_OF_WEIGHTS = 6  # with gradients, optimiser state and updates
+
+
+class Footprint(NamedTuple):
+    """The size of one model on one kind of data."""
+
+    weights: int  # how many
+    channels: int
+    field: int
+    bytes_per_row: float  # of all that a forward pass computes
+
+    def memory(self, training: Training, rows: int) -> int:
+        """Bytes for one trial whose paths have `rows` rows in all."""
+        step = 2 * training.batch * (training.chunk + self.field)  # forward and backward
+        activations = max(step, SCORE_BLOCK + self.field) * self.bytes_per_row
+        stored = _COPIES_OF_A_PATH * rows * self.channels + _COPIES_OF_WEIGHTS * self.weights
+        return int(activations + 4 * stored)
+
+    def cost(self, training: Training, n: int, test_rows: int) -> float:
+        """Roughly the floating-point operations of one trial, to balance and to time batches."""
+        trained = 3 * training.steps_for(n) * training.batch * (training.chunk + self.field / 2)
+        return (
+            2 * (self.weights + 1000) * (trained + n + test_rows)
+        )  # 1000: the cost of a tiny model
+
+
+def footprint(model: Model, channels: int) -> Footprint:
+    """Trace `model` without compiling it. A model that cannot take such data is refused here."""
+    rows = model.receptive_field + 511
+    x = jax.ShapeDtypeStruct((rows, channels), jnp.float32)
+    try:
+        params = jax.eval_shape(lambda: initialise(jax.random.key(0), model, channels))
+        traced = jax.make_jaxpr(lambda params, x: predict(model, params, x))(params, x)
+    except TempgenError:
+        raise
+    except Exception as error:  # a user's module can raise anything
+        raise SettingsError(
+            f"{type(model).__name__} fails on an input of shape (time, channels) = {x.shape}: "
+            f"{type(error).__name__}: {error}"
+        ) from error
+    weights = sum(leaf.size for leaf in jax.tree.leaves(params))
+    return Footprint(weights, channels, model.receptive_field, _computed(traced.jaxpr) / rows)
+
+
+def _computed(jaxpr: Any) -> int:
+    """The bytes of every array that `jaxpr` makes. Fusion avoids many, so this errs high."""
+    shapes = [getattr(var.aval, "shape", ()) for eqn in jaxpr.eqns for var in eqn.outvars]
+    inner = sum(_computed(sub) for sub in jax.extend.core.subjaxprs(jaxpr))
+    return 4 * sum(math.prod(shape) for shape in shapes) + inner

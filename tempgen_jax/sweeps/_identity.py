@@ -1,0 +1,140 @@
+"""Describe settings as JSON that stays the same from one run and version to the next."""
+
+import ast
+import dataclasses
+import functools
+import hashlib
+import inspect
+import json
+import textwrap
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tempgen_jax import _checks
+from tempgen_jax.data import Series
+from tempgen_jax.errors import SettingsError
+from tempgen_jax.models import settings_of
+
+Description = dict[str, Any]
+
+_LIBRARIES = ("tempgen_jax", "jax", "jaxlib", "flax", "optax", "numpy", "builtins", "abc")
+_array_digests: dict[int, str] = {}
+
+
+def setting_names(settings: Any) -> list[str]:
+    """The fields of a source, a model or a `Training` that a grid may vary."""
+    return [field.name for field in _fields(settings)]
+
+
+def describe(settings: Any, *, defaults: bool = True) -> Description:
+    """The type and the fields of `settings`, with a fingerprint of any data or code of the user's.
+
+    Without `defaults`, fields at their default are left out. A trial's identity is built that
+    way, so adding a setting to the library renames no stored trial.
+    """
+    description: Description = {"type": type(settings).__name__}
+    own = _is_users(type(settings))  # a user may edit a default, so theirs always count
+    for field in _fields(settings):
+        value = _value(getattr(settings, field.name))
+        required = field.default is dataclasses.MISSING
+        if defaults or own or required or value != _value(field.default):
+            description[field.name] = value
+    if isinstance(settings, Series):
+        description["data"] = _array_digest(settings.values)
+    if own:
+        description["code"] = digest([_code(c) for c in type(settings).__mro__ if _is_users(c)])
+    return description
+
+
+def digest(value: Any) -> str:
+    """A short fingerprint of a JSON value."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def _fields(settings: Any) -> list[dataclasses.Field[Any]]:
+    if isinstance(settings, Series):
+        fields = dataclasses.fields(settings)
+        return [f for f in fields if f.name != "values" and not f.metadata.get("descriptive")]
+    return settings_of(settings)
+
+
+def _value(value: Any) -> Any:
+    if isinstance(value, type | np.dtype):
+        users = isinstance(value, type) and _is_users(value)
+        return _code(value) if users else getattr(value, "__name__", str(value))
+    value = _checks.plain(value)
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list | tuple):
+        return [_value(item) for item in value]
+    if isinstance(value, Mapping):
+        return {str(key): _value(item) for key, item in value.items()}
+    if dataclasses.is_dataclass(value):
+        return describe(value)
+    if hasattr(value, "__array__"):
+        return _array_digest(np.asarray(value))
+    if isinstance(value, functools.partial):
+        return _value([value.func, value.args, value.keywords])
+    if callable(value) and hasattr(value, "__name__"):
+        return _function(value)
+    if " at 0x" in repr(value):
+        raise SettingsError(
+            f"A setting holds {value!r}, which cannot be told from another of its kind. Use "
+            "numbers, text, tuples, arrays, functions or dataclasses."
+        )
+    return repr(value)
+
+
+def _function(function: Any) -> Any:
+    """A function's name, with the code and the captured values that tell it from its namesakes."""
+    name = function.__name__
+    if not inspect.isfunction(function) or hasattr(function, "__wrapped__"):
+        return name
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    captured = [_value(cell) for cell in cells if cell is not function]
+    if _is_users(function):
+        captured += [_value(function.__defaults__), _code(function), _bytecode(function.__code__)]
+    return f"{name}:{digest(captured)}" if captured else name
+
+
+def _is_users(definition: Any) -> bool:
+    return (definition.__module__ or "").partition(".")[0] not in _LIBRARIES
+
+
+@functools.lru_cache(maxsize=256)
+def _code(definition: Any) -> str:
+    """A fingerprint of a class or a function that ignores comments and layout."""
+    try:
+        return digest(ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(definition)))))
+    except (OSError, TypeError, SyntaxError):  # typed at a prompt or in a notebook
+        members = [getattr(member, "fget", member) for member in vars(definition).values()]
+        functions = [inspect.unwrap(f) for f in (definition, *members) if inspect.isfunction(f)]
+        written = [f.__code__ for f in functions if f.__qualname__ == f.__code__.co_qualname]
+        return digest([_bytecode(code) for code in written])
+
+
+def _bytecode(code: Any) -> list[Any]:
+    constants = [
+        _bytecode(c)
+        if inspect.iscode(c)
+        else sorted(map(repr, c))
+        if type(c) is frozenset
+        else repr(c)
+        for c in code.co_consts
+    ]
+    return [code.co_code.hex(), code.co_names, constants]
+
+
+def _array_digest(array: np.ndarray) -> str:
+    """A fingerprint of the values. It is remembered for as long as a read-only array lives."""
+    if id(array) in _array_digests:
+        return _array_digests[id(array)]
+    values = np.where(np.isnan(array), np.nan, array).astype("<f8", order="C")  # one kind of NaN
+    result = digest([array.shape, hashlib.sha256(values.data).hexdigest()])
+    if not array.flags.writeable:
+        _array_digests[id(array)] = result
+        weakref.finalize(array, _array_digests.pop, id(array), None)
+    return result

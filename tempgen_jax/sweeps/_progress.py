@@ -1,0 +1,55 @@
+"""Show how far a sweep has come, and how long it has left."""
+
+import datetime
+import time
+from typing import Self
+
+import rich.console
+import rich.progress
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+class Progress:
+    """A bar on stderr at a terminal or in a notebook; elsewhere, if asked for, a line now and then.
+
+    Trials differ a thousandfold in size, so the bar and the time left follow cost, not count.
+    """
+
+    def __init__(self, trials: int, cost: float, show: bool | None) -> None:
+        self._console = rich.console.Console(stderr=True, highlight=False)
+        live = self._console.is_terminal or self._console.is_jupyter
+        self._lines = bool(show) and not live
+        self._bar = rich.progress.Progress(
+            rich.progress.SpinnerColumn(),
+            rich.progress.BarColumn(),
+            rich.progress.TextColumn("{task.description}"),
+            console=self._console,
+            disable=show is False or not live or not trials,
+            transient=True,
+            refresh_per_second=2,
+        )
+        self._task = self._bar.add_task(f"0/{trials:,} trials, compiling", total=cost)
+        self._trials, self._cost = trials, cost
+        self._done, self._spent, self._seconds, self._last_line = 0, 0.0, 0.0, -float("inf")
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:  # a disabled bar would still print an empty line
+            self._bar.stop()
+
+    def advance(self, trials: int, cost: float, seconds: float) -> None:
+        """Count a finished batch."""
+        self._done += trials
+        self._spent += cost
+        self._seconds += seconds
+        left = round(self._seconds * max(self._cost - self._spent, 0) / self._spent)
+        text = f"{self._done:,}/{self._trials:,} trials, {datetime.timedelta(seconds=left)} left"
+        self._bar.update(self._task, completed=self._spent, description=text)
+        due = time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES
+        if self._lines and (due or self._done == self._trials):
+            self._console.print(text)
+            self._last_line = time.monotonic()

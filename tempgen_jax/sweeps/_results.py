@@ -1,0 +1,136 @@
+"""What a sweep returns, and what a store opens as."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from tempgen_jax import stats
+from tempgen_jax.errors import SettingsError, StoreError, TempgenWarning
+from tempgen_jax.models import Params
+from tempgen_jax.sweeps._cells import trial_id
+from tempgen_jax.sweeps._manifest import Manifest, axis_value
+from tempgen_jax.sweeps._store import MANIFEST, Store, as_folder
+
+_SIZES = ("n", "n_eff", "steps")
+
+
+class Results:
+    """The trials of a sweep. Made by `sweep` and `load`.
+
+    Attributes:
+        table: A pandas DataFrame with a row for each finished trial.
+        warnings: What to keep in mind when reading it.
+        info: The "versions" and "devices" that the trials ran with, and the settings of the
+            "source", "model" and "training" before the grid varied them.
+        timings: The seconds that this call took to "compile" and to "run".
+
+    Example:
+        >>> import tempgen_jax as tg
+        >>> results = tg.sweep(tg.AR1(), tg.Linear(lags=4), over={"n": [500, 1000]}, seeds=3)
+        >>> results.summary("gap", by="n")[["n", "seeds"]].values.tolist()
+        [[500, 3], [1000, 3]]
+        >>> results.weights(0)["params"]["readout"]["kernel"].shape
+        (4, 1, 1)
+    """
+
+    def __init__(
+        self, store: Store, manifest: Manifest, timings: dict[str, float] | None = None
+    ) -> None:
+        self._store = store
+        self.table: pd.DataFrame = _table(store, manifest)
+        self.warnings: tuple[str, ...] = (*manifest["warnings"], *_divergences(self.table))
+        self.info: dict[str, Any] = _provenance(store, self.table) | manifest["base"]
+        self.timings: dict[str, float] = timings or {"compile": 0.0, "run": 0.0}
+
+    def summary(
+        self, column: str, by: str | Sequence[str] = (), confidence: float = 0.95
+    ) -> pd.DataFrame:
+        """The mean of `column` in each group, with a t interval over seeds.
+
+        Trials that share a seed share their noise, so they are averaged first. Diverged trials
+        are left out and counted.
+        """
+        return stats.summarise(self.table, column, by, confidence)
+
+    def weights(self, row: Any) -> Params:
+        """A trial's final weights, for `model.apply(weights, x)`.
+
+        Args:
+            row: A row of `table`, its index, or its value in the "trial" column.
+        """
+        if isinstance(row, pd.DataFrame) and len(row) == 1:
+            row = row.iloc[0]
+        if pd.api.types.is_integer(row) and row in self.table.index:
+            row = self.table.loc[row]
+        trial = row.get("trial") if isinstance(row, pd.Series) else getattr(row, "trial", row)
+        if not isinstance(trial, str) or trial not in self._store.columns:
+            raise SettingsError(
+                "weights needs one trial: a row of the table, its index (from 0 to "
+                f"{len(self.table) - 1}), or its value in the trial column."
+            )
+        return self._store.weights(trial)
+
+    def __repr__(self) -> str:
+        return f"Results({len(self.table):,} trials)"
+
+
+def load(store: str | os.PathLike[str]) -> Results:
+    """Open every finished trial in a store. It may be incomplete, or still being written.
+
+    Args:
+        store: The folder given to `sweep`, or the `--out` of a `tempgen run`.
+
+    Example:
+        >>> import tempfile
+        >>> import tempgen_jax as tg
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = tg.sweep(tg.AR1(), tg.Linear(lags=4), over={"n": [500]}, seeds=2, store=folder)
+        ...     len(tg.load(folder).table)
+        2
+    """
+    folder = as_folder(store)
+    if not (folder / MANIFEST).exists() and (folder / "store" / MANIFEST).exists():
+        folder /= "store"
+    opened = Store(folder)
+    if opened.manifest is None:
+        raise StoreError(f"There is no store at {folder}. Give the folder that a sweep wrote to.")
+    for text in opened.warnings():
+        warnings.warn(text, TempgenWarning, stacklevel=2)
+    return Results(opened, opened.manifest)
+
+
+def _table(store: Store, manifest: Manifest) -> pd.DataFrame:
+    axes = [axis for axis in manifest["axes"] if axis not in _SIZES]
+    rows = []
+    for cell in manifest["cells"]:
+        settings = {axis: axis_value(cell, axis) for axis in axes}
+        sizes = {"n": cell["n"], "n_eff": cell["n_eff"], "steps": cell["training"]["steps"]}
+        for seed in cell["seeds"]:
+            if (trial := trial_id(cell["identity"], seed)) in store.columns:
+                rows.append(
+                    settings | {"seed": seed} | sizes | store.columns[trial] | {"trial": trial}
+                )
+    return pd.DataFrame(rows, columns=None if rows else [*axes, "seed", *_SIZES, "status", "trial"])
+
+
+def _divergences(table: pd.DataFrame) -> list[str]:
+    count = len(set(table["trial"][table["status"] == "diverged"]))
+    text = (
+        f"{count:,} of {len(set(table['trial'])):,} trials diverged. They are marked in the status "
+        "column and left out of summaries. Lower learning_rate, or set clip_norm."
+    )
+    return [text] if count else []
+
+
+def _provenance(store: Store, table: pd.DataFrame) -> dict[str, Any]:
+    """Every version and device that some trial of `table` ran with."""
+    seen = list({id(store.environments[t]): store.environments[t] for t in table["trial"]}.values())
+    names = dict.fromkeys(name for each in seen for name in each["versions"])
+    versions = {
+        name: ", ".join(sorted({e["versions"][name] for e in seen if name in e["versions"]}))
+        for name in names
+    }
+    return {"versions": versions, "devices": "; ".join(sorted({each["devices"] for each in seen}))}

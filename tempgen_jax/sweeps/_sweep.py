@@ -1,0 +1,135 @@
+"""The entry points: plan a sweep, or run it."""
+
+import os
+import shutil
+import tempfile
+import warnings
+import weakref
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from tempgen_jax import _checks
+from tempgen_jax.errors import TempgenWarning
+from tempgen_jax.models import Model, check_causality, is_builtin
+from tempgen_jax.sweeps import _devices
+from tempgen_jax.sweeps._cells import Experiment, resolve
+from tempgen_jax.sweeps._grid import Grid, Source
+from tempgen_jax.sweeps._manifest import manifest_of
+from tempgen_jax.sweeps._planner import Job, Plan, choose_layout, make_jobs
+from tempgen_jax.sweeps._progress import Progress
+from tempgen_jax.sweeps._results import Results
+from tempgen_jax.sweeps._runner import run
+from tempgen_jax.sweeps._store import Store, as_folder, writing
+from tempgen_jax.training import Training
+
+
+def sweep(
+    source: Source,
+    model: Model,
+    training: Training | None = None,
+    over: Grid | Sequence[Grid] | None = None,
+    seeds: int | Iterable[int] = 3,
+    *,
+    store: str | os.PathLike[str] | None = None,
+    layout: str = "auto",
+    progress: bool | None = None,
+    keep_weights: bool = True,
+) -> Results:
+    """Train and test a grid of trials, as compiled programs on every device.
+
+    A trial's result depends only on its own settings and seed, up to rounding. One seed gives
+    every depth, rho and length the same noise, so comparisons are paired by seed.
+
+    Args:
+        source: A process, or a recording as a `Series`.
+        model: A built-in model, or any Linen module with a `receptive_field`.
+        training: How to train and test.
+        over: A dict from axis to values, or a list of such grids for their union. An axis is `n`
+            or `n_eff`; any field of the source, the model or the training; `source` or `model`,
+            with a dict from label to object; or `arm`, which only labels rows. Without a size, a
+            recording uses all of its training targets.
+        seeds: How many seeds, from 0, or a list of them.
+        store: A folder that keeps each batch as it finishes. Run again to resume or extend.
+        layout: "grouped" compiles a program for each model shape. "fused" also traces the depth,
+            so that seeds x depths x rho is one `jit(vmap)`. "auto" picks for the backend.
+        progress: Show progress on stderr. By default only at a terminal or in a notebook.
+        keep_weights: Save each trial's weights for `Results.weights`. Without a store they go to
+            a temporary folder that lasts as long as the results do.
+
+    Example:
+        >>> import tempgen_jax as tg
+        >>> over = {"rho": [0.2, 0.8], "n_eff": [100]}
+        >>> results = tg.sweep(tg.AR1(), tg.Linear(lags=4), over=over, seeds=2)
+        >>> results.table["n"].tolist()
+        [150, 150, 900, 900]
+    """
+    experiment = resolve(source, model, training, {} if over is None else over, seeds)
+    layout = choose_layout(layout, experiment.trials)
+    keep_weights = _checks.flag("keep_weights", keep_weights)
+    manifest = manifest_of(experiment)
+    folder = Path(tempfile.mkdtemp(prefix="tempgen-")) if store is None else as_folder(store)
+    with writing(folder) as opened:
+        if store is None:
+            weakref.finalize(opened, shutil.rmtree, folder, ignore_errors=True)
+        jobs = _remaining(experiment, opened, layout, keep_weights)
+        for job in jobs:
+            if not is_builtin(job.static.model):
+                check_causality(job.static.model, job.trials[0].cell.source.channels)
+        opened.begin(manifest)
+        _warn([*experiment.warnings, *opened.warnings()])
+        costs = [job.costs[trial.cell] for job in jobs for trial in job.trials]
+        with Progress(len(costs), sum(costs), progress) as shown:
+            timings = run(jobs, opened, shown, keep_weights)
+    results = Results(opened, manifest, timings)
+    _warn([text for text in results.warnings if text not in experiment.warnings])
+    return results
+
+
+def plan(
+    source: Source,
+    model: Model,
+    training: Training | None = None,
+    over: Grid | Sequence[Grid] | None = None,
+    seeds: int | Iterable[int] = 3,
+    *,
+    store: str | os.PathLike[str] | None = None,
+    layout: str = "auto",
+    keep_weights: bool = True,
+) -> Plan:
+    """Check the arguments of `sweep` and say what it would do. Nothing is compiled or written.
+
+    Example:
+        >>> import tempgen_jax as tg
+        >>> over = {"rho": [0.2, 0.8], "depth": [2, 4], "n": [1000, 4000]}
+        >>> tg.plan(tg.AR1(), tg.TCN(), over=over, layout="grouped").programs
+        2
+        >>> tg.plan(tg.AR1(), tg.TCN(), over=over, layout="fused").programs
+        1
+    """
+    experiment = resolve(source, model, training, {} if over is None else over, seeds)
+    layout = choose_layout(layout, experiment.trials)
+    opened = None if store is None else Store(as_folder(store))
+    jobs = _remaining(experiment, opened, layout, keep_weights)
+    return Plan(
+        trials=len(experiment.trials),
+        remaining=sum(len(job.trials) for job in jobs),
+        programs=len(jobs),
+        memory=max((job.memory for job in jobs), default=0),
+        layout=layout,
+        devices=_devices.environment()["devices"],
+    )
+
+
+def _remaining(
+    experiment: Experiment, store: Store | None, layout: str, keep_weights: bool
+) -> list[Job]:
+    trials = experiment.trials
+    if store is not None:
+        store.extended(manifest_of(experiment))  # refuses another experiment
+        trials = [trial for trial in trials if not store.has(trial.id, keep_weights)]
+    return make_jobs(trials, layout)
+
+
+def _warn(texts: list[str]) -> None:
+    for text in texts:
+        warnings.warn(text, TempgenWarning, stacklevel=3)
