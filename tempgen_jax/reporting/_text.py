@@ -33,7 +33,7 @@ def show_number(value: float, percent: bool = False) -> str:
     if math.isnan(value):
         return "n/a"
     if percent:
-        return f"{show_number(round(100 * value, 1) if abs(value) > 0.01 else 100 * value)}%"
+        return f"{100 * value:z,.1f}%".replace(".0%", "%")
     return f"{value:,.0f}" if 999.5 <= abs(value) < 1e12 else f"{value + 0.0:.3g}"
 
 

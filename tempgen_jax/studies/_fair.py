@@ -37,20 +37,21 @@ _CONTROLS = {
 
 @dataclasses.dataclass(frozen=True)
 class Preset:
-    """The size of the study. A recording trains for `recording_steps` in place of `epochs`."""
+    """The size of the study. A recording has its own count of steps and of seeds."""
 
     depths: tuple[int, ...]
     seeds: int
     n_eff: int = 2000
     epochs: int = 20
     recording_steps: int = 1000
+    recording_seeds: int = 12
     width: int = 32
     test_size: int = 100_000
 
 
 PRESETS = {
     "quick": Preset(depths=(2, 4), seeds=24),
-    "paper": Preset(depths=(2, 4, 6, 8), seeds=40),
+    "paper": Preset(depths=(2, 4, 6, 8), seeds=40, recording_seeds=20),
 }
 
 
@@ -142,6 +143,8 @@ def _expected_gap(arm: str, effect: Any) -> Finding:
         claim = f"The reduction remains {_CONTROLS[arm]}."
         note = "The paper lacks this control, so we test the figure from its headline."
     note += f" What still differs besides dependence: {DIFFERENCES[arm]}."
+    if arm == ALL_EQUAL:
+        note += " With equal noise, the more dependent series does have the larger variance."
     return Finding(claim, effect, published=PUBLISHED, percent=True, note=note)
 
 

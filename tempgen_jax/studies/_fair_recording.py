@@ -58,7 +58,7 @@ def design(request: Request, model: Any, preset: Any) -> Design:
         "the training targets, with tau estimated on the training rows",
         "depths": depths,
         "context": f"{context:,} rows before every target, whatever the depth",
-        "seeds": preset.seeds,
+        "seeds": preset.recording_seeds,
         "model": f"TCN of width {model.width}, kernel {model.kernel_size}, no biases or skips",
         "training": f"Adam at {training.learning_rate} with cosine decay, {training.steps:,} "
         f"steps of {training.chunk} targets in every arm",
@@ -66,7 +66,7 @@ def design(request: Request, model: Any, preset: Any) -> Design:
         "units of the training variance",
     }
     return Design(
-        {MAIN: Sweep(series, model, training, over, preset.seeds)},
+        {MAIN: Sweep(series, model, training, over, preset.recording_seeds)},
         context={"recording": name, "strides": strides},
         settings=settings,
         warnings=series.warnings,
@@ -115,7 +115,7 @@ def analyse(record: Record) -> Analysis:
     warnings = [
         f"N_eff is unreliable at stride {stride['stride']}. {' '.join(stride['reasons'])}"
         for stride in (full, thin)
-        if not stride["reliable"]
+        if not stride["reliable"] and not _said(stride["reasons"], record.warnings)
     ]
     warnings += [
         f"Thinning also lengthens the horizon: at stride {thin['stride']} the model forecasts "
@@ -146,6 +146,11 @@ def analyse(record: Record) -> Analysis:
             "Each cell": cell_table(table, axes, columns),
         },
     )
+
+
+def _said(reasons: list[str], warnings: Any) -> bool:
+    """Whether the sweep has already warned of every reason."""
+    return all(any(reason in warning for warning in warnings) for reason in reasons)
 
 
 def _comparison(table: Any, arm: str, full: dict[str, Any], thin: dict[str, Any]) -> Finding:
@@ -200,10 +205,10 @@ def _summary(skill: Finding, arms: dict[str, Finding], stride: int) -> str:
     for arm, finding in arms.items():
         text += (
             f" At {arm}, going from stride {stride} to 1 reduces the absolute gap by "
-            f"{show_estimate(finding.ours, percent=True)}, so a smaller gap is {finding.direction}."
+            f"{show_estimate(finding.ours, percent=True)}, so the claim is {finding.direction}."
             f" {finding.withheld}"
         ).rstrip()
-    return text
+    return f"{text} Thinning also lengthens the horizon, which can change the gap by itself."
 
 
 def _figures(table: Any) -> dict[str, tuple[Any, str]]:

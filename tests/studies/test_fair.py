@@ -148,7 +148,7 @@ def test_a_short_recording_is_refused_with_the_length_that_works(tmp_path):
 
 
 def test_on_an_ecg_the_model_has_skill_and_n_eff_is_unreliable(real_data, tmp_path, monkeypatch):
-    monkeypatch.setitem(_fair.PRESETS, "quick", _fair.Preset(depths=(2,), seeds=3))
+    monkeypatch.setitem(_fair.PRESETS, "quick", _fair.Preset((2,), seeds=3, recording_seeds=3))
     outcome = tg.studies.run("fair", data=real_data / "wfdb" / "100", columns="MLII", out=tmp_path)
     assert directions(outcome)[:2] == ["supported", "inconclusive"]
     assert any("unreliable" in warning and "cycle" in warning for warning in outcome.warnings)
