@@ -1,0 +1,47 @@
+# Each target installs what it needs into .venv. To choose the interpreter that makes it:
+#     make test PYTHON=python3.12
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PINS := pyproject.toml constraints.txt
+
+.PHONY: demo test bench
+.NOTPARALLEL:
+
+demo: $(VENV)/core.stamp
+	$(BIN)/tempgen run fair --out runs/fair
+
+test: $(VENV)/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright --pythonpath $(BIN)/python
+	$(BIN)/pytest -n 2
+
+bench: $(VENV)/bench.stamp
+	$(BIN)/python benchmarks/throughput.py
+
+$(VENV)/core.stamp: $(VENV)/venv.stamp $(PINS)
+	$(INSTALL) -e .
+	@touch $@
+
+$(VENV)/dev.stamp $(VENV)/bench.stamp: $(VENV)/%.stamp: $(VENV)/venv.stamp $(PINS)
+	$(INSTALL) -e ".[$*]"
+	@touch $@
+
+$(VENV)/venv.stamp:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "tempgen_jax needs Python 3.11 or later, and $(PYTHON) is older or missing." >&2; \
+		echo "Name another, as in: make $(or $(MAKECMDGOALS),demo) PYTHON=python3.12" >&2; \
+		exit 1; }
+	$(PYTHON) -m venv $(CLEAR) $(VENV)
+	@touch $@
+
+# An interpreter named on the command line replaces a .venv that another one made.
+ifeq ($(origin PYTHON),command line)
+IDENTIFY := -c 'import sys; print(sys.base_prefix, sys.version)' 2>/dev/null
+ifneq ($(shell $(PYTHON) $(IDENTIFY)),$(shell $(BIN)/python $(IDENTIFY)))
+CLEAR := --clear
+.PHONY: $(VENV)/venv.stamp
+endif
+endif

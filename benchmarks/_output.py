@@ -1,0 +1,53 @@
+"""What every benchmark shares: its command line, and results that name the device."""
+
+import argparse
+import importlib.metadata
+import json
+import os
+import platform
+from pathlib import Path
+from typing import Any
+
+RESULTS = Path(__file__).parent / "results"
+
+
+def is_smoke(description: str | None) -> bool:
+    """Parse the command line, which has one flag."""
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--smoke", action="store_true", help="only check that the script runs")
+    return parser.parse_args().smoke
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def save(name: str, record: dict[str, Any], ax: Any, smoke: bool) -> None:
+    """Write `record` and the figure of `ax`. A smoke run never replaces a real one's files."""
+    import jax
+
+    device = f"{cores()} cores of {_cpu_model()}"
+    if jax.default_backend() != "cpu":
+        device = f"{jax.device_count()} x {jax.devices()[0].device_kind}, with {device}"
+    versions = {"python": platform.python_version()}
+    versions |= {p: importlib.metadata.version(p) for p in ("tempgen_jax", "jax", "flax", "torch")}
+    record = {"smoke": smoke, "device": device, "versions": versions} | record
+    caption = f"{device} (smoke run: not a measurement)" if smoke else device
+
+    RESULTS.mkdir(exist_ok=True)
+    path = RESULTS / f"{name}{'_smoke' if smoke else ''}.json"
+    path.write_text(json.dumps(record, indent=2, allow_nan=False) + "\n")
+    ax.figure.suptitle(caption, fontsize="small")
+    ax.figure.savefig(path.with_suffix(".png"), dpi=150)
+    print(f"Device: {caption}\nWrote {os.path.relpath(path)} and {path.stem}.png")
+
+
+def _cpu_model() -> str:
+    info = Path("/proc/cpuinfo")
+    for line in info.read_text().splitlines() if info.exists() else []:
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
