@@ -50,7 +50,8 @@ class Baselines:
         self.shares_device = on_gpu or backend == "cpu"
         self._threads = [1] if on_gpu else sorted({1, min(2, cores()), min(4, cores()), cores()})
         self._teams = [(1, 1)] if on_gpu else sorted({(1, cores()), (cores(), 1)})
-        self._lanes = (1, 64, 512) if on_gpu else (1, 4, 16)
+        self._lanes = (1, 2) if smoke else (1, 64, 512) if on_gpu else (1, 4, 16)
+        self._sizes = (256,) if smoke else (4096, 8192) if on_gpu else (1024, 2048)
 
     def __enter__(self) -> Self:
         return self
@@ -107,7 +108,7 @@ class Baselines:
             Setting(*team, {"library": library, "size": size})
             for team in self._teams
             for library in (("numpy", "torch") if on_cpu else ("torch",))
-            for size in ((1024, 2048) if on_cpu else (4096, 8192))
+            for size in self._sizes
         ]
         return self._best("sgemm", settings)
 

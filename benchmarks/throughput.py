@@ -83,7 +83,7 @@ def main() -> None:
         print(f"Milliseconds per trial-step. JAX is on {backend}, PyTorch on {baselines.device}.")
         headings = (*ENGINES, "vs tuned", "vs loop", "GFLOP/s", "of sgemm")
         print("depth" + "".join(f"{heading:>10}" for heading in headings))
-        for depth in DEPTHS[:2] if smoke else DEPTHS:
+        for depth in DEPTHS[:1] if smoke else DEPTHS:
             steps = 20 if smoke else CPU_STEPS[depth] if backend == "cpu" else ACCELERATOR_STEPS
             row = compare(depth, time_sweep(depth, trials, steps), baselines)
             # The workers use every core, but only one GPU.
