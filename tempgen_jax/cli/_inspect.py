@@ -6,26 +6,31 @@ from json import dumps
 from pathlib import Path
 from typing import Any
 
+from tempgen_jax.cli._reading import read_options
 
-def inspect(file: Path, *, column: str | None = None, json: bool = False) -> None:
+
+def inspect(
+    file: Path, *, column: str | None = None, read: list[str] | None = None, json: bool = False
+) -> None:
     """Show how much independent information a series holds, and whether to trust the figure.
 
     Args:
         file: A CSV file or a WFDB record.
         column: The column or signal to inspect.
+        read: Override a guess of the reader, as KEY=VALUE (dayfirst=true). May be repeated.
         json: Print one JSON object in place of the summary.
     """
-    facts = _facts(file, column)
+    facts = _facts(file, column, read_options(read))
     print(dumps(facts, indent=2, allow_nan=False) if json else _screen(facts))
 
 
-def _facts(file: Path, column: str | None) -> dict[str, Any]:
+def _facts(file: Path, column: str | None, options: dict[str, Any]) -> dict[str, Any]:
     import numpy as np
 
     from tempgen_jax.data import read
     from tempgen_jax.mixing import dependence
 
-    series = read(file, column=column)
+    series = read(file, column=column, **options)
     found = dependence(series)
     missing = np.isnan(series.values[:, 0])
     edges = np.flatnonzero(np.diff(missing, prepend=False, append=False))

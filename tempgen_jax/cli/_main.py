@@ -1,6 +1,7 @@
 """Parse the command line, and turn every mistake into one message and an exit status."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from cyclopts import App, CycloptsError, Parameter
 from tempgen_jax import __version__
 from tempgen_jax.cli._inspect import inspect
 from tempgen_jax.cli._studies import report, run, studies
-from tempgen_jax.errors import TempgenError, TempgenWarning
+from tempgen_jax.errors import DataError, TempgenError, TempgenWarning
 
 _MISTAKE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
@@ -26,6 +27,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except CycloptsError as error:
         return _fail(f"{str(error).strip()} See `tempgen --help`.")
+    except DataError as error:
+        keyword = re.search(r"\b[a-z_]+=[^ =]", str(error))
+        return _fail(
+            f"{error} Here, give a keyword as --read KEY=VALUE." if keyword else str(error)
+        )
     except TempgenError as error:
         return _fail(str(error))
     except KeyboardInterrupt:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 import tempgen_jax as tg
+from tempgen_jax.cli._reading import read_options
 
 if TYPE_CHECKING:
     from tempgen_jax.studies import Outcome
@@ -24,6 +25,7 @@ def run(
     out: Path | None = None,
     data: Annotated[list[Path] | None, Parameter(consume_multiple=1)] = None,
     column: Annotated[list[str] | None, Parameter(consume_multiple=1)] = None,
+    read: list[str] | None = None,
     dry_run: bool = False,
 ) -> None:
     """Run a study, or your own grid, and write a report. Run it again to resume.
@@ -34,11 +36,13 @@ def run(
         out: The folder for the results. Default: a folder under runs/.
         data: Recordings to use in place of the study's synthetic process.
         column: The columns or channels to read from them.
+        read: Override a guess of the reader, as KEY=VALUE (dayfirst=true). May be repeated.
         dry_run: Check the settings and print the plan. Train and write nothing.
     """
     with contextlib.suppress(tg.TempgenError):  # a backend that has started keeps its devices
         tg.use_cpu_cores()
     options = {"preset": preset, "out": out, "data": data or (), "columns": column or ()}
+    options["read"] = read_options(read)
     if dry_run:
         print(tg.studies.plan(study, **options))
         return

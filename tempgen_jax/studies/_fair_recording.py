@@ -24,7 +24,7 @@ def design(request: Request, model: Any, preset: Any) -> Design:
     if len(request.data) != 1:
         raise tg.SettingsError(f"Give fair one recording with --data, not {len(request.data)}.")
     columns = list(request.columns)
-    series = tg.read(request.data[0], columns[0] if len(columns) == 1 else columns or None)
+    series = tg.read(request.data[0], columns or None, **request.read)
     name = f"{', '.join(series.names)} in {series.origin}"
     depths, context, splits = _choose(series, model, preset.depths, name)
     found = {stride: tg.dependence(split.train) for stride, split in splits.items()}

@@ -4,7 +4,7 @@ import dataclasses
 import importlib.metadata
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,7 @@ def run(
     out: _Path | None = None,
     data: _Path | Iterable[_Path] = (),
     columns: str | Iterable[str] = (),
+    read: Mapping[str, Any] | None = None,
     progress: bool | None = None,
 ) -> Outcome:
     """Run a study, or the grid in a TOML file, and write its report. Run it again to resume.
@@ -64,6 +65,7 @@ def run(
         out: The folder for the store and the report. Default: a folder under `runs/`.
         data: Recordings to use in place of the study's synthetic process.
         columns: The columns or channels to read from them.
+        read: Keywords for `tg.read`.
         progress: As in `tg.sweep`.
 
     Example:
@@ -72,7 +74,7 @@ def run(
         Traceback (most recent call last):
         tempgen_jax.errors.SettingsError: Unknown study 'fare'. Did you mean 'fair'? ...
     """
-    chosen, design, folder = _prepare(study, preset, out, data, columns)
+    chosen, design, folder = _prepare(study, preset, out, data, columns, read)
     _plans(design, folder)  # refuse a bad sweep before any trains, and before a folder is made
     writable_folder(folder)
     results = {
@@ -97,6 +99,7 @@ def plan(
     out: _Path | None = None,
     data: _Path | Iterable[_Path] = (),
     columns: str | Iterable[str] = (),
+    read: Mapping[str, Any] | None = None,
 ) -> str:
     """Check the arguments of `run` and describe what it would do. Nothing is trained or written.
 
@@ -105,7 +108,7 @@ def plan(
         >>> tg.studies.plan("fair", preset="paper").splitlines()[0]
         'preset: paper'
     """
-    _, design, folder = _prepare(study, preset, out, data, columns)
+    _, design, folder = _prepare(study, preset, out, data, columns, read)
     lines = [f"{name}: {show(value)}" for name, value in design.settings.items()]
     lines += [f"warning: {warning}" for warning in design.warnings]
     for name, found in _plans(design, folder).items():
@@ -141,15 +144,16 @@ def rebuild(folder: _Path) -> Outcome:
 
 
 def _prepare(
-    name: _Path, preset: str | None, out: _Path | None, data: Any, columns: Any
+    name: _Path, preset: str | None, out: _Path | None, data: Any, columns: Any, read: Any
 ) -> tuple[Study, Design, Path]:
     name = os.fspath(name)
     paths = tuple(map(Path, [data] if isinstance(data, str | os.PathLike) else data))
     columns = (columns,) if isinstance(columns, str) else tuple(columns)
     if name.lower().endswith(".toml"):
-        if preset is not None or paths or columns:
+        if preset is not None or paths or columns or read:
             raise tg.SettingsError(
-                f"--preset, --data and --column are for ready-made studies. Put settings in {name}."
+                f"--preset, --data, --column and --read are for ready-made studies. Put settings "
+                f"in {name}."
             )
         study, name = _grid.study(Path(name)), Path(name).stem
     elif name in STUDIES:
@@ -158,9 +162,9 @@ def _prepare(
         hint = _checks.suggest(name, STUDIES)
         raise tg.SettingsError(f"Unknown study {name!r}. {hint} Or give a FILE.toml.")
     preset = study.presets[0] if preset is None else _checks.choice("preset", preset, study.presets)
-    if (paths or columns) and not study.takes_data:
+    if (paths or columns or read) and not study.takes_data:
         raise tg.SettingsError(f"The study {name} reads no data. Leave out --data and --column.")
-    design = study.design(Request(preset, paths, columns))
+    design = study.design(Request(preset, paths, columns, read or {}))
     if out is None:
         words = [name, *(path.stem for path in paths[:1]), *columns]
         words += [] if preset == study.presets[0] else [preset]

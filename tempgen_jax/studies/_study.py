@@ -25,6 +25,7 @@ class Request:
     preset: str
     data: tuple[Path, ...] = ()
     columns: tuple[str, ...] = ()
+    read: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # keywords for `tg.read`
 
 
 @dataclasses.dataclass(frozen=True)

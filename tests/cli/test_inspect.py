@@ -92,3 +92,12 @@ def test_an_ecg_lead_is_called_a_cycle(real_data, capsys):
     out = " ".join(capsys.readouterr().out.split())
     for words in "Column MLII", "650,000 rows at 360 Hz", "cycle", "lag 287":
         assert words in out
+
+
+def test_an_ambiguous_file_can_be_settled_from_the_command_line(tmp_path, capsys):
+    path = tmp_path / "dates.csv"
+    path.write_text("date,x\n" + "".join(f"{day:02}/01/2020,{day % 5}\n" for day in range(1, 13)))
+    assert main(["inspect", str(path)]) == 2
+    assert "--read KEY=VALUE" in capsys.readouterr().err
+    assert main(["inspect", str(path), "--read", "dayfirst=true", "--read", "sep=,", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["n"] == 12

@@ -1,0 +1,25 @@
+"""The `--read KEY=VALUE` option, which passes any keyword of `tg.read`."""
+
+import ast
+from typing import Any
+
+from tempgen_jax.errors import SettingsError
+
+_WORDS = {"true": True, "false": False, "tab": "\t", "\\t": "\t", "space": " "}
+
+
+def read_options(pairs: list[str] | None) -> dict[str, Any]:
+    """The keywords. A value is a Python literal, as error messages spell it, or else plain text."""
+    options = {}
+    for pair in pairs or ():
+        key, equals, text = pair.partition("=")
+        if not equals or key.strip() in ("path", "column"):
+            raise SettingsError(
+                f"--read takes a keyword of tg.read as KEY=VALUE, such as dayfirst=true, not {pair!r}."
+            )
+        try:
+            value = ast.literal_eval(text)
+        except (ValueError, SyntaxError, TypeError):
+            value = _WORDS.get(text.lower(), text)
+        options[key.strip()] = value
+    return options
