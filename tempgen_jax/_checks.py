@@ -1,7 +1,6 @@
 """Checks on settings, so that every bad value is refused in the same words."""
 
 import difflib
-import math
 import numbers
 import sys
 from collections.abc import Iterable
@@ -28,7 +27,8 @@ def whole(name: str, value: Any, low: int = 1, high: int | None = None) -> int:
     if is_traced(value):
         return value
     value = plain(value)
-    if _is_number(value) and value == int(value) and low <= value <= (high or math.inf):
+    is_whole = _is_number(value) and value == int(value)
+    if is_whole and low <= value and (high is None or value <= high):
         return int(value)
     span = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
     raise SettingsError(f"{name} must be a whole number {span}, not {value!r}.")
@@ -85,6 +85,9 @@ def suggest(value: Any, options: Iterable[str]) -> str:
 
 
 def _is_number(value: Any) -> bool:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        return False
-    return isinstance(value, int) or math.isfinite(value)
+    is_real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    return is_real and _fits_a_float(value)
+
+
+def _fits_a_float(value: Any) -> bool:
+    return bool(abs(value) <= sys.float_info.max)  # false for NaN and for a huge int

@@ -17,10 +17,15 @@ _ROUNDING = 1e-5  # covers float32 arithmetic, whose errors here are near 1e-6
 
 def euclidean(x: Array, axis: int | tuple[int, ...] | None = None) -> Array:
     """The Euclidean norm, without overflow in the squares, and with gradient 0 at 0."""
-    peak = jax.lax.stop_gradient(jnp.max(jnp.abs(x), axis=axis, keepdims=True))
+    peak = _divisor(jnp.max(jnp.abs(x), axis=axis, keepdims=True))
     empty = peak == 0
     squares = jnp.sum((x / jnp.where(empty, 1, peak)) ** 2, axis=axis, keepdims=True)
     return jnp.squeeze(peak * jnp.sqrt(jnp.where(empty, 1, squares)), axis)
+
+
+def _divisor(size: Array) -> Array:
+    """XLA may multiply by the reciprocal, which is flushed to 0 for the very largest floats."""
+    return jax.lax.stop_gradient(jnp.minimum(size, jnp.finfo(size.dtype).max / 16))
 
 
 def l21_norm(kernel: Kernel) -> Scalar:
@@ -50,21 +55,35 @@ def operator_norm(kernel: Float[ArrayLike, "taps inputs outputs"]) -> Scalar:
         >>> round(float(tg.operator_norm(np.ones((5, 1, 1)))), 2)  # reshaped, it would be 2.24
         5.0
     """
-    weights = jnp.asarray(kernel)
-    if weights.ndim not in (2, 3) or not weights.size or jnp.iscomplexobj(weights):
+    weights = kernel if isinstance(kernel, jax.Array) else np.asarray(kernel)
+    real = weights.dtype.kind in "biu" or jnp.issubdtype(weights.dtype, jnp.floating)
+    if weights.ndim not in (2, 3) or not weights.size or not real:
         raise SettingsError(
             f"A kernel is real, with shape (taps, in, out) or (in, out), not {weights.dtype} with "
             f"shape {weights.shape}."
         )
-    weights = weights.reshape(-1, *weights.shape[-2:]).astype(jnp.result_type(weights, np.float32))
+    dtype = jnp.result_type(weights, np.float32)
+    if isinstance(weights, np.ndarray):
+        _check_range(weights, dtype)
+    weights = jnp.asarray(weights, dtype).reshape(-1, *weights.shape[-2:])
     taps = len(weights)
     grid = max(1, _GRID_PER_TAP * (taps - 1))
-    size = jax.lax.stop_gradient(euclidean(weights))
+    size = _divisor(euclidean(weights))
     unit = jnp.where(size > 0, weights / jnp.where(size > 0, size, 1), 1)
     response = jnp.fft.rfft(unit, n=grid, axis=0) if taps > 1 else unit
     with jax.default_matmul_precision("highest"):
         peak = jnp.exp(jnp.max(_log_top_singular_value(response)))
     return size * peak * float((1 + _ROUNDING) / np.cos(np.pi * (taps - 1) / (2 * grid)))
+
+
+def _check_range(weights: np.ndarray, dtype: np.dtype) -> None:
+    """A float64 kernel may round to 0 in float32, and 0 would not be an upper bound."""
+    peak, limits = float(np.abs(weights).max()), np.finfo(dtype)
+    if 0 < peak < float(limits.tiny / limits.eps) or peak > float(limits.max):
+        raise SettingsError(
+            f"The kernel's largest entry, {peak:.3g}, is out of the range that {dtype} can "
+            "measure. Divide the kernel by it, and multiply the norm by it."
+        )
 
 
 def _log_top_singular_value(matrices: Array) -> Array:
@@ -79,7 +98,8 @@ def _log_top_singular_value(matrices: Array) -> Array:
     gram = real @ (real - imaginary).mT + imaginary @ (real + imaginary).mT
 
     def normalised(packed: Array) -> tuple[Array, Array]:
-        squares = jnp.maximum(jnp.sum(packed**2, axis=(1, 2)), 1e-30)
+        # A filter may block a frequency. Below this floor, rsqrt's derivative would overflow.
+        squares = jnp.maximum(jnp.sum(packed**2, axis=(1, 2)), 1e-20)
         return packed * jax.lax.rsqrt(squares)[:, None, None], jnp.log(squares) / 2
 
     def square(packed: Array, _: None) -> tuple[Array, Array]:

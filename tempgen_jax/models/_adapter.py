@@ -7,6 +7,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax.errors import InvalidRngError
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from tempgen_jax import _checks
@@ -75,7 +76,14 @@ def predict(
     if is_builtin(model):
         options |= {"valid": True, "depth": depth}
     rngs = None if dropout_key is None else {"dropout": dropout_key}
-    y = model.apply(params, x, rngs=rngs, **options)
+    try:
+        y = model.apply(params, x, rngs=rngs, **options)
+    except InvalidRngError as error:
+        raise SettingsError(
+            f"{type(model).__name__} draws random numbers that it is not given. Only the "
+            '"dropout" stream is, and only in training: let the call take a `train` argument, '
+            "and draw nothing when it is false."
+        ) from error
     windows, channels = len(x) - model.receptive_field + 1, x.shape[1]
     shape = getattr(y, "shape", ())
     if len(shape) != 2 or not windows <= shape[0] <= len(x) or shape[1] > channels:

@@ -9,7 +9,9 @@ from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.models._adapter import Model, check_model, initialise, predict
 
-_OUTPUTS = 32
+_OUTPUTS = 256
+# Neighbours, so that a model which pools over time cannot have every cut between two pools.
+_CUTS = np.array([127, 128])
 
 
 def check_causality(model: Model, channels: int = 1, *, tolerance: float = 1e-4) -> None:
@@ -31,7 +33,6 @@ def check_causality(model: Model, channels: int = 1, *, tolerance: float = 1e-4)
     field = check_model(model)
     channels = _checks.whole("channels", channels)
     tolerance = _checks.real("tolerance", tolerance, above=0)
-    half = _OUTPUTS // 2
 
     @jax.jit
     def outputs(key: PRNGKeyArray) -> Array:
@@ -42,7 +43,8 @@ def check_causality(model: Model, channels: int = 1, *, tolerance: float = 1e-4)
             initialise(init_key, model, channels),
         )
         x = jax.random.normal(data_key, (field - 1 + _OUTPUTS, channels), jnp.float32)
-        inputs = jnp.stack([x, x.at[-half:].add(5), x.at[:half].add(5)])
+        row, cut = jnp.arange(len(x))[:, None], _CUTS[:, None, None]
+        inputs = jnp.concatenate([x[None], x + 5 * (row >= cut + field - 1), x + 5 * (row < cut)])
 
         def both_modes(x: Array) -> Array:
             modes = (None, dropout_key)
@@ -51,14 +53,21 @@ def check_causality(model: Model, channels: int = 1, *, tolerance: float = 1e-4)
         return jax.vmap(both_modes)(inputs)
 
     with jax.default_matmul_precision("highest"):
-        plain, new_end, new_start = np.asarray(outputs(jax.random.key(0)))
-    limit, name = tolerance * np.abs(plain).max(), type(model).__name__
-    if (moved := np.abs(new_end - plain)[:, :half].max()) > limit:
+        y = np.asarray(outputs(jax.random.key(0)))
+    limit, name = tolerance * np.abs(y[0]).max(), type(model).__name__
+    if not np.isfinite(y).all():
+        raise SettingsError(
+            f"{name} gives outputs that are not finite on standard normal inputs, so it can be "
+            "neither checked nor trained on scaled values. Look for a log, a root or a division."
+        )
+    new_end, new_start = np.split(np.abs(y[1:] - y[0]).max(axis=(1, 3)), 2)
+    before_cut = np.arange(_OUTPUTS) < _CUTS[:, None]
+    if (moved := new_end[before_cut].max()) > limit:
         raise SettingsError(
             f"{name} is not causal: changing later inputs moved earlier outputs by {moved:.3g}. "
             "Pad on the left only, and do not normalise across time."
         )
-    if (moved := np.abs(new_start - plain)[:, half:].max()) > limit:
+    if (moved := new_start[~before_cut].max()) > limit:
         raise SettingsError(
             f"{name} reads further back than its receptive_field of {field}: changing older "
             f"inputs moved the outputs by {moved:.3g}. Raise receptive_field."

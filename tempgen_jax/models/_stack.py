@@ -57,9 +57,15 @@ class Stack(nn.Module):
                 input row, and the first `receptive_field - 1` read zeros from before the start.
             depth: Use only this many blocks. It may be traced.
         """
-        if jnp.ndim(x) < 2:
+        x = jnp.asarray(x)
+        if x.ndim < 2:
             raise DataError(
-                f"A model takes (time, channels), not shape {jnp.shape(x)}. Pass x[:, None]."
+                f"A model takes (time, channels), not shape {x.shape}. Pass x[:, None]."
+            )
+        if valid and x.shape[-2] < self.receptive_field:
+            raise DataError(
+                f"The input has {x.shape[-2]:,} rows, but a full window has "
+                f"{self.receptive_field:,}. Pass more rows, or valid=False to pad with zeros."
             )
 
         # Flax numbers a module's keys in order. By name, a layer starts the same at any depth.
@@ -80,7 +86,7 @@ class Stack(nn.Module):
             drop = None if key is None else functools.partial(_dropout, key, rate)
             return forward(network, x, valid=valid, depth=depth, drop=drop)
 
-        return run(jnp.asarray(x), self.make_rng("dropout") if rate else None)
+        return run(x, self.make_rng("dropout") if rate else None)
 
     @nn.nowrap
     def network(self, params: Mapping[str, Any]) -> Network:

@@ -8,12 +8,12 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from tempgen_jax import _checks
-from tempgen_jax.errors import DataError
+from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.models import Model, Params, check_model, predict
 from tempgen_jax.training._optimise import optimise
 from tempgen_jax.training._score import score
 from tempgen_jax.training._settings import Training, check_context
-from tempgen_jax.training._targets import Count, select_targets, usable_rows
+from tempgen_jax.training._targets import Count, as_float32, select_targets, usable_rows
 
 _BLOW_UP = 1e6
 
@@ -71,13 +71,15 @@ def fit(
         (20000, 0.8)
     """
     training = Training() if training is None else training
+    if not isinstance(training, Training):
+        raise SettingsError(f"training must be a tg.Training(...), not {training!r}.")
     field = check_model(model)
     context = field if training.context is None else training.context
     check_context(context, field)
     reach = context + training.horizon - 1
     n = None if n is None else _checks.whole("n", n)
     values = _as_rows(values)
-    _check_length(values, reach, n)
+    _check_length(values, reach, n, training)
 
     targets = select_targets(jnp.asarray(values), reach, len(values) if n is None else n)
     params = optimise(key, model, targets, training)
@@ -93,16 +95,22 @@ def has_diverged(loss: Array, constant_loss: Array) -> Bool[Array, ""]:
 
 
 def _as_rows(values: Any) -> Any:
-    rows = values if _checks.is_traced(values) else np.asarray(values)
+    traced = _checks.is_traced(values)
+    try:
+        rows = values if traced else np.asarray(values)
+    except ValueError as error:
+        raise DataError("values must have the same number of channels in every row.") from error
     if rows.ndim not in (1, 2) or rows.dtype.kind not in "biuf" or not rows.size:
         raise DataError(
             f"values must be numbers of shape (time, channels) or (time,), not {rows.dtype} of "
             f"shape {rows.shape}."
         )
+    if not traced:
+        rows = as_float32(np.where(np.ma.getmask(values), np.nan, rows), "The series")
     return rows.reshape(len(rows), -1).astype(np.float32)
 
 
-def _check_length(values: Any, reach: Count, n: Count | None) -> None:
+def _check_length(values: Any, reach: Count, n: Count | None, training: Training) -> None:
     """Refuse too short a series, as far as tracing lets that be seen."""
     if _checks.is_traced(reach):
         return
@@ -115,3 +123,5 @@ def _check_length(values: Any, reach: Count, n: Count | None) -> None:
             f"{reach:,} unbroken rows before them, and {needed:,} are needed. Use more data, a "
             "smaller n, or a shorter context or receptive field."
         )
+    if n is None or not _checks.is_traced(n):
+        training.steps_for(n or available)  # refuses a count that would overflow in the program

@@ -69,6 +69,7 @@ class Training:
                 assign(
                     self, **{name: _checks.whole(name, _checks.whole(name, value), 1, _MAX_COUNT)}
                 )
+        _checks.whole("batch * chunk", self.batch * self.chunk, 1, _MAX_COUNT)
         if self.clip_norm is not None:
             assign(self, clip_norm=_checks.real("clip_norm", self.clip_norm, above=0))
         assign(
@@ -85,7 +86,13 @@ class Training:
         if self.steps is not None:
             return self.steps
         epochs = _DEFAULT_EPOCHS if self.epochs is None else self.epochs
-        return epochs * -(-n // (self.batch * self.chunk))
+        steps = epochs * -(-n // (self.batch * self.chunk))
+        if isinstance(steps, int) and steps > _MAX_COUNT:
+            raise SettingsError(
+                f"{epochs:,} epochs on {n:,} targets take {steps:,} steps, and the limit is "
+                f"{_MAX_COUNT:,}. Lower epochs."
+            )
+        return steps
 
 
 def check_context(context: Any, receptive_field: int) -> None:

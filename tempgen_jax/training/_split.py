@@ -8,7 +8,7 @@ import numpy as np
 from tempgen_jax import _checks
 from tempgen_jax.data import Series
 from tempgen_jax.errors import DataError
-from tempgen_jax.training._targets import usable_rows
+from tempgen_jax.training._targets import as_float32, usable_rows
 
 _BUFFER_SHARE = 0.02
 
@@ -73,7 +73,10 @@ def split(series: Series, context: int = 1, horizon: int = 1) -> Split:
         )
     train, test = series.values[: test_start - buffer], series.values[test_start:]
     mean, scale = _moments(train, series.names)
-    train, test = (((x[:: series.stride] - mean) / scale).astype(np.float32) for x in (train, test))
+    train, test = (
+        as_float32((part[:: series.stride] - mean) / scale, "The scaled series")
+        for part in (train, test)
+    )
     counts = (int(usable_rows(part, reach).sum()) for part in (train, test))
     return Split(train, test, mean, scale, buffer, *counts)
 

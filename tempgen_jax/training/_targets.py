@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from tempgen_jax.errors import DataError
+
 Count = Int[Array, ""] | int
 
 
@@ -27,6 +29,18 @@ class Run(NamedTuple):
     inputs: Float[Array, "rows channels"]
     targets: Float[Array, "length channels"]
     scored: Bool[Array, " length"]
+
+
+def as_float32(values: np.ndarray, name: str) -> np.ndarray:
+    """`values` in float32. One that overflowed would pass for missing, so it is refused."""
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32)
+    if (overflowed := np.isinf(single)).any():
+        raise DataError(
+            f"{name} holds {values[overflowed][0]:.3g}, beyond the range of float32. Rescale the "
+            "values, or write NaN where one is missing."
+        )
+    return single
 
 
 def usable_rows(values: Any, reach: Count) -> Any:
