@@ -1,7 +1,9 @@
 """Random draws that depend on a key and a name, never on a shape or a place in a grid."""
 
+import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +17,29 @@ _BLOCK = 256  # part of what a seed means: another size would draw other numbers
 
 def stream(key: PRNGKeyArray, name: str) -> PRNGKeyArray:
     """The key of the stream called `name`."""
-    return jax.random.fold_in(_checked(key), np.uint32(zlib.crc32(name.encode())))
+    return jax.random.fold_in(_checked(key), _codes([name])[0])
+
+
+def streams(key: PRNGKeyArray, names: Sequence[str]) -> PRNGKeyArray:
+    """`stream` for each name. On CPU each separate draw is another loop to compile."""
+    return jax.vmap(jax.random.fold_in, (None, 0))(_checked(key), _codes(names))
+
+
+def normals(key: PRNGKeyArray, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Array]:
+    """A standard normal array for each name, which does not depend on the other names."""
+    blocks = [-(-math.prod(shape) // _BLOCK) for shape in shapes.values()]
+
+    def block(code: Any, index: Any) -> Array:
+        block_key = jax.random.fold_in(jax.random.fold_in(key, code), index)
+        return jax.random.normal(block_key, (_BLOCK,), jnp.float32)
+
+    indices = np.concatenate([np.arange(count, dtype=np.uint32) for count in blocks])
+    draws = jax.vmap(block)(np.repeat(_codes(list(shapes)), blocks), indices)
+    parts = jnp.split(draws, np.cumsum(blocks)[:-1])
+    return {
+        name: part.ravel()[: math.prod(shape)].reshape(shape)
+        for (name, shape), part in zip(shapes.items(), parts, strict=True)
+    }
 
 
 def rows(
@@ -41,3 +65,7 @@ def _checked(key: PRNGKeyArray) -> PRNGKeyArray:
             "For several keys, use jax.vmap."
         )
     return key
+
+
+def _codes(names: Sequence[str]) -> np.ndarray:
+    return np.array([zlib.crc32(name.encode()) for name in names], np.uint32)

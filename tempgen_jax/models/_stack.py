@@ -68,13 +68,13 @@ class Stack(nn.Module):
                 f"{self.receptive_field:,}. Pass more rows, or valid=False to pad with zeros."
             )
 
-        # Flax numbers a module's keys in order. By name, a layer starts the same at any depth.
-        root = self.make_rng("params") if self.is_initializing() else None
+        if self.is_initializing() and not self.variables.get("params"):
+            # Drawn by name, not in order as Flax would, so a layer starts the same at any depth.
+            draws = _random.normals(self.make_rng("params"), self._shapes(x.shape[-1]))
+            for name, draw in draws.items():
+                self.put_variable("params", name, self._initial(name, draw))
 
         def make(name: str, shape: Shape, dilation: int) -> Layer:
-            if root is not None and not self.has_variable("params", name):
-                initial = self._initial(_random.stream(root, name), name, shape)
-                self.put_variable("params", name, initial)
             return _applied(_checked(self.get_variable("params", name), name, shape), dilation)
 
         network = _whole(self._build(make, x.shape[-1]), self.variables["params"])
@@ -102,17 +102,22 @@ class Stack(nn.Module):
     @nn.nowrap
     def own_weights(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """Those layers of a deeper model's weights that this model has."""
-        names: list[str] = []
         channels = params["params"]["conv_0"]["kernel"].shape[-2]
-        self._build(lambda name, *_: names.append(name), channels)  # pyright: ignore[reportArgumentType]
-        return {"params": {name: params["params"][name] for name in names}}
+        return {"params": {name: params["params"][name] for name in self._shapes(channels)}}
 
     @nn.nowrap
-    def _initial(self, key: PRNGKeyArray, name: str, shape: Shape) -> dict[str, Array]:
+    def _shapes(self, channels: int) -> dict[str, Shape]:
+        shapes: dict[str, Shape] = {}
+        self._build(lambda name, shape, _: shapes.setdefault(name, shape), channels)  # pyright: ignore[reportArgumentType]
+        return shapes
+
+    @nn.nowrap
+    def _initial(self, name: str, draw: Array) -> dict[str, Array]:
+        shape = draw.shape
         # He's rule: a layer that feeds a ReLU gets twice the variance of one that does not.
         hidden = name.startswith("conv")
         deviation = ((2 if hidden else 1) / (shape[0] * shape[1])) ** 0.5
-        weights = {"kernel": deviation * jax.random.normal(key, shape, jnp.float32)}
+        weights = {"kernel": deviation * draw}
         if hidden and getattr(self, "weight_norm", False):
             weights["gain"] = _filter_norms(weights["kernel"])  # so the start is unchanged
         if self.bias:

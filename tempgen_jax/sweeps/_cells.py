@@ -114,8 +114,8 @@ def _cell(point: Point, source: Simulated | Recorded) -> Cell:
     n = point.n if point.n_eff is None else round(point.n_eff * source.tau)
     if n is not None and not 1 <= n <= _MAX_TARGETS:
         raise SettingsError(
-            f"A trial would have {n:,} training targets. Choose n or n_eff so that it has from 1 "
-            f"to {_MAX_TARGETS:,}."
+            f"A trial would have {n:,} training targets (tau is {source.tau:.3g}). Choose n or "
+            f"n_eff so that it has from 1 to {_MAX_TARGETS:,}."
         )
     n = source.size(n, training)
     steps = training.steps_for(n)

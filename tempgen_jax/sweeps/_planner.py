@@ -129,14 +129,14 @@ def _job(trials: list[Trial], fused: bool) -> Job:
     deepest = max(cells, key=lambda cell: cell.model.depth) if _gated(cells[0], fused) else cells[0]
     stretches = (t.cell.source.stretch(t.seed, t.cell.n, t.cell.training) for t in trials)
     test_rows = {cell: cell.source.test_rows(cell.training) for cell in cells}
-    longest = max(stop - start for start, stop in stretches)
+    longest = max(*(stop - start for start, stop in stretches), *test_rows.values())
     # A power of two, so that a later sweep of other lengths is likely to reuse the program.
-    static = Static(deepest.model, 1 << (longest - 1).bit_length(), max(test_rows.values()))
+    static = Static(deepest.model, 1 << (longest - 1).bit_length())
 
     size = footprint(static.model, deepest.source.channels)
     costs = {cell: size.cost(cell.training, cell.n, test_rows[cell]) for cell in cells}
     trials = sorted(trials, key=lambda trial: -costs[trial.cell])
-    lane = size.memory(deepest.training, static.train_rows + static.test_rows)
+    lane = size.memory(deepest.training, 2 * static.rows)
     alike = -(-len(trials) // len(set(costs.values())))
     width, slots = _shape(size, lane, alike, fused)
     memory = width * (lane + slots * 4 * size.weights)

@@ -46,8 +46,12 @@ def shared_rows(job: Job) -> Recording | None:
     source = job.trials[0].cell.source
     if not isinstance(source, Recorded):
         return None
-    train = np.pad(source.split.train, ((0, job.static.train_rows), (0, 0)), constant_values=np.nan)
-    return Recording(train, source.split.test[: job.static.test_rows])  # pyright: ignore[reportArgumentType]
+    rows = job.static.rows
+    train, test = (
+        np.pad(part, ((0, rows), (0, 0)), constant_values=np.nan)
+        for part in (source.split.train, source.split.test)
+    )
+    return Recording(train, test[:rows])
 
 
 def program(static: Static, mesh: Any) -> Any:

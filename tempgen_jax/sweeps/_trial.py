@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from tempgen_jax import _random
 from tempgen_jax.complexity import norms
@@ -27,8 +27,7 @@ class Static(NamedTuple):
     """What shapes a trial's program."""
 
     model: Model  # in the fused layout, the deepest
-    train_rows: int  # room for the longest training stretch
-    test_rows: int
+    rows: int  # room for the longest training or test stretch
 
 
 class Inputs(NamedTuple):
@@ -47,8 +46,8 @@ class Inputs(NamedTuple):
 class Recording(NamedTuple):
     """The scaled rows that a program's trials share."""
 
-    train: Float[Array, "time channels"]
-    test: Float[Array, "_ channels"]
+    train: Any
+    test: Any
 
 
 def run_trial(
@@ -57,7 +56,8 @@ def run_trial(
     """A trial's measurements and its final weights."""
     model, training, process = static.model, inputs.training, inputs.process
     key = jax.random.key(inputs.seed, impl="threefry2x32")
-    train, test = _data(key, static, inputs, recording)
+    both = _data(key, static.rows, inputs, recording)
+    train = jax.tree.map(lambda x: x[0], both)
     params = optimise(key, model, train, training, inputs.depth)
 
     mean = jnp.sum(jnp.where(train.rank[:, None] > 0, train.values, 0), axis=0) / train.count
@@ -70,7 +70,8 @@ def run_trial(
     if process is not None:
         predictors["best"] = functools.partial(process.best_predictor, horizon=training.horizon)
         field = max(field, process.order)
-    on_train, on_test = (score(predictors, part, field, training) for part in (train, test))
+    losses = jax.lax.map(lambda part: score(predictors, part, field, training), both)
+    on_train, on_test = ({name: x[part] for name, x in losses.items()} for part in (0, 1))
 
     measured = norms(model, params, depth=inputs.depth)
     outcome = {
@@ -81,26 +82,26 @@ def run_trial(
         "input_scale": _input_scale(train, inputs, model.receptive_field),
         "l21_max": jnp.max(measured.l21, initial=0),
     }
-    outcome |= {f"train_{name}": losses[0] for name, losses in on_train.items()}
-    outcome |= {f"test_{name}": losses[0] for name, losses in on_test.items()}
+    outcome |= {f"train_{name}": x[0] for name, x in on_train.items()}
+    outcome |= {f"test_{name}": x[0] for name, x in on_test.items()}
     outcome |= {name: value for name, value in measured._asdict().items() if value.ndim == 0}
     return outcome, params
 
 
-def _data(
-    key: Array, static: Static, inputs: Inputs, recording: Recording | None
-) -> tuple[Targets, Targets]:
-    if inputs.process is not None:
-        train = inputs.process.sample(_random.stream(key, "train"), static.train_rows)
-        test = inputs.process.sample(_random.stream(key, "test"), static.test_rows)
+def _data(key: Array, rows: int, inputs: Inputs, recording: Recording | None) -> Targets:
+    """The training and the test targets, stacked so that their code is compiled once."""
+    if (process := inputs.process) is not None:
+        keys = _random.streams(key, ("train", "test"))
+        paths = jax.vmap(lambda key: process.sample(key, rows))(keys)
     else:
         assert recording is not None
-        train = jax.lax.dynamic_slice_in_dim(recording.train, inputs.start, static.train_rows)
-        test = recording.test
-    select = functools.partial(
-        select_targets, reach=reach(inputs.training), complete=inputs.process is not None
-    )
-    return select(train, n=inputs.n), select(test, n=inputs.training.test_size)
+        train = jax.lax.dynamic_slice_in_dim(recording.train, inputs.start, rows)
+        paths = jnp.stack([train, recording.test])
+
+    def select(path: Array, n: Array) -> Targets:
+        return select_targets(path, reach(inputs.training), n, complete=process is not None)
+
+    return jax.vmap(select)(paths, jnp.stack([inputs.n, inputs.training.test_size]))
 
 
 def _input_scale(train: Targets, inputs: Inputs, field: int) -> Array:

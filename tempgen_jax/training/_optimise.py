@@ -37,8 +37,8 @@ def optimise(
     steps = training.steps_for(targets.count)
     read = run_reader(targets, model.receptive_field, training.horizon, training.chunk)
     starts, runs = run_starts(targets, training.chunk)
-    salt = jax.random.bits(_random.stream(key, "order"), dtype=jnp.uint32)
-    dropout_key = _random.stream(key, "dropout")
+    init_key, order_key, dropout_key = _random.streams(key, ("init", "order", "dropout"))
+    salt = jax.random.key_data(order_key)[0]
     # Dividing by the mean run, not by this one, gives a short run's targets no extra weight.
     mean_run = targets.count.astype(jnp.float32) / runs.astype(jnp.float32)
 
@@ -62,7 +62,7 @@ def optimise(
         change, state = optimizer.update(jax.grad(loss)(params, jnp.asarray(step)), state, params)
         return optax.apply_updates(params, change), state
 
-    params = initialise(_random.stream(key, "init"), model, targets.values.shape[1])
+    params = initialise(init_key, model, targets.values.shape[1])
     return jax.lax.fori_loop(0, steps, update, (params, optimizer.init(params)))[0]
 
 

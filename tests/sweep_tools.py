@@ -1,0 +1,59 @@
+"""Small settings that the sweep tests share, so that they also share compiled programs."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import textwrap
+
+import jax
+import pandas as pd
+
+import tempgen_jax as tg
+
+MODEL = tg.TCN(depth=2, width=4, kernel_size=3, bias=True)
+TRAINING = tg.Training(epochs=2, chunk=64, context=32, test_size=2000, learning_rate=0.01)
+LINEAR = tg.Linear(lags=4)
+
+
+def assert_same(left, right, tolerance=0.0):
+    """The same trials with the same results, in any order."""
+    shared = [name for name in left.columns if name in right.columns]
+    left, right = (t[shared].sort_values("trial").reset_index(drop=True) for t in (left, right))
+    assert len(left) > 0
+    pd.testing.assert_frame_equal(left, right, rtol=tolerance, atol=tolerance)
+
+
+@contextlib.contextmanager
+def compilations():
+    """A list that gains an entry whenever XLA is asked for any program."""
+    seen = []
+
+    def listener(event, duration, **_):
+        if event == "/jax/core/compile/backend_compile_duration":
+            seen.append(duration)
+
+    jax.monitoring.register_event_duration_secs_listener(listener)
+    try:
+        yield seen
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listener)
+
+
+def python(code, **environment):
+    """Start `code` in a new interpreter that can import this module."""
+    path = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    return subprocess.Popen(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        env=os.environ | path | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def run_python(code, **environment):
+    process = python(code, **environment)
+    out, err = process.communicate(timeout=300)
+    assert process.returncode == 0, err
+    return out

@@ -1,0 +1,105 @@
+"""A trial's result depends on its own settings and seed, and on nothing else."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from sweep_tools import LINEAR, MODEL, TRAINING, assert_same, compilations, run_python
+
+import tempgen_jax as tg
+from tempgen_jax.sweeps import _planner
+
+OVER = {"rho": [0.2, 0.8], "depth": [1, 2], "n": [150, 900]}
+
+
+@pytest.fixture(scope="module")
+def grid():
+    return tg.sweep(tg.AR1(), MODEL, TRAINING, over=OVER, seeds=3)
+
+
+def test_alone_and_in_a_grid(grid):
+    alone = tg.sweep(tg.AR1(rho=0.8), MODEL, TRAINING, over={"n": 150}, seeds=[2]).table
+    assert_same(
+        alone, grid.table.query("rho == 0.8 and depth == 2 and n == 150 and seed == 2"), 1e-5
+    )
+
+
+def test_order_of_the_grid(grid):
+    backwards = {name: values[::-1] for name, values in reversed(OVER.items())}
+    assert_same(tg.sweep(tg.AR1(), MODEL, TRAINING, backwards, [2, 1, 0]).table, grid.table)
+
+
+def test_fused_is_one_program_and_equals_grouped(grid):
+    with compilations() as seen:
+        fused = tg.sweep(tg.AR1(), MODEL, TRAINING, over=OVER, seeds=3, layout="fused")
+    assert len(seen) == 1
+    assert_same(fused.table, grid.table, 1e-4)
+    for row in (0, len(grid.table) - 1):  # a shallow trial's weights lose the gated layers
+        jax.tree.map(
+            lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4),
+            fused.weights(row),
+            grid.weights(row),
+        )
+
+
+def test_fused_equals_grouped_with_every_option_on_a_recording_with_gaps():
+    values = np.random.default_rng(0).normal(size=(1500, 2))
+    values[[5, 300, 301, 1400], 0] = np.nan
+    model = dataclasses.replace(MODEL, residual=True, weight_norm=True, dropout=0.2, outputs=1)
+    training = tg.Training(steps=6, chunk=64, batch=2, horizon=2, clip_norm=1.0)
+    with pytest.warns(tg.TempgenWarning, match="receptive field varies from 5 to 13"):
+        grouped, fused = (
+            tg.sweep(tg.Series(values), model, training, {"depth": [1, 2], "n": 700}, 2, layout=x)
+            for x in ("grouped", "fused")
+        )
+    assert_same(fused.table, grouped.table, 1e-4)
+
+
+def test_four_devices_equal_one_and_do_not_communicate(grid, tmp_path):
+    out = run_python(f"""
+        import jax, tempgen_jax as tg
+        from sweep_tools import MODEL, TRAINING
+        from tempgen_jax.sweeps import _program
+        tg.use_cpu_cores(4)
+        over = {OVER | {"depth": [2]}}
+        tg.sweep(tg.AR1(), MODEL, TRAINING, over=over, seeds=3, store={str(tmp_path)!r})
+        print(*(program.as_text() for program in _program._compiled.values()))
+    """)
+    four = tg.load(tmp_path)
+    assert four.info["devices"].startswith("4 x") or jax.default_backend() != "cpu"
+    assert_same(four.table, grid.table.query("depth == 2"), 1e-5)
+    assert "while" in out
+    assert not any(op in out for op in ("all-reduce", "all-gather", "collective-permute"))
+
+
+def test_small_batches_change_nothing(grid, monkeypatch, tmp_path):
+    monkeypatch.setattr(_planner, "_CPU_BATCH_COST", 1)
+    results = tg.sweep(tg.AR1(), MODEL, TRAINING, over=OVER, seeds=3, store=tmp_path)
+    assert len(list(tmp_path.glob("shards/*"))) > 2 or jax.default_backend() != "cpu"
+    assert_same(results.table, grid.table)
+
+
+def test_traced_axes_add_no_program():
+    model = tg.Linear(lags=3)  # used by no other test, so that the count starts cold
+    over = {"rho": [0.1, 0.5, 0.9], "n": [100, 333, 900], "learning_rate": [0.1, 0.01]}
+    with compilations() as first:
+        table = tg.sweep(tg.AR1(), model, TRAINING, over=over, seeds=4, layout="grouped").table
+    assert (len(first), len(table)) == (1, 72)
+    if jax.default_backend() == "cpu":  # an accelerator's vmap width follows the trial count
+        with compilations() as second:
+            tg.sweep(tg.AR1(), model, TRAINING, {"rho": [-0.3], "n": [700], "steps": [3, 9]}, 40)
+        assert not second
+
+
+@pytest.mark.parametrize("layout", ["grouped", "fused"])
+def test_a_diverged_trial_is_marked_and_touches_no_other(layout):
+    training = dataclasses.replace(TRAINING, optimizer="sgd", clip_norm=1e30)
+    over = {"n": 900, "learning_rate": [0.01, 1e6]}
+    with pytest.warns(tg.TempgenWarning, match="2 of 4 trials diverged"):
+        mixed = tg.sweep(tg.AR1(), LINEAR, training, over, 2, layout=layout)
+    calm = tg.sweep(tg.AR1(), LINEAR, training, {"n": 900}, 2, layout="grouped")
+    assert mixed.table["status"].tolist() == ["ok", "ok", "diverged", "diverged"]
+    assert mixed.table.loc[2:, ["gap", "train_loss", "gap_bound"]].isna().all(axis=None)
+    assert_same(mixed.table[:2], calm.table, 1e-5)
+    assert mixed.summary("gap")[["trials", "diverged"]].values.tolist() == [[2, 2]]
