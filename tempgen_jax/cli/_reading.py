@@ -15,7 +15,7 @@ def read_options(pairs: list[str] | None) -> dict[str, Any]:
         key, equals, text = pair.partition("=")
         if not equals or key.strip() in ("path", "column"):
             raise SettingsError(
-                f"--read takes a reader's keyword as KEY=VALUE, such as dayfirst=true, not {pair!r}."
+                f"--read takes a keyword as KEY=VALUE, such as dayfirst=true, not {pair!r}."
             )
         try:
             value = ast.literal_eval(text)

@@ -26,7 +26,8 @@ def write_shard(folder: Path, finished: list[Finished], environment: dict[str, A
     index: dict[str, Any] = {"environment": environment, "trials": {}}
     arrays = {}
     for trial in finished:
-        entry = index["trials"][trial.id] = {"columns": trial.columns}
+        entry: dict[str, Any] = {"columns": trial.columns}
+        index["trials"][trial.id] = entry
         if trial.weights is not None:
             leaves = jax.tree.leaves_with_path(trial.weights)
             entry["weights"] = [[[key.key for key in path], x.shape] for path, x in leaves]
