@@ -60,6 +60,16 @@ def real(
     raise SettingsError(f"{name} must be a finite number{span}, not {value!r}.")
 
 
+def lags(k: Any) -> Any:
+    """`k` as an array of lags."""
+    import numpy as np  # not at the top: the command line starts without it
+
+    array = np.asarray(k)
+    if array.dtype.kind not in "iuf" or not np.all((array >= 0) & (array == np.floor(array))):
+        raise SettingsError(f"A lag must be a whole number of at least 0, not {k!r}.")
+    return array.astype(np.float64)
+
+
 def flag(name: str, value: Any) -> bool:
     """`value` as a bool. The text "false" is refused, since it would count as true."""
     value = plain(value)

@@ -38,6 +38,19 @@ class DataError(TempgenError):
     """
 
 
+class NotCovered(TempgenError):
+    """A bound does not cover this model, loss or data. The message names one that does.
+
+    Example:
+        >>> import tempgen_jax as tg
+        >>> try:
+        ...     tg.certify([0.5, 7.0], window=1, mixing=tg.AR1())
+        ... except tg.NotCovered:
+        ...     print("refused")
+        refused
+    """
+
+
 class StoreError(TempgenError):
     """A store is missing, in use, unwritable, too new, or holds another experiment.
 

@@ -10,6 +10,7 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter
 
 from tempgen_jax import __version__
+from tempgen_jax.cli._certify import certify, plan
 from tempgen_jax.cli._inspect import inspect
 from tempgen_jax.cli._studies import report, run, studies
 from tempgen_jax.errors import DataError, TempgenError, TempgenWarning
@@ -55,7 +56,7 @@ def _app() -> App:
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    for command in (run, studies, inspect, report):
+    for command in (run, studies, inspect, certify, plan, report):
         app.command(command)
     return app
 

@@ -1,6 +1,7 @@
 """The `--read KEY=VALUE` option, which passes any keyword of `tg.read`."""
 
 import ast
+import sys
 from typing import Any
 
 from tempgen_jax.errors import SettingsError
@@ -23,3 +24,10 @@ def read_options(pairs: list[str] | None) -> dict[str, Any]:
             value = _WORDS.get(text.lower(), text)
         options[key.strip()] = value
     return options
+
+
+def print_remarks(series: Any) -> None:
+    """Show on stderr what the reader guessed, and what it found suspect."""
+    for kind, texts in (("note", series.notes), ("warning", series.warnings)):
+        for text in texts:
+            print(f"{kind}: {text}", file=sys.stderr)

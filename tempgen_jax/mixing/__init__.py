@@ -1,7 +1,18 @@
-"""How dependent a series is: autocorrelation, effective sample size and a mixing envelope."""
+"""How dependent a series is: autocorrelation, effective sample size, mixing and blocking."""
 
+from tempgen_jax.mixing._blocking import Blocking, blocking, paper_delay
 from tempgen_jax.mixing._correlation import autocorrelation
 from tempgen_jax.mixing._dependence import Dependence, dependence
 from tempgen_jax.mixing._envelope import fit_envelope
+from tempgen_jax.mixing._mixing import Mixing
 
-__all__ = ["Dependence", "autocorrelation", "dependence", "fit_envelope"]
+__all__ = [
+    "Blocking",
+    "Dependence",
+    "Mixing",
+    "autocorrelation",
+    "blocking",
+    "dependence",
+    "fit_envelope",
+    "paper_delay",
+]

@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from tempgen_jax import _checks, _random
 from tempgen_jax._settings import TRACED, assign, pytree
-from tempgen_jax.processes._process import Process, lags
+from tempgen_jax.processes._process import Process
 
 
 @pytree
@@ -57,6 +57,10 @@ class AR1(Process):
         """`(1, -ln |rho|)`, since beta(k) <= |rho|^k."""
         return 1.0, -math.log(abs(self.rho)) if self.rho else math.inf
 
+    def gaussian_tau(self, window: int) -> float:
+        """How many windows of `window + 1` values count as one: window + (1+|rho|) / (1-|rho|)."""
+        return _checks.whole("window", window, 0) + (1 + abs(self.rho)) / (1 - abs(self.rho))
+
     def sample(self, key: PRNGKeyArray, length: int) -> Float[Array, "time 1"]:
         """A float32 path. One key gives every rho, scale and length the same noise."""
         noise = _random.rows(key, _checks.whole("length", length), 1)
@@ -83,7 +87,7 @@ class AR1(Process):
 
             beta(k) = 2 E[Q(sqrt((1 - x)(c + z^2 / (1 + x)))) - Q(sqrt(c + z^2))].
         """
-        x = abs(self.rho) ** lags(k)
+        x = abs(self.rho) ** _checks.lags(k)
         beta = np.where(x < 1, x / np.pi, 1.0)  # the limit for small x, good to 1e-8 below 1e-4
         integrated = (x >= 1e-4) & (x < 1)
         beta[integrated] = _total_variation(x[integrated][:, None])

@@ -3,11 +3,8 @@
 import abc
 from typing import Any
 
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from numpy.typing import ArrayLike
-
-from tempgen_jax.errors import SettingsError
 
 
 class Process(abc.ABC):
@@ -51,10 +48,6 @@ class Process(abc.ABC):
     def beta(self, k: ArrayLike) -> Any:
         """The beta-mixing coefficient at lag `k`, or an upper bound on it."""
 
-
-def lags(k: ArrayLike) -> np.ndarray:
-    """`k` as an array of lags."""
-    array = np.asarray(k)
-    if array.dtype.kind not in "iuf" or not np.all((array >= 0) & (array == np.floor(array))):
-        raise SettingsError(f"A lag must be a whole number of at least 0, not {k!r}.")
-    return array.astype(np.float64)
+    def gaussian_tau(self, window: int) -> float | None:
+        """For a Gaussian process, how many windows of `window + 1` values count as one."""
+        return None

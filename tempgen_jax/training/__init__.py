@@ -1,6 +1,7 @@
 """Windows, splits, losses and the pure training loop."""
 
 from tempgen_jax.training._fit import Fitted, fit, has_diverged
+from tempgen_jax.training._losses import LOSSES
 from tempgen_jax.training._optimise import optimise
 from tempgen_jax.training._score import SCORE_BLOCK, Predictor, score
 from tempgen_jax.training._settings import Training, check_context
@@ -8,6 +9,7 @@ from tempgen_jax.training._split import Split, split
 from tempgen_jax.training._targets import Targets, select_targets, usable_rows
 
 __all__ = [
+    "LOSSES",
     "SCORE_BLOCK",
     "Fitted",
     "Predictor",

@@ -1,0 +1,112 @@
+"""The entry point for certificates."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from tempgen_jax import _checks
+from tempgen_jax.bounds import _losses
+from tempgen_jax.bounds._holdout import Holdout
+from tempgen_jax.bounds._losses import Loss
+from tempgen_jax.bounds._result import Bound
+from tempgen_jax.errors import NotCovered, SettingsError
+from tempgen_jax.mixing import Mixing
+from tempgen_jax.models import Model, Params, check_model
+
+_SLOWER = (2, 5)
+
+
+def certify(
+    data: Any,
+    *,
+    mixing: Any,
+    window: int | None = None,
+    model: Model | None = None,
+    params: Params | None = None,
+    horizon: int = 1,
+    loss: Loss = "clipped",
+    delta: float = 0.05,
+    method: str = "betting",
+    route: str = "auto",
+    trained: str = "before",
+    gap: int = 0,
+    pilot: Any = None,
+    trivial: Any = None,
+    key: PRNGKeyArray | None = None,
+) -> Bound:
+    """An upper bound on a forecaster's true risk that holds on dependent data.
+
+    Give held-out losses and the `window`, from any framework; or held-out values with a `model`
+    and its `params`; or, with a `Posterior` as `params`, the whole path that it was fitted on.
+
+    Choose every setting before seeing the result. Keeping the best of K tries needs `delta / K`.
+
+    Args:
+        data: Consecutive held-out losses in [0, 1], or the values of the series. Oldest first.
+        mixing: A process, or a `Mixing`.
+        window: With losses: the number of past steps that one prediction reads.
+        model: With values: the model.
+        params: Its weights, or a `Posterior` for a PAC-Bayes certificate.
+        horizon: How many steps ahead of the newest input the target lies.
+        loss: With values: "clipped", which is min(1, err^2 / 4), or a function from errors of
+            shape (windows, outputs) to losses in [0, 1].
+        delta: The probability that the bound fails, everything included.
+        method: "betting" and "bernstein" gain from a small variance, "kl" from a small mean, and
+            "hoeffding" from neither.
+        route: As in `blocking`. "auto" takes the Gaussian route for a Gaussian process.
+        trained: Where the data lie that shaped the model in any way: "before" the hold-out on the
+            same path, "around" it, or "elsewhere", on an independent path. On the same path, the
+            nearest held-out windows are dropped to make a gap, and the gap is paid for.
+        gap: The rows that you have already left unused between those data and `data`.
+        pilot: Losses from those data, such as the training losses. They tune the bound for free.
+        trivial: With losses: a trivial predictor's loss, or losses, to print beside the bound.
+        key: For the weights that are drawn from a `Posterior`.
+
+    Example:
+        >>> import jax
+        >>> import numpy as np
+        >>> import tempgen_jax as tg
+        >>> x = np.asarray(tg.AR1(rho=0.8).sample(jax.random.key(0), 20_000))[:, 0]
+        >>> losses = np.minimum(1, (x[1:] - 0.8 * x[:-1]) ** 2 / 4)  # the true risk is 0.090
+        >>> found = tg.certify(losses, window=1, mixing=tg.AR1(rho=0.8))
+        >>> round(found.value, 2), found.certified
+        (0.1, True)
+    """
+    mixing, horizon = Mixing.of(mixing), _checks.whole("horizon", horizon)
+    distance = _checks.whole("gap", gap, 0) + 1
+    if (model is None) != (params is None) or (model is None) == (window is None):
+        raise SettingsError(
+            "Give losses with window=, the number of past steps that a prediction reads; or give "
+            "values with both model= and params=, and no window."
+        )
+    if model is None:
+        span = _checks.whole("window", window, 0) + horizon - 1
+        losses = _losses.checked_losses(data)
+    else:
+        span = check_model(model) + horizon - 1
+        values = _losses.checked_values(data, span)
+        losses = _losses.window_losses(model, params, values, horizon, loss)
+        distance += span  # the first rows are only inputs
+        if trivial is None:
+            outputs = _losses.output_count(model, params, values.shape[1])
+            trivial = _losses.trivial_losses(values, span, outputs, loss)
+    if pilot is not None:
+        pilot = _losses.checked_losses(pilot, "The pilot losses")
+    if trivial is not None:
+        trivial = float(_losses.checked_losses(np.atleast_1d(trivial), "The trivial losses").mean())
+
+    holdout = Holdout(mixing, span, delta, method, route, trained, distance, pilot)
+    found = holdout.certify(losses)
+    slower = {factor: _if_slower(holdout, factor, losses) for factor in _SLOWER}
+    return dataclasses.replace(found, trivial_risk=trivial, slower=slower)
+
+
+def _if_slower(holdout: Holdout, factor: int, losses: np.ndarray) -> float:
+    try:
+        return (
+            dataclasses.replace(holdout, mixing=holdout.mixing.slower(factor)).certify(losses).value
+        )
+    except NotCovered:
+        return 1.0

@@ -1,0 +1,131 @@
+"""Losses in [0, 1], one for each window, which is what every bound is about."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from tempgen_jax import _checks
+from tempgen_jax.errors import DataError, NotCovered
+from tempgen_jax.models import Model, Params, check_model, predict
+from tempgen_jax.training import LOSSES
+
+# "clipped", or a function from errors of shape (windows, outputs) to losses in [0, 1].
+Loss = str | Callable[[np.ndarray], Any]
+
+_BLOCK = 8192
+_CLIP = "Clip it, as in min(1, err^2 / 4), or divide by a limit that was known before the data."
+
+
+def checked_losses(losses: Any, name: str = "The losses") -> np.ndarray:
+    """`losses` as one float64 column, or a refusal."""
+    column = _numbers(losses, name)
+    if column.shape[1] != 1:
+        raise DataError(
+            f"{name} must be one column, not shape {column.shape}. To certify from a series' "
+            "values, pass model= and params=."
+        )
+    column = column[:, 0]
+    if (missing := np.isnan(column)).any():
+        raise NotCovered(
+            f"{name} hold NaN, first at index {missing.argmax():,}. Dropping them could flatter "
+            "the model: set them to 1, the worst loss, and every certificate covers them."
+        )
+    if (outside := (column < 0) | (column > 1)).any():
+        at = outside.argmax()
+        raise NotCovered(
+            f"{name} must lie in [0, 1], but index {at:,} holds {column[at]:.6g}. No bound covers "
+            f"an unbounded loss. {_CLIP}"
+        )
+    return column
+
+
+def checked_values(values: Any, window: int) -> np.ndarray:
+    """`values` as (time, channels) with at least one complete window, or a refusal."""
+    rows = _numbers(values, "The values")
+    if (bad := ~np.isfinite(rows).all(axis=1)).any():
+        raise NotCovered(
+            f"The values are missing or infinite at row {bad.argmax():,}, and a bound needs an "
+            "unbroken path. Use an unbroken stretch, or give tg.certify losses with a 1 for "
+            "each broken window."
+        )
+    if len(rows) <= window:
+        raise NotCovered(
+            f"Too few blocks: {len(rows):,} rows hold no window of {window + 1:,}. Use more data."
+        )
+    return rows
+
+
+def window_losses(
+    model: Model, params: Params, values: Any, horizon: int = 1, loss: Loss = "clipped"
+) -> np.ndarray:
+    """The model's loss on each complete window of `values`, with dropout off."""
+    _check_bounded(loss)
+    window = check_model(model) + _checks.whole("horizon", horizon) - 1
+    rows = checked_values(values, window)
+    predictions = _predictions(model, params, rows[:-horizon])
+    return _losses(predictions - rows[window:, : predictions.shape[1]], loss)
+
+
+def trivial_losses(values: Any, window: int, outputs: int, loss: Loss = "clipped") -> np.ndarray:
+    """The loss of predicting zero, on the same windows."""
+    return _losses(-checked_values(values, window)[window:, :outputs], loss)
+
+
+def output_count(model: Model, params: Params, channels: int) -> int:
+    """How many channels `model` predicts."""
+    x = jax.ShapeDtypeStruct((model.receptive_field, channels), np.float32)
+    return jax.eval_shape(functools.partial(predict, model), params, x).shape[1]
+
+
+def _check_bounded(loss: Loss) -> None:
+    if not callable(loss) and _checks.choice("loss", loss, LOSSES) != "clipped":
+        raise NotCovered(
+            f'The {loss} loss is unbounded, so no finite sample bounds its mean. loss="clipped", '
+            "which is min(1, err^2 / 4), is covered."
+        )
+
+
+def _losses(errors: np.ndarray, loss: Loss) -> np.ndarray:
+    if not callable(loss):
+        return checked_losses(np.minimum(1, np.sum(errors**2, axis=1) / 4), "The model's losses")
+    losses = checked_losses(loss(errors), "The model's losses")
+    if len(losses) != len(errors):
+        raise DataError(
+            f"loss must give one value for each of {len(errors):,} windows, not {len(losses):,}."
+        )
+    return losses
+
+
+def _predictions(model: Model, params: Params, inputs: np.ndarray) -> np.ndarray:
+    """In blocks of one shape, so that memory and compiling do not grow with the series."""
+    lead = model.receptive_field - 1
+    count = len(inputs) - lead
+    padded = np.pad(inputs.astype(np.float32), ((0, -count % _BLOCK), (0, 0)))
+    run = _jitted(model)
+    with jax.default_matmul_precision("highest"):
+        blocks = [run(params, padded[at : at + lead + _BLOCK]) for at in range(0, count, _BLOCK)]
+    return np.concatenate(blocks, dtype=np.float64)[:count]
+
+
+_predict = jax.jit(predict, static_argnums=0)
+
+
+def _jitted(model: Model) -> Callable[..., Any]:
+    try:
+        hash(model)
+    except TypeError:  # a module with a list for a field cannot be a cache key
+        return jax.jit(functools.partial(predict, model))
+    return functools.partial(_predict, model)
+
+
+def _numbers(data: Any, name: str) -> np.ndarray:
+    try:
+        array = np.ma.filled(np.ma.asarray(data, dtype=np.float64), np.nan)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise DataError(f"{name} must be an array of numbers: {error}.") from error
+    if array.ndim not in (1, 2) or not array.size:
+        raise DataError(f"{name} must have a row for each step, not shape {array.shape}.")
+    return array.reshape(len(array), -1)

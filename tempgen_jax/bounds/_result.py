@@ -1,0 +1,92 @@
+"""What every bound returns."""
+
+import dataclasses
+import decimal
+import textwrap
+from collections.abc import Mapping
+
+
+@dataclasses.dataclass(frozen=True)
+class Bound:
+    """An upper bound, with all that is needed to check it and to report it. `print` it.
+
+    Attributes:
+        value: The bound.
+        method: Its name.
+        quantity: What it bounds: "risk", the mean loss on a fresh window from the stationary law,
+            or "gap", the risk less the empirical loss.
+        delta: The total probability that it fails.
+        mixing: Whether the mixing was "known", "assumed" or "estimated".
+        terms: The numbers that it was computed from.
+        assumptions: What must hold, a sentence each.
+        reference: Whether it is only a curve or a measure to compare with, and guarantees nothing.
+        trivial_risk: The loss of predicting zero, where it is known.
+        slower: The bound if the mixing were slower by each factor, or 1 if none would hold.
+
+    Example:
+        >>> import numpy as np
+        >>> import tempgen_jax as tg
+        >>> found = tg.certify(np.full(5000, 0.1), window=15, mixing=tg.AR1(rho=0.8))
+        >>> found.certified, found.vacuous, found.mixing
+        (True, False, 'known')
+    """
+
+    value: float
+    method: str
+    quantity: str
+    delta: float
+    mixing: str
+    terms: Mapping[str, float]
+    assumptions: tuple[str, ...]
+    reference: bool = False
+    trivial_risk: float | None = None
+    slower: Mapping[int, float] = dataclasses.field(default_factory=dict)
+
+    @property
+    def vacuous(self) -> bool:
+        """Whether it says no more than that the loss is at most 1."""
+        return not self.value < 1
+
+    @property
+    def certified(self) -> bool:
+        """Whether it is a guarantee under its assumptions. One from estimated mixing never is."""
+        return not self.reference and self.mixing != "estimated"
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __str__(self) -> str:
+        claim = f"the true {self.quantity} is at most {_rounded_up(self.value)}"
+        confidence = f"with {100 * (1 - self.delta):.10g}% confidence"
+        if self.reference:
+            lines = [f"Reference value, which guarantees nothing: {self.value:.4g}."]
+        elif self.certified:
+            lines = [f"Certificate: {confidence}, {claim}."]
+        else:
+            lines = [f"Estimate, which guarantees nothing: if the fitted mixing holds, {claim}."]
+        if self.vacuous:
+            lines.append("It is vacuous: no loss is above 1 anyway.")
+        if self.trivial_risk is not None:
+            verdict = "below" if self.value < self.trivial_risk else "not below"
+            lines.append(
+                f"The trivial predictor scores {self.trivial_risk:.4g}. The bound is {verdict} that."
+            )
+        lines += [
+            f"If mixing were {factor} times slower: {_rounded_up(value)}{' (vacuous)' * (value >= 1)}."
+            for factor, value in self.slower.items()
+        ]
+        lines += [f"Method: {self.method}, with {self.mixing} mixing.", "Terms:"]
+        pad = max(map(len, self.terms), default=0)
+        lines += [f"  {name:{pad}}  {value:,.7g}" for name, value in self.terms.items()]
+        lines.append("Assumptions:")
+        lines += [
+            textwrap.fill(text, 100, initial_indent="  - ", subsequent_indent="    ")
+            for text in self.assumptions
+        ]
+        return "\n".join(lines)
+
+
+def _rounded_up(value: float) -> str:
+    """Four digits that are still an upper bound."""
+    context = decimal.Context(prec=4, rounding=decimal.ROUND_CEILING)
+    return f"{float(context.create_decimal(repr(float(value)))):.4g}"

@@ -1,0 +1,27 @@
+"""The terms and assumptions that every bound on dependent data shares."""
+
+from tempgen_jax.mixing import Blocking, Mixing
+
+
+def blocking_terms(found: Blocking, window: int) -> dict[str, float]:
+    """The numbers of a blocking, for `Bound.terms`."""
+    return {
+        "windows": found.n,
+        "steps from first input to target": window,
+        "spacing": found.spacing,
+        "effective size": found.blocks,
+        "delta spent on mixing": found.failure,
+        "slack": found.slack,
+    }
+
+
+def mixing_assumptions(mixing: Mixing, found: Blocking, window: int) -> tuple[str, ...]:
+    """What a blocking rests on, for `Bound.assumptions`."""
+    gaussian = " and Gaussian" if found.route == "gaussian" else ""
+    return (
+        f"The process is strictly stationary{gaussian}, and it is {mixing.label} that "
+        f"{mixing.description}.",
+        f"Each loss lies in [0, 1] and depends on at most {window + 1:,} consecutive step(s).",
+        "The risk is the mean loss on a fresh window from the stationary law, not on the next "
+        "steps of this path.",
+    )
