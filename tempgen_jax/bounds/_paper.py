@@ -5,13 +5,12 @@ It is for the loss min(1, err^2 / 4), which is 1-Lipschitz and lies in [0, 1].
 
 import math
 
-import numpy as np
-
+from tempgen_jax.bounds._factors import deviation, tcn_factor
+from tempgen_jax.bounds._logs import exp, log, round_up
 from tempgen_jax.models import Model, is_builtin
 
 _DELTA = 0.05
 _MIXING_BUDGET = 0.01  # the part of delta that pays for treating the anchors as independent
-_NORM_RATIO = 1.1  # between the norm caps that the union bound ranges over, from 1 up
 
 
 def uncovered(model: Model, channels: int) -> str | None:
@@ -37,17 +36,19 @@ def anchor_gap_bound(
     log_norm: float, input_scale: float, anchors: int, depth: int, field: int
 ) -> float:
     """With probability 0.95, the true risk exceeds the loss on the anchors by at most this."""
-    level = math.ceil(max(log_norm, 0) / math.log(_NORM_RATIO))
-    delta = (_DELTA - _MIXING_BUDGET) / ((level + 1) * (level + 2))
-    peeling = 1 + math.sqrt(2 * (depth * math.log(2) + math.log(field)))
-    with np.errstate(over="ignore"):
-        rademacher = np.float64(_NORM_RATIO) ** level * input_scale * peeling / anchors
-    return float(2 * rademacher + 3 * math.sqrt(math.log(1 / delta) / (2 * anchors)))
+    caps = round_up([log_norm])
+    rademacher = exp(caps.logs[0] + log(input_scale) + tcn_factor(depth, field)) / anchors
+    nats = caps.cost - math.log(_DELTA - _MIXING_BUDGET)
+    return float(2 * rademacher + 3 * deviation(nats, anchors))
 
 
 def first_version_curve(
     norm: float, depth: int, kernel_size: int, channels: int, n: int, scale: float
 ) -> float:
     """The formula of the paper's first version. It is a reference curve, not a valid bound."""
-    capacity = 8 * norm * math.sqrt(depth * kernel_size * channels * math.log(n) / n)
-    return capacity + scale + math.sqrt(math.log(1 / _DELTA) / n)
+    return first_version_gap(norm, depth * kernel_size * channels, n, scale, _DELTA)
+
+
+def first_version_gap(norm: float, size: int, n: int, scale: float, delta: float) -> float:
+    """The same at any `delta`. `size` is the depth times the taps times the channels."""
+    return 8 * norm * math.sqrt(size * math.log(n) / n) + scale + math.sqrt(-math.log(delta) / n)
