@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.metadata
+import importlib.util
 import json
 import os
 import platform
@@ -33,7 +34,8 @@ def save(name: str, record: dict[str, Any], ax: Any, smoke: bool) -> None:
     if jax.default_backend() != "cpu":
         device = f"{jax.device_count()} x {jax.devices()[0].device_kind}, with {device}"
     versions = {"python": platform.python_version()}
-    versions |= {p: importlib.metadata.version(p) for p in ("tempgen_jax", "jax", "flax", "torch")}
+    installed = filter(importlib.util.find_spec, ("tempgen_jax", "jax", "flax", "torch"))
+    versions |= {package: importlib.metadata.version(package) for package in installed}
     record = {"smoke": smoke, "device": device, "versions": versions} | record
     caption = f"{device} (smoke run: not a measurement)" if smoke else device
 

@@ -64,7 +64,8 @@ class Holdout:
         if not options:
             raise refusal or NotCovered(
                 f"Too few blocks: all {n:,} held-out windows are needed as a gap to the training "
-                f"data when {self.mixing.description}. Hold out more; tg.points_needed says how many."
+                f"data when {self.mixing.description}. Hold out more: tg.points_needed "
+                "says how many."
             )
         return min(
             options, key=lambda x: self._width(x.blocking.blocks, x.blocking.slack, self._left(x))

@@ -59,7 +59,7 @@ def bernstein(data: Evidence) -> float:
         psi, mean = (-math.log1p(-t) - t) / t, float(losses.mean())
         spread = float(losses.var()) + data.slack
         rest = data.slack + psi * spread + math.log(count / data.delta) / (t * data.size)
-        # x = risk - mean must satisfy x <= rest + psi x^2: it is below the small root, or above the large.
+        # x = risk - mean has x <= rest + psi x^2, which also holds beyond the larger root.
         if 4 * psi * rest >= 1 or 1 - mean <= rest + psi * (1 - mean) ** 2:
             return 1.0
         return mean + 2 * rest / (1 + math.sqrt(1 - 4 * psi * rest))

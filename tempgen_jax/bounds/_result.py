@@ -69,10 +69,11 @@ class Bound:
         if self.trivial_risk is not None:
             verdict = "below" if self.value < self.trivial_risk else "not below"
             lines.append(
-                f"The trivial predictor scores {self.trivial_risk:.4g}. The bound is {verdict} that."
+                f"The trivial predictor scores {self.trivial_risk:.4g}. The bound is {verdict} it."
             )
         lines += [
-            f"If mixing were {factor} times slower: {_rounded_up(value)}{' (vacuous)' * (value >= 1)}."
+            f"If mixing were {factor} times slower: {_rounded_up(value)}"
+            + (" (vacuous)." if value >= 1 else ".")
             for factor, value in self.slower.items()
         ]
         lines += [f"Method: {self.method}, with {self.mixing} mixing.", "Terms:"]

@@ -116,8 +116,8 @@ def blocking(
         at = "" if spacing is None else f" at a spacing of {spacing:,}"
         raise NotCovered(
             f"Too few blocks: {n:,} windows, each spanning {window + 1:,} steps, do not hold "
-            f"{MIN_BLOCKS} nearly independent ones{at} when {mixing.description}. Use more data or a "
-            "shorter window; tg.points_needed says how much a held-out certificate takes."
+            f"{MIN_BLOCKS} nearly independent ones{at} when {mixing.description}. Use more "
+            "data or a shorter window; tg.points_needed says how much a certificate takes."
         )
     return min(options, key=lambda option: option[0])[1]
 

@@ -1,0 +1,59 @@
+import json
+
+import numpy as np
+import pytest
+
+import tempgen_jax as tg
+from tempgen_jax.cli import main
+
+LOSSES = np.random.default_rng(0).beta(0.5, 5, 4000).round(6)
+
+
+@pytest.fixture
+def file(tmp_path):
+    path = tmp_path / "losses.csv"
+    path.write_text("step,loss,zero\n" + "".join(f"{i},{x},0.25\n" for i, x in enumerate(LOSSES)))
+    return ["certify", str(path), "--column", "loss", "--window", "15"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "mixing"),
+    [
+        ("--rho 0.8", tg.AR1(rho=0.8)),
+        ("--ar 1 -0.5", tg.AR([1, -0.5])),
+        ("--exponential 2 0.3", tg.Mixing.exponential(scale=2, rate=0.3)),
+        ("--polynomial 1 4", tg.Mixing.polynomial(power=4)),
+        ("--independent", tg.Mixing.independent()),
+    ],
+)
+def test_a_column_of_losses_and_an_assumption_are_enough(file, flags, mixing, capsys):
+    assert main([*file, *flags.split(), "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["value"] == pytest.approx(tg.certify(LOSSES, mixing=mixing, window=15).value)
+    assert (found["mixing"], found["certified"]) == ("assumed", True)
+
+
+def test_it_prints_the_trivial_risk_and_slower_mixing(file, capsys):
+    assert main([*file, "--rho", "0.8", "--trivial-column", "zero"]) == 0
+    out = capsys.readouterr().out
+    assert "scores 0.25" in out and "2 times slower" in out and "5 times slower" in out
+
+
+def test_estimated_mixing_is_never_called_a_certificate(file, capsys):
+    assert main([*file, "--estimate-from", file[1], "--estimate-column", "loss"]) == 0
+    out = capsys.readouterr().out
+    assert "estimated" in out and "ertificate" not in out
+
+
+@pytest.mark.parametrize("flags", ["", "--rho 0 --independent", "--rho 1", "--rho 0.99999"])
+def test_a_mistake_is_one_message(file, flags, capsys):
+    assert main([*file, *flags.split()]) == 2
+    assert capsys.readouterr().err.count("error:") == 1
+
+
+def test_plan(capsys):
+    assert (
+        main(["plan", "--width", "0.05", "--window", "15", "--rho", "0.8", "--risk", "0.09"]) == 0
+    )
+    needed = tg.points_needed(0.05, mixing=tg.AR1(rho=0.8), window=15, risk=0.09)
+    assert capsys.readouterr().out.startswith(f"{needed:,} held-out")
