@@ -4,6 +4,7 @@ import functools
 import hashlib
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from tempgen_jax.data import Series
@@ -32,6 +33,7 @@ class Simulated:
         self.channels = process.channels
         self.tau = process.tau
         self.envelope = process.envelope
+        self._check_predictor = functools.cache(self._trace_predictor)
 
     def context(self, field: int) -> int:
         """The default history before each target."""
@@ -46,6 +48,7 @@ class Simulated:
                 f"context is {training.context}, but the process's best predictor reads "
                 f"{self.process.order} steps. Raise context."
             )
+        self._check_predictor(training.horizon)
         return n
 
     def stretch(self, seed: int, n: int, training: Training) -> Stretch:
@@ -59,6 +62,11 @@ class Simulated:
     def warnings(self, matched: bool) -> list[str]:
         """What a user should know about trials on this source."""
         return []
+
+    def _trace_predictor(self, horizon: int) -> None:
+        """Let a process with no best predictor at `horizon` say so before anything compiles."""
+        rows = jax.ShapeDtypeStruct((self.process.order, self.channels), np.float32)
+        jax.eval_shape(lambda x: self.process.best_predictor(x, horizon=horizon), rows)
 
 
 class Recorded:

@@ -1,0 +1,239 @@
+"""The Gaussian autoregression of any order, with one channel or several."""
+
+import dataclasses
+import functools
+import math
+import warnings
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
+from jaxtyping import Array, Float, PRNGKeyArray
+from numpy.typing import ArrayLike
+
+from tempgen_jax import _checks, _random
+from tempgen_jax._settings import assign
+from tempgen_jax.errors import SettingsError
+from tempgen_jax.processes import _arrays
+from tempgen_jax.processes._contraction import Contraction
+from tempgen_jax.processes._gain import peak_gain
+from tempgen_jax.processes._process import Process
+
+_MAX_RADIUS = 1 - 1e-6
+
+
+class _Law(NamedTuple):
+    """In terms of the state: the last q values, oldest first, as one vector."""
+
+    weights: Any  # from a state to the mean of the next value
+    noise_factor: Any  # the Cholesky factor of the noise's covariance
+    state_factor: Any  # and that of the state's
+
+
+@_arrays.array_pytree("coefficients", "covariance", "_law", static=("scale",))
+@dataclasses.dataclass(frozen=True)
+class AR(Process):
+    """X[t] = A_1 X[t-1] + ... + A_q X[t-q] + noise[t], Gaussian and stationary from step 0.
+
+    Args:
+        coefficients: A_1 to A_q: numbers for AR(q), or square matrices for a vector
+            autoregression. One matrix alone is a VAR(1). Order times channels is at most 256.
+        covariance: That of the noise: a positive definite matrix, or one variance for all
+            channels. By default the identity.
+        scale: "innovation" leaves the noise as it is. "marginal" multiplies it by one number, so
+            that the channels' variances average 1. The default is "marginal", unless a
+            covariance is given.
+
+    Example:
+        >>> import jax
+        >>> import tempgen_jax as tg
+        >>> process = tg.AR([1.0, -0.5])
+        >>> round(process.tau, 3), round(process.gaussian_tau(5), 3)
+        (1.667, 10.162)
+        >>> tg.AR([[0.5, 0.3], [0.0, 0.8]]).sample(jax.random.key(0), 100).shape
+        (100, 2)
+    """
+
+    coefficients: Any
+    covariance: Any = None
+    scale: str | None = None
+
+    _law = _Law(None, None, None)
+
+    def __post_init__(self) -> None:
+        coefficients = _arrays.numbers("coefficients", self.coefficients)
+        assign(self, coefficients=_arrays.frozen(np.atleast_1d(coefficients)))
+        weights = _weights(coefficients)
+        noise = np.eye(len(weights))
+        if self.covariance is not None:
+            covariance = _arrays.numbers("covariance", self.covariance)
+            assign(self, covariance=_arrays.frozen(covariance))
+            noise = _noise_factor(covariance, len(weights))
+        if self.scale is not None:
+            _checks.choice("scale", self.scale, ("marginal", "innovation"))
+        law = _stationary(weights, noise)
+        if self.scale == "marginal" or (self.scale is None and self.covariance is None):
+            size = math.sqrt(np.sum(law.state_factor**2) / len(law.state_factor))
+            law = _Law(weights, noise / size, law.state_factor / size)
+        assign(self, _law=law)
+
+    @property
+    def channels(self) -> int:
+        """The number of values at each step."""
+        return self._law.weights.shape[-2]
+
+    @property
+    def order(self) -> int:
+        """q, the number of past steps that the best predictor reads."""
+        return self._law.weights.shape[-1] // self.channels
+
+    @property
+    def tau(self) -> float:
+        """The integrated autocorrelation time of the channel that has the longest."""
+        weights, noise, state = (np.asarray(part, np.float64) for part in self._law)
+        total = weights.reshape(self.channels, self.order, self.channels).sum(axis=1)
+        long_run = np.linalg.solve(np.eye(self.channels) - total, noise)
+        return float(np.max(np.sum(long_run**2, 1) / np.sum(state[: self.channels] ** 2, 1)))
+
+    @property
+    def envelope(self) -> tuple[float, float]:
+        """`(C0, c0)` such that beta(k) <= C0 exp(-c0 k) for every k >= 1."""
+        scale, rate = self._contraction.envelope
+        return scale * math.exp(-rate * (self.order - 1)), rate
+
+    def beta(self, k: ArrayLike) -> Any:
+        """An upper bound on the beta-mixing coefficient at lag `k`, or at each lag of an array.
+
+        It is min(1, F, F sqrt(1 + 3 F^2) / 2), where F^2 is the sum of the squared canonical
+        correlations between the past and the future from k steps on.
+        """
+        lags = _checks.lags(k)
+        scale, rate = self.envelope
+        norm = self._contraction.frobenius(lags + self.order - 1)
+        norm = np.minimum(norm, scale * np.exp(-rate * lags))
+        beta = np.minimum(norm * np.minimum(np.sqrt(1 + 3 * norm**2) / 2, 1), 1)
+        beta = np.where(lags >= 1, beta, 1.0)
+        return beta if beta.ndim else float(beta)
+
+    def gaussian_tau(self, window: int) -> float:
+        """How many windows of `window + 1` values count as one, on a path of any length.
+
+        It is the supremum over frequencies of the spectral density, seen through a whitened
+        window, rounded up by one part in 10^7. Each value past the first q adds exactly 1.
+        """
+        values = _checks.whole("window", window, 0) + 1
+        head = min(values, self.order)
+        if head not in self._gains:
+            self._gains[head] = peak_gain(*_whitened(self._law), head * self.channels)
+        return self._gains[head] + (values - head)
+
+    def sample(self, key: PRNGKeyArray, length: int) -> Float[Array, "time channels"]:
+        """A float32 path. One key gives all coefficients, orders and lengths the same noise."""
+        length, order = _checks.whole("length", length), self.order
+        weights, noise_factor, state_factor = (jnp.asarray(x, jnp.float32) for x in self._law)
+        noise = _random.rows(key, max(length, order), self.channels)
+
+        def step(state: Array, shock: Array) -> tuple[Array, Array]:
+            value = jnp.sum(weights * state, axis=1) + shock
+            return jnp.concatenate([state[self.channels :], value]), value
+
+        with jax.default_matmul_precision("highest"):
+            first, shocks = state_factor @ noise[:order].ravel(), noise[order:] @ noise_factor.T
+        _, rest = jax.lax.scan(step, first, shocks)
+        return jnp.concatenate([first.reshape(order, -1), rest])[:length]
+
+    def best_predictor(
+        self, x: Float[Array, "time channels"], horizon: int = 1
+    ) -> Float[Array, "time channels"]:
+        """At row t, the mean of `x[t + horizon]` given the past. Rows before 0 count as zero."""
+        _arrays.check_path(x, self.channels)
+        weights = jnp.asarray(self._law.weights, jnp.float32)
+
+        def further(_: Array, ahead: Array) -> Array:
+            older, newest = ahead[:, : -self.channels], ahead[:, -self.channels :]
+            return jnp.pad(older, ((0, 0), (self.channels, 0))) + newest @ weights
+
+        padded = jnp.pad(x, ((self.order - 1, 0), (0, 0)))
+        states = jnp.concatenate([padded[i : i + len(x)] for i in range(self.order)], axis=1)
+        with jax.default_matmul_precision("highest"):
+            ahead = jax.lax.fori_loop(1, _checks.whole("horizon", horizon), further, weights)
+            return states @ ahead.T
+
+    @functools.cached_property
+    def _contraction(self) -> Contraction:
+        return Contraction(_whitened(self._law)[0])
+
+    @functools.cached_property
+    def _gains(self) -> dict[int, float]:
+        return {}
+
+
+def _weights(coefficients: np.ndarray) -> np.ndarray:
+    shape = coefficients.shape
+    matrices = coefficients.reshape(-1, 1, 1) if len(shape) < 2 else coefficients
+    matrices = matrices[None] if len(shape) == 2 else matrices
+    if matrices.ndim != 3 or matrices.shape[1] != matrices.shape[2]:
+        raise SettingsError(
+            "coefficients must be a list of numbers, a square matrix or a list of square "
+            f"matrices, not of shape {shape}."
+        )
+    if (size := len(matrices) * matrices.shape[1]) > _arrays.MAX_SIZE:
+        raise SettingsError(
+            f"The order of coefficients times their channels is {size:,}, and the limit is "
+            f"{_arrays.MAX_SIZE}. Use fewer lags or channels."
+        )
+    return np.concatenate(matrices[::-1], axis=1)
+
+
+def _noise_factor(covariance: np.ndarray, channels: int) -> np.ndarray:
+    matrix = covariance if covariance.ndim else covariance * np.eye(channels)
+    if matrix.shape != (channels, channels):
+        raise SettingsError(
+            f"covariance must be one variance or a {channels} x {channels} matrix, not of shape "
+            f"{covariance.shape}."
+        )
+    symmetric = np.abs(matrix - matrix.T).max() <= 1e-6 * np.abs(matrix).max()
+    spectrum = np.linalg.eigvalsh(matrix)
+    if not symmetric or spectrum[0] <= max(1e-14 * spectrum[-1], 1e-30):
+        raise SettingsError("covariance must be symmetric and positive definite.")
+    return np.linalg.cholesky(matrix)
+
+
+def _companion(weights: np.ndarray) -> np.ndarray:
+    channels, size = weights.shape
+    return np.concatenate([np.eye(size)[channels:], weights])
+
+
+def _stationary(weights: np.ndarray, noise_factor: np.ndarray) -> _Law:
+    companion = _companion(weights)
+    rounded = companion.astype(np.float32).astype(np.float64)  # as paths are drawn
+    radius = max(np.abs(np.linalg.eigvals(matrix)).max() for matrix in (companion, rounded))
+    if radius > _MAX_RADIUS:
+        raise SettingsError(
+            f"These coefficients are unstable: their largest root has modulus {radius:.7g}, and a "
+            f"stationary process needs at most {_MAX_RADIUS}. Use smaller coefficients."
+        )
+    shocks = np.pad(noise_factor, ((len(companion) - len(weights), 0), (0, 0)))
+    try:
+        with warnings.catch_warnings(action="ignore"):  # the residual is checked instead
+            covariance = scipy.linalg.solve_discrete_lyapunov(companion, shocks @ shocks.T)
+        law = _Law(weights, noise_factor, np.linalg.cholesky((covariance + covariance.T) / 2))
+        both = np.concatenate(_whitened(law), axis=1)
+        if np.abs(both @ both.T - np.eye(len(both))).max() < 1e-3 * (1 - radius):
+            return law
+    except np.linalg.LinAlgError:
+        pass
+    raise SettingsError(
+        "These coefficients are too nearly unstable for their stationary law to be computed. "
+        "Move repeated roots away from the unit circle."
+    )
+
+
+def _whitened(law: _Law) -> tuple[np.ndarray, np.ndarray]:
+    """M and B in s' = M s + B noise, for the state s and the noise with identity covariance."""
+    weights, noise, state = (np.asarray(part, np.float64) for part in law)
+    shocks = np.pad(noise, ((len(state) - len(noise), 0), (0, 0)))
+    whiten = functools.partial(scipy.linalg.solve_triangular, state, lower=True)
+    return whiten(_companion(weights) @ state), whiten(shocks)
