@@ -10,6 +10,8 @@ from tempgen_jax import _checks
 from tempgen_jax.bounds import _losses
 from tempgen_jax.bounds._holdout import Holdout
 from tempgen_jax.bounds._losses import Loss
+from tempgen_jax.bounds._pac_bayes import certify_posterior
+from tempgen_jax.bounds._posterior import Posterior
 from tempgen_jax.bounds._result import Bound
 from tempgen_jax.errors import NotCovered, SettingsError
 from tempgen_jax.mixing import Mixing
@@ -80,6 +82,25 @@ def certify(
         raise SettingsError(
             "Give losses with window=, the number of past steps that a prediction reads; or give "
             "values with both model= and params=, and no window."
+        )
+    if isinstance(params, Posterior):
+        given = pilot is not None or trivial is not None
+        if given or (method, trained, gap) != ("betting", "before", 0):
+            raise SettingsError(
+                "A Posterior brings its own inequality, gap and pilot. Leave out method, trained, "
+                "gap, pilot and trivial."
+            )
+        return certify_posterior(
+            data,
+            model,
+            params,
+            mixing=mixing,
+            horizon=horizon,
+            loss=loss,
+            delta=delta,
+            route=route,
+            key=key,
+            slower=_SLOWER,
         )
     if model is None:
         span = _checks.whole("window", window, 0) + horizon - 1
