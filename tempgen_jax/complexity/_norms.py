@@ -15,11 +15,12 @@ from tempgen_jax.complexity._layer_norms import (
     operator_norm,
     tap_norm,
 )
+from tempgen_jax.complexity._path_norm import log_path_norm
 from tempgen_jax.models import Block, Layer, Model, Network, Params, is_builtin, kernels
 
 
 class Norms(NamedTuple):
-    """The norms of a model's kernels, read-out included and biases left out.
+    """The norms of a model's kernels, read-out included. Only the path norm counts biases.
 
     Attributes:
         frobenius: The Frobenius norm of each layer.
@@ -33,6 +34,8 @@ class Norms(NamedTuple):
             the Lipschitz constant from input sequence to output sequence.
         log_tap_product: The same for sqrt(sum_j (sum_k |W[k, :, j]|)^2), the norm in the TCN's
             Rademacher bound.
+        log_path_norm: The log of the l1 path norm: the output on a window of ones with every
+            weight and bias replaced by its absolute value. NaN for a module of your own.
 
     Example:
         >>> import tempgen_jax as tg
@@ -48,6 +51,7 @@ class Norms(NamedTuple):
     log_l21_product: Scalar
     log_spectral_product: Scalar
     log_tap_product: Scalar
+    log_path_norm: Scalar
 
 
 def norms(model: Model, params: Params, *, depth: Int[Array, ""] | None = None) -> Norms:
@@ -75,14 +79,14 @@ def norms(model: Model, params: Params, *, depth: Int[Array, ""] | None = None) 
     elif found := [Layer(kernel) for kernel in kernels(params)]:
         network = Network(tuple(Block((layer,)) for layer in found[:-1]), found[-1])
     else:
-        return Norms(*[jnp.zeros(0)] * 3, *[jnp.float32(jnp.nan)] * 5)
+        return Norms(*[jnp.zeros(0)] * 3, *[jnp.float32(jnp.nan)] * 6)
 
     frobenius, l21, spectral, tap = (
         _measure(network, norm, depth) for norm in (euclidean, l21_norm, operator_norm, tap_norm)
     )
-    return Norms(
-        frobenius[0], l21[0], spectral[0], l21[0].sum(), frobenius[1], l21[1], spectral[1], tap[1]
-    )
+    path = log_path_norm(network, depth=depth) if is_builtin(model) else jnp.float32(jnp.nan)
+    products = frobenius[1], l21[1], spectral[1], tap[1]
+    return Norms(frobenius[0], l21[0], spectral[0], l21[0].sum(), *products, path)
 
 
 def _measure(

@@ -8,7 +8,13 @@ from tempgen_jax.models import TCN
 from tempgen_jax.sweeps._cells import Cell, Trial
 from tempgen_jax.sweeps._sources import Recorded
 
-_NORMS = ("l21_sum", "log_frobenius_product", "log_l21_product", "log_spectral_product")
+_NORMS = (
+    "l21_sum",
+    "log_frobenius_product",
+    "log_l21_product",
+    "log_spectral_product",
+    "log_path_norm",
+)
 _MIN_ANCHORS = 2
 
 
