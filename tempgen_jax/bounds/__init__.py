@@ -3,8 +3,6 @@
 from tempgen_jax.bounds._bound import METHODS as METHODS
 from tempgen_jax.bounds._bound import bound as bound
 from tempgen_jax.bounds._certify import certify as certify
-from tempgen_jax.bounds._online import online as online
-from tempgen_jax.bounds._online import online_delay as online_delay
 from tempgen_jax.bounds._complexities import rademacher_bartlett as rademacher_bartlett
 from tempgen_jax.bounds._complexities import rademacher_golowich as rademacher_golowich
 from tempgen_jax.bounds._complexities import rademacher_l1 as rademacher_l1
@@ -18,6 +16,8 @@ from tempgen_jax.bounds._gaps import kl_inverse as kl_inverse
 from tempgen_jax.bounds._gaps import parameter_counting as parameter_counting
 from tempgen_jax.bounds._gaps import rademacher_gap as rademacher_gap
 from tempgen_jax.bounds._gaps import vc as vc
+from tempgen_jax.bounds._online import online as online
+from tempgen_jax.bounds._online import online_delay as online_delay
 from tempgen_jax.bounds._paper import anchor_gap_bound as anchor_gap_bound
 from tempgen_jax.bounds._paper import anchor_spacing as anchor_spacing
 from tempgen_jax.bounds._paper import first_version_curve as first_version_curve

@@ -67,7 +67,7 @@ def counting(params: Params) -> Capacity:
     """Every setting of the bits that store `params`."""
     leaves = [np.asarray(leaf) for leaf in jax.tree.leaves(params)]
     bits = 8 * sum(leaf.nbytes for leaf in leaves)
-    terms = {"parameters": sum(leaf.size for leaf in leaves), "bits": bits}
+    terms: dict[str, float] = {"parameters": sum(leaf.size for leaf in leaves), "bits": bits}
 
     def width(blocks: Any, slack: Any, delta: Any) -> Any:
         return deviation(bits * _factors.LN2 - np.log(delta), blocks) + slack

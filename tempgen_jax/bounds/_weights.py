@@ -37,7 +37,8 @@ class Weights:
         """How many steps of the input, and then of each layer, feed one prediction. No skips."""
         lags, counts = np.zeros(1, np.int64), [1]
         for layer in reversed(self.layers):
-            lags = np.unique(lags[:, None] + layer.dilation * np.arange(len(layer.kernel)))
+            delays = [tap * layer.dilation for tap in range(len(layer.kernel))]
+            lags = np.unique(np.add.outer(lags, delays))
             counts.append(len(lags))
         return np.array(counts[::-1])
 
