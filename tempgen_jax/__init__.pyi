@@ -8,8 +8,10 @@ from .bounds import certify as certify
 from .bounds import fit_posterior as fit_posterior
 from .bounds import points_needed as points_needed
 from .complexity import Norms as Norms
+from .complexity import Rademacher as Rademacher
 from .complexity import norms as norms
 from .complexity import operator_norm as operator_norm
+from .complexity import rademacher as rademacher
 from .data import Series as Series
 from .data import read as read
 from .errors import DataError as DataError
@@ -41,9 +43,11 @@ from .sweeps import plan as plan
 from .sweeps import sweep as sweep
 from .sweeps import use_cpu_cores as use_cpu_cores
 from .training import Fitted as Fitted
+from .training import OnlineFit as OnlineFit
 from .training import Split as Split
 from .training import Training as Training
 from .training import fit as fit
+from .training import fit_online as fit_online
 from .training import split as split
 
 __version__: str

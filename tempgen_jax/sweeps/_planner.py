@@ -16,6 +16,7 @@ from tempgen_jax.sweeps._footprint import Footprint, footprint
 from tempgen_jax.sweeps._identity import digest
 from tempgen_jax.sweeps._sources import Simulated
 from tempgen_jax.sweeps._trial import Static
+from tempgen_jax.training import check_norm_control
 
 Batch = list[list[list[Trial]]]  # by device, then by slot, then by vmap lane
 
@@ -134,6 +135,7 @@ def _job(trials: list[Trial], fused: bool) -> Job:
     static = Static(deepest.model, 1 << (longest - 1).bit_length())
 
     size = footprint(static.model, deepest.source.channels)
+    check_norm_control(static.model, deepest.training, deepest.source.channels)
     costs = {cell: size.cost(cell.training, cell.n, test_rows[cell]) for cell in cells}
     trials = sorted(trials, key=lambda trial: -costs[trial.cell])
     lane = size.memory(deepest.training, 2 * static.rows)

@@ -23,7 +23,9 @@ _compiled: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
 
 def arguments(job: Job, batch: Batch) -> tuple[np.ndarray, Inputs]:
     """The slots in use on each device, and every lane's inputs. Spare lanes repeat a neighbour."""
-    inputs = {trial: _inputs(job, trial) for slots in batch for lanes in slots for trial in lanes}
+    inputs = {
+        trial: trial_inputs(job, trial) for slots in batch for lanes in slots for trial in lanes
+    }
     spare = [next(iter(inputs))]
     trials = [
         trial
@@ -116,7 +118,8 @@ def _run_slots(static: Static, count: Any, inputs: Inputs, recording: Recording 
     return jax.lax.fori_loop(jnp.int32(0), count[0], run_slot, empty)
 
 
-def _inputs(job: Job, trial: Trial) -> Inputs:
+def trial_inputs(job: Job, trial: Trial) -> Inputs:
+    """What `trial` feeds to its job's program."""
     cell = trial.cell
     return Inputs(
         seed=np.uint32(trial.seed),

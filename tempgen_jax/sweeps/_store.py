@@ -47,8 +47,10 @@ class Store:
         """The manifest after adding `manifest`, or an error if that is another experiment."""
         return manifest if self.manifest is None else merged(self.manifest, manifest, self.folder)
 
-    def has(self, trial: str, with_weights: bool) -> bool:
+    def has(self, trial: str, with_weights: bool, with_rademacher: bool) -> bool:
         """Whether `trial` need not run again."""
+        if with_rademacher and "rademacher" not in self.columns.get(trial, {}):
+            return False
         return trial in (self.weights_in if with_weights else self.columns)
 
     def begin(self, manifest: Manifest) -> None:
@@ -97,6 +99,8 @@ class Store:
             if trial not in self.weights_in or "weights" in entry:
                 self.columns[trial] = self.columns.get(trial, {}) | entry["columns"]
                 self.environments[trial] = index["environment"]
+            else:  # but a run without weights may have added columns
+                self.columns[trial] = entry["columns"] | self.columns[trial]
             if "weights" in entry:
                 self.weights_in[trial] = path
 

@@ -34,6 +34,7 @@ def sweep(
     layout: str = "auto",
     progress: bool | None = None,
     keep_weights: bool = True,
+    rademacher: bool = False,
 ) -> Results:
     """Train and test a grid of trials, as compiled programs on every device.
 
@@ -55,6 +56,8 @@ def sweep(
         progress: Show progress on stderr. By default only at a terminal or in a notebook.
         keep_weights: Save each trial's weights for `Results.weights`. Without a store they go to
             a temporary folder that lasts as long as the results do.
+        rademacher: Add `tg.rademacher` of the ball through each trial's weights, on its anchors.
+            For a network it costs more than the training. Stored trials that lack it run again.
 
     Example:
         >>> import tempgen_jax as tg
@@ -66,12 +69,13 @@ def sweep(
     experiment = resolve(source, model, training, {} if over is None else over, seeds)
     layout = choose_layout(layout, experiment.trials)
     keep_weights = _checks.flag("keep_weights", keep_weights)
+    rademacher = _checks.flag("rademacher", rademacher)
     manifest = manifest_of(experiment)
     folder = Path(tempfile.mkdtemp(prefix="tempgen-")) if store is None else as_folder(store)
     with writing(folder) as opened:
         if store is None:
             weakref.finalize(opened, shutil.rmtree, folder, ignore_errors=True)
-        jobs = _remaining(experiment, opened, layout, keep_weights)
+        jobs = _remaining(experiment, opened, layout, keep_weights, rademacher)
         for job in jobs:
             if not is_builtin(job.static.model):
                 check_causality(job.static.model, job.trials[0].cell.source.channels)
@@ -79,7 +83,7 @@ def sweep(
         _warn([*experiment.warnings, *opened.warnings()])
         costs = [job.costs[trial.cell] for job in jobs for trial in job.trials]
         with Progress(len(costs), sum(costs), progress) as shown:
-            timings = run(jobs, opened, shown, keep_weights)
+            timings = run(jobs, opened, shown, keep_weights, rademacher)
     results = Results(opened, manifest, timings)
     _warn([text for text in results.warnings if text not in experiment.warnings])
     return results
@@ -95,6 +99,7 @@ def plan(
     store: str | os.PathLike[str] | None = None,
     layout: str = "auto",
     keep_weights: bool = True,
+    rademacher: bool = False,
 ) -> Plan:
     """Check the arguments of `sweep` and say what it would do. Nothing is compiled or written.
 
@@ -108,8 +113,10 @@ def plan(
     """
     experiment = resolve(source, model, training, {} if over is None else over, seeds)
     layout = choose_layout(layout, experiment.trials)
+    keep_weights = _checks.flag("keep_weights", keep_weights)
+    rademacher = _checks.flag("rademacher", rademacher)
     opened = None if store is None else Store(as_folder(store))
-    jobs = _remaining(experiment, opened, layout, keep_weights)
+    jobs = _remaining(experiment, opened, layout, keep_weights, rademacher)
     return Plan(
         trials=len(experiment.trials),
         remaining=sum(len(job.trials) for job in jobs),
@@ -121,12 +128,12 @@ def plan(
 
 
 def _remaining(
-    experiment: Experiment, store: Store | None, layout: str, keep_weights: bool
+    experiment: Experiment, store: Store | None, layout: str, keep_weights: bool, rademacher: bool
 ) -> list[Job]:
     trials = experiment.trials
     if store is not None:
         store.extended(manifest_of(experiment))  # refuses another experiment
-        trials = [trial for trial in trials if not store.has(trial.id, keep_weights)]
+        trials = [trial for trial in trials if not store.has(trial.id, keep_weights, rademacher)]
     return make_jobs(trials, layout)
 
 

@@ -56,7 +56,7 @@ def run_trial(
     """A trial's measurements and its final weights."""
     model, training, process = static.model, inputs.training, inputs.process
     key = jax.random.key(inputs.seed, impl="threefry2x32")
-    both = _data(key, static.rows, inputs, recording)
+    both = trial_data(key, static.rows, inputs, recording)
     train = jax.tree.map(lambda x: x[0], both)
     params = optimise(key, model, train, training, inputs.depth)
 
@@ -88,7 +88,7 @@ def run_trial(
     return outcome, params
 
 
-def _data(key: Array, rows: int, inputs: Inputs, recording: Recording | None) -> Targets:
+def trial_data(key: Array, rows: int, inputs: Inputs, recording: Recording | None) -> Targets:
     """The training and the test targets, stacked so that their code is compiled once."""
     if (process := inputs.process) is not None:
         keys = _random.streams(key, ("train", "test"))

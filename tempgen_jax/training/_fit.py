@@ -78,7 +78,7 @@ def fit(
     check_context(context, field)
     reach = context + training.horizon - 1
     n = None if n is None else _checks.whole("n", n)
-    values = _as_rows(values)
+    values = as_rows(values)
     _check_length(values, reach, n, training)
 
     targets = select_targets(jnp.asarray(values), reach, len(values) if n is None else n)
@@ -94,7 +94,8 @@ def has_diverged(loss: Array, constant_loss: Array) -> Bool[Array, ""]:
     return ~jnp.isfinite(loss) | (loss > _BLOW_UP * jnp.maximum(constant_loss, 1))
 
 
-def _as_rows(values: Any) -> Any:
+def as_rows(values: Any) -> Any:
+    """`values` as float32 of shape (time, channels), or a refusal."""
     traced = _checks.is_traced(values)
     try:
         rows = values if traced else np.asarray(values)

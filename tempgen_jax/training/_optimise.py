@@ -10,6 +10,12 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from tempgen_jax import _random
 from tempgen_jax.models import Model, Params, initialise, predict
 from tempgen_jax.training._losses import LOSSES
+from tempgen_jax.training._norm_control import (
+    check_norm_control,
+    penalty,
+    within_layer_caps,
+    within_path_cap,
+)
 from tempgen_jax.training._settings import Training
 from tempgen_jax.training._shuffle import shuffled
 from tempgen_jax.training._targets import Count, Targets, run_reader, run_starts
@@ -34,6 +40,7 @@ def optimise(
     depth: Int[Array, ""] | None = None,
 ) -> Params:
     """Initialise `model` and train it on `targets`."""
+    check_norm_control(model, training, targets.values.shape[1])
     steps = training.steps_for(targets.count)
     read = run_reader(targets, model.receptive_field, training.horizon, training.chunk)
     starts, runs = run_starts(targets, training.chunk)
@@ -55,15 +62,24 @@ def optimise(
         positions = step * training.batch + jnp.arange(training.batch)
         return jnp.mean(jax.vmap(run_loss, (None, 0))(params, positions))
 
+    def objective(params: Params, step: Array) -> Array:
+        params = within_path_cap(model, params, training, depth)
+        if training.norm_penalty is None:
+            return loss(params, step)
+        return loss(params, step) + training.norm_penalty * penalty(model, params, training, depth)
+
     optimizer = _optimizer(training, steps)
 
     def update(step: Array, carry: tuple[Params, Any]) -> tuple[Params, Any]:
         params, state = carry
-        change, state = optimizer.update(jax.grad(loss)(params, jnp.asarray(step)), state, params)
-        return optax.apply_updates(params, change), state
+        gradient = jax.grad(objective)(params, jnp.asarray(step))
+        change, state = optimizer.update(gradient, state, params)
+        return within_layer_caps(model, optax.apply_updates(params, change), training), state
 
     params = initialise(init_key, model, targets.values.shape[1])
-    return jax.lax.fori_loop(0, steps, update, (params, optimizer.init(params)))[0]
+    params = within_layer_caps(model, params, training)
+    params, _ = jax.lax.fori_loop(0, steps, update, (params, optimizer.init(params)))
+    return within_path_cap(model, params, training, depth)
 
 
 def _optimizer(training: Training, steps: Count) -> optax.GradientTransformation:

@@ -39,6 +39,11 @@ class Training:
             the same targets. In a sweep on a process the default is 2,048, or the receptive field
             if that is longer. Otherwise it is the receptive field.
         test_size: The targets in a process's test path, and the most taken from a recording's.
+        norm_penalty: Add this times the norm to the loss that is minimised. For a norm of layers
+            it is their sum. A path norm A above 100 counts as 100 (1 + ln(A / 100)).
+        norm_cap: Keep the norm at most this, from the start and after every step: the whole
+            network's path norm, or else each layer's kernel, read-out included and biases free.
+        norm_kind: The norm for both: "path" (l1, with biases and skips), "l21" or "frobenius".
 
     Example:
         >>> import tempgen_jax as tg
@@ -59,6 +64,9 @@ class Training:
     horizon: int = 1
     context: int | None = dataclasses.field(default=None, metadata=TRACED)
     test_size: int = dataclasses.field(default=100_000, metadata=TRACED)
+    norm_penalty: float | None = dataclasses.field(default=None, metadata=TRACED)
+    norm_cap: float | None = dataclasses.field(default=None, metadata=TRACED)
+    norm_kind: str = "path"
 
     def __post_init__(self) -> None:
         if self.epochs is not None and self.steps is not None:
@@ -72,6 +80,10 @@ class Training:
         _checks.whole("batch * chunk", self.batch * self.chunk, 1, _MAX_COUNT)
         if self.clip_norm is not None:
             assign(self, clip_norm=_checks.real("clip_norm", self.clip_norm, above=0))
+        if self.norm_penalty is not None:
+            assign(self, norm_penalty=_checks.real("norm_penalty", self.norm_penalty, at_least=0))
+        if self.norm_cap is not None:
+            assign(self, norm_cap=_checks.real("norm_cap", self.norm_cap, above=0))
         assign(
             self,
             optimizer=_checks.choice("optimizer", self.optimizer, ("adam", "sgd", "momentum")),
@@ -79,6 +91,7 @@ class Training:
             weight_decay=_checks.real("weight_decay", self.weight_decay, at_least=0),
             schedule=_checks.choice("schedule", self.schedule, ("constant", "cosine", "linear")),
             loss=_checks.choice("loss", self.loss, LOSSES),
+            norm_kind=_checks.choice("norm_kind", self.norm_kind, ("path", "l21", "frobenius")),
         )
 
     def steps_for(self, n: Any) -> Any:

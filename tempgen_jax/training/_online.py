@@ -1,0 +1,225 @@
+"""Online learning with delayed feedback."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from tempgen_jax import _checks, _random
+from tempgen_jax.complexity import euclidean
+from tempgen_jax.errors import DataError, SettingsError
+from tempgen_jax.models import Linear, Model, Params, check_model, initialise, is_builtin, predict
+from tempgen_jax.training._fit import as_rows
+from tempgen_jax.training._losses import LOSSES
+
+_STATIC = {"static": True}
+_BISECTIONS = 60
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class OnlineFit:
+    """The result of `fit_online`. Pass it to `tg.bounds.online` for a certificate.
+
+    Attributes:
+        params: The weights that predicted the last window.
+        losses: The loss on each window, of weights that had not seen it.
+        clipped_losses: The same in the loss min(1, err^2 / 4).
+        regret: The sum of `losses`, less that of the comparator on the same windows.
+        regret_bound: What the regret against any weights in the ball cannot exceed, or None
+            where no guarantee holds.
+        comparator: The weights that the regret is measured against.
+        against: Which those are: "best" in the ball, "given", or the "last" iterate.
+        delay: The delay, in windows.
+        window: The steps from a window's first input to its target.
+
+    Example:
+        >>> import jax
+        >>> import numpy as np
+        >>> import tempgen_jax as tg
+        >>> tg.fit_online(jax.random.key(0), tg.Linear(lags=1), np.ones(9), delay=2).against
+        'best'
+    """
+
+    params: Params
+    losses: Float[Array, " windows"]
+    clipped_losses: Float[Array, " windows"]
+    regret: Float[Array, ""]
+    regret_bound: Float[Array, ""] | None
+    comparator: Params
+    against: str = dataclasses.field(metadata=_STATIC)
+    delay: int = dataclasses.field(metadata=_STATIC)
+    window: int = dataclasses.field(metadata=_STATIC)
+
+
+def fit_online(
+    key: PRNGKeyArray,
+    model: Model,
+    values: Any,
+    *,
+    delay: int,
+    learning_rate: float = 0.01,
+    radius: float | None = None,
+    loss: str = "squared",
+    horizon: int = 1,
+    copies: bool = False,
+    comparator: Params | None = None,
+) -> OnlineFit:
+    """Predict each window in turn, learning only from those at least `delay` back.
+
+    Before it predicts window t, the learner takes one projected gradient step on window
+    t - delay, with dropout off. This is the delayed-feedback learner of Gahtan and Bronstein
+    (arXiv 2508.06066). The function is one scan, and is safe under `jit` and `vmap`.
+
+    With `copies`, a `Linear` model, a `radius` R and any loss but "clipped", the regret is at most
+    2 delay R^2 / eta + (eta / 2) sum_t |gradient_t|^2 at step size eta (Weinberger and Ordentlich
+    2002). No such guarantee is known for a network.
+
+    Args:
+        key: Decides the initial weights.
+        model: A built-in model, or any Linen module with a `receptive_field`.
+        values: An unbroken path of shape (time, channels) or (time,), oldest first.
+        delay: How many windows late the feedback is. `tg.bounds.online_delay` chooses one.
+        learning_rate: The constant step size.
+        radius: Keep all the weights together, biases included, in a Euclidean ball this large.
+        loss: The loss to learn from, as in `Training`.
+        horizon: How many steps ahead of the newest input the target lies.
+        copies: Let `delay` copies of the learner take turns, so that none has to wait. Each
+            then sees only its share of the windows, and learns more slowly.
+        comparator: The weights to measure the regret against. The default is the best in the ball
+            for `Linear` with the squared loss, and otherwise the last iterate.
+
+    Example:
+        >>> import jax
+        >>> import tempgen_jax as tg
+        >>> x = tg.AR1(rho=0.8).sample(jax.random.key(0), 5001)
+        >>> run = tg.fit_online(jax.random.key(1), tg.Linear(lags=1), x, delay=40)
+        >>> run.losses.shape, round(run.comparator["params"]["readout"]["kernel"].item(), 1)
+        ((5000,), 0.8)
+    """
+    horizon = _checks.whole("horizon", horizon)
+    window, rows = check_model(model) + horizon - 1, as_rows(values)
+    if _checks.is_traced(delay):
+        raise SettingsError("delay shapes the program, so it cannot be traced. Pass a number.")
+    delay = _checks.whole("delay", delay)
+    if len(rows) <= window + delay:
+        raise DataError(
+            f"The series is too short: with windows of {window + 1:,} steps and a delay of "
+            f"{delay:,}, its {len(rows):,} rows give no feedback. Use more data or a shorter delay."
+        )
+    if not _checks.is_traced(rows) and (missing := np.isnan(rows).any(axis=1)).any():
+        raise DataError(f"Row {missing.argmax():,} is missing. Use an unbroken stretch.")
+    numbers = (
+        _random.stream(key, "init"),
+        rows,
+        _checks.real("learning_rate", learning_rate, above=0),
+        None if radius is None else _checks.real("radius", radius, above=0),
+        comparator,
+    )
+    settings = (
+        delay,
+        _checks.choice("loss", loss, LOSSES),
+        horizon,
+        _checks.flag("copies", copies),
+    )
+    if is_builtin(model):
+        return _compiled(model, *settings, *numbers)
+    return jax.jit(functools.partial(_run, model, *settings))(*numbers)  # it may not be hashable
+
+
+def _run(
+    model: Model,
+    delay: int,
+    loss: str,
+    horizon: int,
+    copies: bool,
+    key: PRNGKeyArray,
+    rows: Array,
+    rate: Array,
+    radius: Array | None,
+    comparator: Params | None,
+) -> OnlineFit:
+    field, learners = model.receptive_field, delay if copies else 1
+    window = field + horizon - 1
+    times = jnp.arange(len(rows) - window)
+    linear = isinstance(model, Linear) and is_builtin(model)
+
+    def losses_at(params: Params, t: Array) -> tuple[Array, Array]:
+        prediction = predict(model, params, jax.lax.dynamic_slice_in_dim(rows, t, field))
+        error = prediction - rows[t + window, : prediction.shape[1]]
+        return LOSSES[loss](error)[0], LOSSES["clipped"](error)[0]
+
+    def project(params: Params) -> Params:
+        if radius is None:
+            return params
+        return optax.tree.scale(radius / jnp.maximum(_length(params), radius), params)
+
+    gradient = jax.grad(losses_at, has_aux=True)
+    guaranteed = linear and loss != "clipped" and radius is not None and learners == delay
+
+    def step(team: Params, t: Array) -> tuple[Params, Any]:
+        params = jax.tree.map(lambda x: x[t % learners], team)
+        moved = project(optax.tree.add_scale(params, -rate, gradient(params, t - delay)[0]))
+        params = optax.tree.where(t >= delay, moved, params)
+        steepness = _length(gradient(params, t)[0]) if guaranteed else 0.0
+        team = jax.tree.map(lambda x, new: x.at[t % learners].set(new), team, params)
+        return team, (*losses_at(params, t), steepness)
+
+    start = project(initialise(key, model, rows.shape[1]))
+    team = jax.tree.map(lambda x: jnp.broadcast_to(x, (learners, *x.shape)), start)
+    with jax.default_matmul_precision("highest"):
+        team, (losses, clipped, steepness) = jax.lax.scan(step, team, times)
+        last = jax.tree.map(lambda x: x[(len(times) - 1) % learners], team)
+        against = "given"
+        if comparator is None and linear and loss == "squared":
+            comparator, against = _least_squares(start, rows, window, radius), "best"
+        elif comparator is None:
+            comparator, against = last, "last"
+        rival = jax.lax.map(lambda t: losses_at(comparator, t)[0], times)
+    bound = None
+    if guaranteed and radius is not None:
+        bound = 2 * delay * radius**2 / rate + rate / 2 * jnp.sum(steepness**2)
+    regret = jnp.sum(losses - rival)
+    return OnlineFit(last, losses, clipped, regret, bound, comparator, against, delay, window)
+
+
+_compiled = jax.jit(_run, static_argnums=range(5))
+
+
+def _length(params: Params) -> Array:
+    return euclidean(jnp.concatenate([x.ravel() for x in jax.tree.leaves(params)]))
+
+
+def _least_squares(like: Params, rows: Array, window: int, radius: Array | None) -> Params:
+    """The best linear weights in the ball: ridge regression, with the least ridge that fits."""
+    readout = like["params"]["readout"]
+    lags, channels, outputs = readout["kernel"].shape
+    count = len(rows) - window
+    design = rows[jnp.arange(count)[:, None] + jnp.arange(lags)].reshape(count, -1)
+    if "bias" in readout:
+        design = jnp.pad(design, ((0, 0), (0, 1)), constant_values=1)
+    # Not the normal equations, which would square the condition number in float32.
+    left, singular, right = jnp.linalg.svd(design, full_matrices=False)
+    seen = singular > 1e-6 * singular[0]
+    pull = jnp.where(seen, singular, 0)[:, None] * (left.T @ rows[window:, :outputs])
+
+    def solution(ridge: Any) -> Array:
+        return pull / jnp.where(seen, singular**2 + ridge, 1)[:, None]
+
+    ridge = 0.0
+    if radius is not None:
+
+        def halve(_: int, ends: Array) -> Array:
+            middle = ends.mean()
+            return ends.at[(euclidean(solution(middle)) <= radius).astype(int)].set(middle)
+
+        ends = jnp.array([0, euclidean(pull) / radius])
+        ridge = jax.lax.fori_loop(0, _BISECTIONS, halve, ends)[1]
+    weights = right.T @ solution(ridge)
+    best = {"kernel": weights[: lags * channels].reshape(lags, channels, outputs)}
+    return {"params": {"readout": best | ({"bias": weights[-1]} if "bias" in readout else {})}}
