@@ -31,6 +31,8 @@ __all__ = [
     "METHODS",
     "finite_class",
     "kl_inverse",
+    "online",
+    "online_delay",
     "parameter_counting",
     "rademacher_bartlett",
     "rademacher_gap",
