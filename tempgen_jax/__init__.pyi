@@ -20,11 +20,13 @@ from .errors import SettingsError as SettingsError
 from .errors import StoreError as StoreError
 from .errors import TempgenError as TempgenError
 from .errors import TempgenWarning as TempgenWarning
+from .mixing import BetaEstimate as BetaEstimate
 from .mixing import Blocking as Blocking
 from .mixing import Dependence as Dependence
 from .mixing import Mixing as Mixing
 from .mixing import blocking as blocking
 from .mixing import dependence as dependence
+from .mixing import estimate_beta as estimate_beta
 from .mixing import paper_delay as paper_delay
 from .models import MLP as MLP
 from .models import TCN as TCN

@@ -1,5 +1,6 @@
 """How dependent a series is: autocorrelation, effective sample size, mixing and blocking."""
 
+from tempgen_jax.mixing._beta_estimate import BetaEstimate, estimate_beta
 from tempgen_jax.mixing._blocking import Blocking, blocking, paper_delay
 from tempgen_jax.mixing._correlation import autocorrelation
 from tempgen_jax.mixing._dependence import Dependence, dependence
@@ -7,12 +8,14 @@ from tempgen_jax.mixing._envelope import fit_envelope
 from tempgen_jax.mixing._mixing import Mixing
 
 __all__ = [
+    "BetaEstimate",
     "Blocking",
     "Dependence",
     "Mixing",
     "autocorrelation",
     "blocking",
     "dependence",
+    "estimate_beta",
     "fit_envelope",
     "paper_delay",
 ]

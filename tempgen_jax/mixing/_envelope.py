@@ -1,20 +1,25 @@
-"""An exponential envelope for the mixing coefficients, guessed from the autocorrelation."""
+"""An exponential envelope for the mixing coefficients, guessed from one path."""
 
 import math
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tempgen_jax.mixing._channels import channels
+from tempgen_jax.mixing._beta_estimate import pair_histograms
+from tempgen_jax.mixing._channels import Channel, channels
 from tempgen_jax.mixing._correlation import Correlogram, correlogram
+
+_BINS = 8
+_STANDARD_ERRORS = 5.5
 
 
 def fit_envelope(x: ArrayLike) -> tuple[float, float]:
     """(C0, c0) such that C0 exp(-c0 k) lies above each autocorrelation that stands out of noise.
 
     For a Gaussian AR(1) series beta(k) <= |rho(k)|, so this envelope also bounds its mixing
-    coefficients. For any other series it is a heuristic, never a certificate: uncorrelated
-    values can be strongly dependent.
+    coefficients. Uncorrelated values can be dependent too, as when their variance clusters. So
+    where `estimate_beta` stands out of its noise and above the envelope, the envelope is widened.
+    It remains a heuristic, never a certificate.
 
     Args:
         x: A `Series`, or an array of shape (time,) or (time, channels) with NaN where missing.
@@ -32,14 +37,15 @@ def fit_envelope(x: ArrayLike) -> tuple[float, float]:
         >>> round(scale), round(float(np.exp(-rate)), 1)
         (1, 0.8)
     """
-    scales, rates = zip(*(_fit(correlogram(channel)) for channel in channels(x)), strict=True)
+    fits = (_widen(channel, *_fit(correlogram(channel))) for channel in channels(x))
+    scales, rates = zip(*fits, strict=True)
     return max(scales), min(rates)
 
 
 def _fit(moments: Correlogram) -> tuple[float, float]:
     size = np.abs(np.nan_to_num(moments.rho))
     # In a drifting series the standard error grows until it would hide any correlation.
-    noise = np.minimum(5.5 * moments.noise, 0.5)
+    noise = np.minimum(_STANDARD_ERRORS * moments.noise, 0.5)
     last = int(np.flatnonzero(np.abs(moments.filled) > noise)[-1])
     if last == 0:
         return 1.0, -math.log(noise[1])
@@ -47,3 +53,22 @@ def _fit(moments: Correlogram) -> tuple[float, float]:
     logs = np.log(np.maximum.accumulate(size[last::-1])[::-1])
     rate = max(-float(np.polyfit(lags, logs, 1)[0]), 1 / moments.length)
     return max(math.exp((logs + rate * lags).max()), 1.0), rate
+
+
+def _widen(channel: Channel, scale: float, rate: float) -> tuple[float, float]:
+    """The envelope, made to cover the dependence that histograms show at about 40 lags."""
+    longest = max(channel.values.size // 4, 1)
+    lags = np.unique(np.geomspace(1, longest, 48).round().astype(np.int64))
+    beta, floor, spread = np.nan_to_num(pair_histograms(channel, lags, _BINS))
+    excess = np.maximum(beta - floor - _STANDARD_ERRORS * spread, 0)
+    # As in Bartlett's formula, dependence at shorter lags inflates the noise at longer ones.
+    inflation = np.sqrt(1 + 2 * np.cumsum((2 * excess) ** 2 * np.diff(lags, prepend=0)))
+    seen = beta > (floor + _STANDARD_ERRORS * spread) * np.append(1, inflation[:-1])
+    lags, size = lags[seen], (beta - floor)[seen]
+    if np.all(size <= scale * np.exp(-rate * lags)):
+        return scale, rate
+    logs = np.log(np.maximum.accumulate(size[::-1])[::-1])
+    slope = -float(np.polyfit(lags, logs, 1)[0]) if len(lags) > 1 else -logs[0] / lags[0]
+    # The dependence sank into the noise, so it is taken to fall by at least e over that span.
+    rate = min(rate, max(slope, 1 / lags[-1]))
+    return max(scale, math.exp((logs + rate * lags).max())), float(rate)

@@ -26,7 +26,7 @@ def peak_gain(dynamics: np.ndarray, inputs: np.ndarray, outputs: int) -> float:
     while True:
         level = gain * (1 + _MARGIN)
         left = np.block([[dynamics, inputs @ inputs.T / level], [zero, eye]])
-        top, bottom = scipy.linalg.eigvals(left, right, homogeneous_eigvals=True)
+        top, bottom = np.asarray(scipy.linalg.eigvals(left, right, homogeneous_eigvals=True))
         # Eigenvalues off the circle only add angles, so no tolerance has to tell them apart.
         angles = np.unique([0, np.pi, *np.abs(np.angle(top * np.conj(bottom)))])
         gain = highest((angles[1:] + angles[:-1]) / 2)

@@ -84,15 +84,19 @@ class StableGLM(Process):
         """A, whether drawn or given."""
         return np.array(self._weights, np.float64)
 
-    @functools.cached_property
+    @property
     def tau(self) -> float:
         """The integrated autocorrelation time of the channel that has the longest.
 
-        It has no closed form. This is a simulation with a fixed seed, good to a few percent.
+        It has no closed form. This is a simulation with a fixed seed, good to about 10%.
         """
-        return _simulated_tau(self.weights, float(self.negative_slope), self.envelope[1])
+        return self._tau
 
     @functools.cached_property
+    def _tau(self) -> float:
+        return _simulated_tau(self.weights, float(self.negative_slope), self.envelope[1])
+
+    @property
     def envelope(self) -> tuple[float, float]:
         """`(sqrt(d / (pi (1 - rho^2))), -ln rho)`, for d channels."""
         rho = float(np.linalg.norm(self.weights, 2))
