@@ -24,7 +24,7 @@ from tempgen_jax.training import LOSSES, Training, fit
 TOP_RATE = 0.95  # of the bet t; at 1, a single loss of 1 would make the bound vacuous
 
 _PRIOR_TRAINING = Training(steps=300, learning_rate=0.01, schedule="cosine", weight_decay=0.3)
-_LEARNT_SCALE, _DATA_FREE_SCALE = 0.005, 0.1
+_LEARNT_SCALE, _DATA_FREE_SCALE = 0.005, 0.2
 _DELTA = 0.05  # in the objective only, where it barely moves the minimum
 _STEP = 0.03  # Adam's, in units of the prior's scale
 _SHORTEST = 2**15
@@ -108,7 +108,7 @@ def fit_posterior(
         mixing: A process, or a `Mixing`. It gives the effective size in the objective.
         prefix: The share of the rows that the prior is learnt on. With 0 the prior is data-free,
             centred on the initial weights.
-        prior_scale: The prior's standard deviation. Default: 0.005, or 0.1 if it is data-free.
+        prior_scale: The prior's standard deviation. Default: 0.005, or 0.2 if it is data-free.
         steps: The posterior's training steps.
         route: The route of `blocking` that you mean to certify by.
 
