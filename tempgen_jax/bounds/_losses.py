@@ -62,16 +62,16 @@ def window_losses(
     model: Model, params: Params, values: Any, horizon: int = 1, loss: Loss = "clipped"
 ) -> np.ndarray:
     """The model's loss on each complete window of `values`, with dropout off."""
-    _check_bounded(loss)
+    check_bounded(loss)
     window = check_model(model) + _checks.whole("horizon", horizon) - 1
     rows = checked_values(values, window)
     predictions = _predictions(model, params, rows[:-horizon])
-    return _losses(predictions - rows[window:, : predictions.shape[1]], loss)
+    return losses_of(predictions - rows[window:, : predictions.shape[1]], loss)
 
 
 def trivial_losses(values: Any, window: int, outputs: int, loss: Loss = "clipped") -> np.ndarray:
     """The loss of predicting zero, on the same windows."""
-    return _losses(-checked_values(values, window)[window:, :outputs], loss)
+    return losses_of(-checked_values(values, window)[window:, :outputs], loss)
 
 
 def output_count(model: Model, params: Params, channels: int) -> int:
@@ -80,7 +80,8 @@ def output_count(model: Model, params: Params, channels: int) -> int:
     return jax.eval_shape(functools.partial(predict, model), params, x).shape[1]
 
 
-def _check_bounded(loss: Loss) -> None:
+def check_bounded(loss: Loss) -> None:
+    """Refuse a loss that has no upper limit."""
     if not callable(loss) and _checks.choice("loss", loss, LOSSES) != "clipped":
         raise NotCovered(
             f'The {loss} loss is unbounded, so no finite sample bounds its mean. loss="clipped", '
@@ -88,7 +89,8 @@ def _check_bounded(loss: Loss) -> None:
         )
 
 
-def _losses(errors: np.ndarray, loss: Loss) -> np.ndarray:
+def losses_of(errors: np.ndarray, loss: Loss) -> np.ndarray:
+    """The checked loss of each row of errors."""
     if not callable(loss):
         return checked_losses(np.minimum(1, np.sum(errors**2, axis=1) / 4), "The model's losses")
     losses = checked_losses(loss(errors), "The model's losses")

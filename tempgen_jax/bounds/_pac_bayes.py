@@ -155,7 +155,7 @@ def certify_posterior(
     prefix, later = rows[: posterior.prefix], rows[posterior.prefix :]
     outputs = _losses.output_count(model, posterior.mean, rows.shape[1])
     pilot, trained, kl = None, "before" if len(prefix) else "elsewhere", posterior.kl
-    _losses._check_bounded(loss)
+    _losses.check_bounded(loss)
     if not math.isfinite(kl):
         raise NotCovered("The posterior's weights are not finite. Scale the values, and fit again.")
     if len(prefix):
@@ -235,5 +235,5 @@ def _draws(
         _posterior.padded(rows),
         windows,
     )
-    losses = _losses._losses(np.asarray(errors, np.float64).reshape(_DRAWS * RUN, -1), loss)
+    losses = _losses.losses_of(np.asarray(errors, np.float64).reshape(_DRAWS * RUN, -1), loss)
     return Draws(np.asarray(starts), losses.reshape(_DRAWS, RUN), windows)
