@@ -12,6 +12,11 @@ from .complexity import Rademacher as Rademacher
 from .complexity import norms as norms
 from .complexity import operator_norm as operator_norm
 from .complexity import rademacher as rademacher
+from .data import BandPass as BandPass
+from .data import Difference as Difference
+from .data import FillGaps as FillGaps
+from .data import Resample as Resample
+from .data import Seasonal as Seasonal
 from .data import Series as Series
 from .data import read as read
 from .errors import DataError as DataError

@@ -10,17 +10,24 @@ from tempgen_jax.cli._reading import read_options
 
 
 def inspect(
-    file: Path, *, column: str | None = None, read: list[str] | None = None, json: bool = False
+    file: Path,
+    *,
+    column: str | None = None,
+    preprocess: list[str] | None = None,
+    read: list[str] | None = None,
+    json: bool = False,
 ) -> None:
     """Show how much independent information a series holds, and whether to trust the figure.
 
     Args:
         file: A CSV file or a WFDB record.
         column: The column or signal to inspect.
+        preprocess: A step: bandpass:LOW,HIGH, resample:HZ, difference, seasonal:ROWS or fill:ROWS.
+            May be repeated.
         read: Override a guess of the reader, as KEY=VALUE (dayfirst=true). May be repeated.
         json: Print one JSON object in place of the summary.
     """
-    facts = _facts(file, column, read_options(read))
+    facts = _facts(file, column, read_options(read, preprocess))
     print(dumps(facts, indent=2, allow_nan=False) if json else _screen(facts))
 
 
@@ -30,7 +37,7 @@ def _facts(file: Path, column: str | None, options: dict[str, Any]) -> dict[str,
     from tempgen_jax.data import read
     from tempgen_jax.mixing import dependence
 
-    series = read(file, column=column, **options)
+    series = read(file, column=column, **options).prepared()
     found = dependence(series)
     missing = np.isnan(series.values[:, 0])
     edges = np.flatnonzero(np.diff(missing, prepend=False, append=False))

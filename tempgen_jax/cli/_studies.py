@@ -25,6 +25,7 @@ def run(
     out: Path | None = None,
     data: Annotated[list[Path] | None, Parameter(consume_multiple=1)] = None,
     column: Annotated[list[str] | None, Parameter(consume_multiple=1)] = None,
+    preprocess: list[str] | None = None,
     read: list[str] | None = None,
     dry_run: bool = False,
 ) -> None:
@@ -36,13 +37,15 @@ def run(
         out: The folder for the results. Default: a folder under runs/.
         data: Recordings to use in place of the study's synthetic process.
         column: The columns or channels to read from them.
+        preprocess: A step: bandpass:LOW,HIGH, resample:HZ, difference, seasonal:ROWS or fill:ROWS.
+            May be repeated.
         read: Override a guess of the reader, as KEY=VALUE (dayfirst=true). May be repeated.
         dry_run: Check the settings and print the plan. Train and write nothing.
     """
     with contextlib.suppress(tg.TempgenError):  # a backend that has started keeps its devices
         tg.use_cpu_cores()
     options = {"preset": preset, "out": out, "data": data or (), "columns": column or ()}
-    options["read"] = read_options(read)
+    options["read"] = read_options(read, preprocess)
     if dry_run:
         print(tg.studies.plan(study, **options))
         return

@@ -1,6 +1,21 @@
-"""Recordings: the `Series` and the readers that make one from a file."""
+"""Recordings: the `Series`, the readers that make one from a file, and preprocessing."""
 
+from tempgen_jax.data._prepare import between, cut, joined, processed
 from tempgen_jax.data._read import read
 from tempgen_jax.data._series import Series
+from tempgen_jax.data._steps import BandPass, Difference, FillGaps, Resample, Seasonal, Step
 
-__all__ = ["Series", "read"]
+__all__ = [
+    "BandPass",
+    "Difference",
+    "FillGaps",
+    "Resample",
+    "Seasonal",
+    "Series",
+    "Step",
+    "between",
+    "cut",
+    "joined",
+    "processed",
+    "read",
+]

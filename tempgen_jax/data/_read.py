@@ -11,7 +11,7 @@ from tempgen_jax.data._options import Options, as_names
 from tempgen_jax.data._series import Series
 from tempgen_jax.errors import DataError, SettingsError
 
-_SERIES_SETTINGS = ("rate", "stride", "test_fraction", "buffer")
+_SERIES_SETTINGS = ("rate", "stride", "test_fraction", "buffer", "preprocess", "scaling")
 
 
 def read(
@@ -26,7 +26,8 @@ def read(
         path: A local file. A WFDB record may be named with or without ".hea" or ".dat".
         column: The signal's name in any letter case, or a list of names. "#2" is the second
             column. It may be left out when the file has one signal.
-        **overrides: `rate`, `stride`, `test_fraction` and `buffer` as in `Series`. For text:
+        **overrides: `rate`, `stride`, `test_fraction`, `buffer`, `preprocess` and `scaling` as in
+            `Series`. For text:
 
             - `encoding`, `sep` (" " for any run of spaces) and `decimal` ("." or ",").
             - `header`: its line number from 1, or False. `footer`: how many last lines to drop.

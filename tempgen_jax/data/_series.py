@@ -1,12 +1,16 @@
 """A recording in memory, with the settings that say how a sweep uses it."""
 
+import math
 import weakref
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from tempgen_jax import _checks
+from tempgen_jax.data._prepare import joined, processed
+from tempgen_jax.data._steps import Step, as_steps
 from tempgen_jax.errors import DataError, SettingsError
 
 _DESCRIPTIVE = {"descriptive": True}
@@ -19,7 +23,8 @@ _checked: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictio
 class Series:
     """An evenly sampled recording, and how to split it.
 
-    `np.asarray(series)` gives `values[::stride]`. `dataclasses.replace` shares the values.
+    `values` stays as it was read. `prepared()` and `np.asarray(series)` give the rows after
+    preprocessing and thinning. `dataclasses.replace` shares the values.
 
     Args:
         values: Shape (time,) or (time, channels), oldest first, NaN or masked where missing.
@@ -32,6 +37,10 @@ class Series:
         stride: Use every `stride`-th row.
         test_fraction: The share of rows, at the end, that is the test stretch.
         buffer: Rows dropped between training and test. By default 2% of the rows.
+        preprocess: Steps such as `BandPass` and `Difference`, or their texts, applied in order.
+        scaling: How a sweep scales each channel, by its training rows: "standard" (mean and
+            standard deviation), "robust" (median and interquartile range) or "none".
+        starts: The first row of each record. `Series.join` sets it.
 
     Example:
         >>> import numpy as np
@@ -50,6 +59,9 @@ class Series:
     stride: int = field(default=1, kw_only=True)
     test_fraction: float = field(default=0.2, kw_only=True)
     buffer: int | None = field(default=None, kw_only=True)
+    preprocess: tuple[Step, ...] = field(default=(), kw_only=True)
+    scaling: str = field(default="standard", kw_only=True)
+    starts: tuple[int, ...] = field(default=(0,), metadata=_DESCRIPTIVE, kw_only=True)
 
     def __post_init__(self) -> None:
         values = _frozen(self.values)
@@ -71,19 +83,107 @@ class Series:
             "stride": _checks.whole("stride", self.stride),
             "test_fraction": _checks.real("test_fraction", self.test_fraction, above=0, below=1),
             "buffer": None if self.buffer is None else _checks.whole("buffer", self.buffer, low=0),
+            "preprocess": as_steps(self.preprocess),
+            "scaling": _checks.choice("scaling", self.scaling, ("standard", "robust", "none")),
+            "starts": _starts(self.starts, len(values)),
         }
         for name, value in cleaned.items():
             object.__setattr__(self, name, value)
 
+    @classmethod
+    def join(cls, records: Iterable["Series"]) -> "Series":
+        """Several records as one source, with the settings of the first.
+
+        A sweep tests on the last `test_fraction` of the records, at least one, and trains on the
+        others. No window, filter or filled gap crosses from one record to the next.
+
+        Example:
+            >>> import tempgen_jax as tg
+            >>> tg.Series.join([tg.Series([1, 2, 3]), tg.Series([7, 8])]).starts
+            (0, 3)
+        """
+        records = list(records) if isinstance(records, Iterable) else []
+        if not records or not all(isinstance(record, Series) for record in records):
+            raise SettingsError("join takes a list of Series. Read each record with tg.read.")
+        first, starts, rows, seen = records[0], [], 0, {}
+        for number, record in enumerate(records, 1):
+            _check_alike(first, record, number)
+            if (twin := seen.setdefault(hash(record.values.tobytes()), number)) != number:
+                raise DataError(
+                    f"Records {twin} and {number} hold the same values, so a model could be "
+                    "tested on its training data. Give each record once."
+                )
+            starts += [rows + start for start in record.starts]
+            rows += len(record.values)
+        return replace(
+            first,
+            values=np.concatenate([record.values for record in records]),
+            origin=", ".join(record.origin for record in records if record.origin),
+            notes=_remarks(records, "notes"),
+            warnings=_remarks(records, "warnings"),
+            starts=tuple(starts),
+        )
+
+    def prepared(self) -> "Series":
+        """The rows after preprocessing and thinning, unscaled, as a series with no steps left.
+
+        A missing row stands between two records.
+        """
+        if not self.preprocess and len(self.starts) == self.stride == 1:
+            return self
+        whole = joined(processed(self), self.stride)
+        starts = np.searchsorted(whole.rows, self.starts)
+        return replace(
+            self,
+            values=whole.values,
+            rate=whole.rate and whole.rate / self.stride,
+            stride=1,
+            buffer=self.buffer and math.ceil(self.buffer * len(whole.rows) / len(self.values)),
+            preprocess=(),
+            starts=tuple(starts.tolist()),
+        )
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.values[:: self.stride], dtype=dtype, copy=copy)
+        plain = not self.preprocess and len(self.starts) == 1
+        rows = self.values[:: self.stride] if plain else self.prepared().values
+        return np.array(rows, dtype=dtype, copy=copy)
 
     def __repr__(self) -> str:
         return (
             f"Series(<{len(self.values):,} rows>, names={self.names}, rate={self.rate}, "
             f"origin={self.origin!r}, stride={self.stride}, "
-            f"test_fraction={self.test_fraction}, buffer={self.buffer})"
+            f"test_fraction={self.test_fraction}, buffer={self.buffer}, "
+            f"preprocess={tuple(map(str, self.preprocess))}, records={len(self.starts)})"
         )
+
+
+def _check_alike(first: Series, record: Series, number: int) -> None:
+    which = f"Record {number} ({record.origin})" if record.origin else f"Record {number}"
+    if len(record.names) != len(first.names):
+        raise DataError(
+            f"{which} has {len(record.names)} channel(s), and the first has {len(first.names)}. "
+            "Read the same columns from each."
+        )
+    if not math.isclose(record.rate or 0, first.rate or 0, rel_tol=1e-6):
+        raise DataError(
+            f"{which} has the rate {record.rate} Hz, and the first has {first.rate}. Give each "
+            "the same Resample step, and join their prepared() copies."
+        )
+
+
+def _remarks(records: list[Series], kind: str) -> tuple[str, ...]:
+    return tuple(
+        f"{record.origin}: {text}" if record.origin else text
+        for record in records
+        for text in getattr(record, kind)
+    )
+
+
+def _starts(starts: Any, rows: int) -> tuple[int, ...]:
+    listed = [_checks.whole("A start", start, 0) for start in np.atleast_1d(starts)]
+    if listed[:1] != [0] or listed != sorted(set(listed)) or listed[-1] >= rows:
+        raise SettingsError(f"starts must rise from 0 and stay below {rows:,}, not {starts!r}.")
+    return tuple(listed)
 
 
 def _texts(value: Any) -> tuple[str, ...]:

@@ -44,8 +44,8 @@ def columns(trial: Trial, raw: dict[str, float]) -> dict[str, Any]:
     of_data = {"persistence_loss": raw["test_persistence"], "mean_loss": raw["test_mean"]}
     if isinstance(cell.source, Recorded):
         start, stop = cell.source.stretch(trial.seed, cell.n, cell.training)
-        stride = cell.source.series.stride
-        of_data |= {"train_start": start * stride, "train_stop": (stop - 1) * stride + 1}
+        rows = cell.source.split.train_rows
+        of_data |= {"train_start": int(rows[start]), "train_stop": int(rows[stop - 1]) + 1}
     else:
         of_data |= {"best_loss": best_loss, "best_gap": best_gap}
     if diverged:

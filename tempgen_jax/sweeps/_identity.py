@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tempgen_jax import _checks
-from tempgen_jax.data import Series
+from tempgen_jax.data import BandPass, Resample, Series, Step
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import settings_of
 
@@ -44,6 +44,10 @@ def describe(settings: Any, *, defaults: bool = True) -> Description:
             description[field.name] = value
     if isinstance(settings, Series):
         description["data"] = _array_digest(settings.values)
+        if len(settings.starts) > 1:
+            description["data"] = digest([description["data"], settings.starts])
+        if any(isinstance(step, BandPass | Resample) for step in settings.preprocess):
+            description["rate"] = settings.rate  # these steps are set in Hz
     if own:
         description["code"] = digest([_code(c) for c in type(settings).__mro__ if _is_users(c)])
     return description
@@ -72,6 +76,8 @@ def _value(value: Any) -> Any:
         return [_value(item) for item in value]
     if isinstance(value, Mapping):
         return {str(key): _value(item) for key, item in value.items()}
+    if isinstance(value, Step):
+        return str(value)
     if dataclasses.is_dataclass(value):
         return describe(value)
     if hasattr(value, "__array__"):

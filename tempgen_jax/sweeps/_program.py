@@ -48,12 +48,14 @@ def shared_rows(job: Job) -> Recording | None:
     source = job.trials[0].cell.source
     if not isinstance(source, Recorded):
         return None
-    rows = job.static.rows
+    rows, split = job.static.rows, source.split
     train, test = (
-        np.pad(part, ((0, rows), (0, 0)), constant_values=np.nan)
-        for part in (source.split.train, source.split.test)
+        np.pad(x, ((0, rows), (0, 0)), constant_values=np.nan) for x in (split.train, split.test)
     )
-    return Recording(train, test[:rows])
+    train_filled, test_filled = (
+        np.pad(x, (0, rows)) for x in (split.train_filled, split.test_filled)
+    )
+    return Recording(train, test[:rows], train_filled, test_filled[:rows])
 
 
 def program(static: Static, mesh: Any) -> Any:

@@ -138,7 +138,8 @@ class Recorded:
         if not self.dependence.reliable:
             reasons = " ".join(self.dependence.warnings)
             return [f"The N_eff of {self.name} is unreliable. {reasons}"] if matched else []
-        if self.split.buffer < (rows := self.tau * self.series.stride):
+        rows = self.tau * (self.split.train_rows[-1] + 1) / len(self.split.train)
+        if len(self.series.starts) == 1 and self.split.buffer < rows:
             return [
                 f"The buffer before the test stretch ({self.split.buffer:,} rows) is shorter than "
                 f"the autocorrelation time of {self.name} ({rows:,.0f}). Raise Series.buffer."
@@ -146,8 +147,9 @@ class Recorded:
         return []
 
     def _find_usable(self, reach: int) -> tuple[Any, ...]:
-        parts = (self.split.train, self.split.test)
-        return tuple(np.flatnonzero(usable_rows(part, reach)) for part in parts)
+        split = self.split
+        parts = (split.train, split.train_filled), (split.test, split.test_filled)
+        return tuple(np.flatnonzero(usable_rows(rows, reach) & ~filled) for rows, filled in parts)
 
 
 def reach(training: Training) -> Any:

@@ -48,6 +48,8 @@ class Recording(NamedTuple):
 
     train: Any
     test: Any
+    train_filled: Any
+    test_filled: Any
 
 
 def run_trial(
@@ -93,15 +95,21 @@ def trial_data(key: Array, rows: int, inputs: Inputs, recording: Recording | Non
     if (process := inputs.process) is not None:
         keys = _random.streams(key, ("train", "test"))
         paths = jax.vmap(lambda key: process.sample(key, rows))(keys)
+        filled = jnp.zeros(2, bool)
     else:
         assert recording is not None
-        train = jax.lax.dynamic_slice_in_dim(recording.train, inputs.start, rows)
-        paths = jnp.stack([train, recording.test])
+        stretch = functools.partial(
+            jax.lax.dynamic_slice_in_dim, start_index=inputs.start, slice_size=rows
+        )
+        paths = jnp.stack([stretch(recording.train), recording.test])
+        filled = jnp.stack([stretch(recording.train_filled), recording.test_filled])
 
-    def select(path: Array, n: Array) -> Targets:
-        return select_targets(path, reach(inputs.training), n, complete=process is not None)
+    def select(path: Array, n: Array, filled: Array) -> Targets:
+        return select_targets(
+            path, reach(inputs.training), n, complete=process is not None, filled=filled
+        )
 
-    return jax.vmap(select)(paths, jnp.stack([inputs.n, inputs.training.test_size]))
+    return jax.vmap(select)(paths, jnp.stack([inputs.n, inputs.training.test_size]), filled)
 
 
 def _input_scale(train: Targets, inputs: Inputs, field: int) -> Array:

@@ -57,14 +57,22 @@ def usable_rows(values: Any, reach: Count) -> Any:
 
 
 def select_targets(
-    values: Float[Array, "time channels"], reach: Count, n: Count, *, complete: bool = False
+    values: Float[Array, "time channels"],
+    reach: Count,
+    n: Count,
+    *,
+    complete: bool = False,
+    filled: Any = False,
 ) -> Targets:
-    """The first `n` usable rows of `values`. `complete` promises that no value is missing."""
+    """The first `n` usable rows of `values`.
+
+    `complete` promises that no value is missing. `filled` marks rows that may only be inputs.
+    """
     row = jnp.arange(len(values), dtype=jnp.int32)
     if complete:
         rank = jnp.maximum(row - reach + 1, 0)
     else:
-        usable = usable_rows(values, reach)
+        usable = usable_rows(values, reach) & jnp.logical_not(filled)
         rank = jnp.where(usable, jnp.cumsum(usable, dtype=jnp.int32), 0)
     rank = jnp.where(rank <= n, rank, 0)
     stop = jnp.max(jnp.where(rank > 0, row + 1, 0))

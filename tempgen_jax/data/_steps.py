@@ -1,0 +1,276 @@
+"""Preprocessing steps. Each is causal, and fits what it must on training rows alone.
+
+A zero-phase filter or an interpolated gap would put a target into its own inputs, and a forecast
+would then look better than it is.
+"""
+
+import abc
+import dataclasses
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tempgen_jax import _checks
+from tempgen_jax.errors import DataError, SettingsError
+
+
+class Piece(NamedTuple):
+    """One record on its way through the steps."""
+
+    values: np.ndarray  # (time, channels)
+    rows: np.ndarray  # the newest row of the recording that each row was made from
+    filled: np.ndarray  # rows that were made up, which are never targets
+    rate: float | None
+
+
+class Step(abc.ABC):
+    """A preprocessing step. Subclasses are frozen dataclasses."""
+
+    @abc.abstractmethod
+    def _apply(self, pieces: list[Piece], train_stop: int) -> list[Piece]:
+        """Process each record. Only rows before `train_stop` may be used for fitting."""
+
+    def _set(self, **values: Any) -> None:
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
+    def __str__(self) -> str:
+        # Stored trials are named by this text: a later setting must not show at its default.
+        settings = ",".join(repr(value).removesuffix(".0") for value in vars(self).values())
+        return f"{next(name for name, kind in _BY_NAME.items() if kind is type(self))}:{settings}"
+
+
+@dataclasses.dataclass(frozen=True)
+class BandPass(Step):
+    """A causal Butterworth filter, restarted after each gap. As text: "bandpass:0.5,40".
+
+    Args:
+        low: The lower edge in Hz, or 0 for a low-pass filter.
+        high: The upper edge in Hz.
+        order: The order at each edge.
+
+    Example:
+        >>> import numpy as np
+        >>> import tempgen_jax as tg
+        >>> series = tg.Series(np.full(500, 7.0), rate=100, preprocess=tg.BandPass(0.5, 40))
+        >>> bool(np.abs(series.prepared().values).max() < 1e-9)  # the offset is gone
+        True
+    """
+
+    low: float
+    high: float
+    order: int = 4
+
+    def __post_init__(self) -> None:
+        low = _checks.real("low", self.low, at_least=0)
+        high = _checks.real("high", self.high, above=low)
+        self._set(low=low, high=high, order=_checks.whole("order", self.order, 1, 20))
+
+    def _apply(self, pieces: list[Piece], train_stop: int) -> list[Piece]:
+        rate = _rate(self, pieces)
+        if self.high >= rate / 2:
+            raise SettingsError(
+                f"{self} needs an upper edge below {rate / 2:g} Hz, half of the series' rate."
+            )
+        band = [self.low, self.high] if self.low else self.high
+        return [p._replace(values=_filtered(p.values, self.order, band, rate)) for p in pieces]
+
+
+@dataclasses.dataclass(frozen=True)
+class Resample(Step):
+    """Lower the rate, after a causal low-pass filter against aliasing. As text: "resample:100".
+
+    Args:
+        rate: The new rate in Hz. It cannot be raised: interpolating would reveal the targets.
+
+    Example:
+        >>> import numpy as np
+        >>> import tempgen_jax as tg
+        >>> series = tg.Series(np.ones(360), rate=360, preprocess=tg.Resample(100)).prepared()
+        >>> len(series.values), series.rate
+        (100, 100.0)
+    """
+
+    rate: float
+
+    def __post_init__(self) -> None:
+        self._set(rate=_checks.real("rate", self.rate, above=0))
+
+    def _apply(self, pieces: list[Piece], train_stop: int) -> list[Piece]:
+        old = _rate(self, pieces)
+        if self.rate > old:
+            raise SettingsError(
+                f"{self} would raise the rate from {old:g} Hz, and interpolated inputs would reveal "
+                f"the targets. Choose {old:g} or less."
+            )
+        return pieces if self.rate == old else [self._one(piece, old) for piece in pieces]
+
+    def _one(self, piece: Piece, old: float) -> Piece:
+        smooth = _filtered(piece.values, 8, 0.4 * self.rate, old)
+        at = np.arange(int((len(smooth) - 1) * self.rate / old) + 1) * old / self.rate
+        before, after = (
+            np.floor(at).astype(int),
+            np.minimum(np.ceil(at).astype(int), len(smooth) - 1),
+        )
+        values = smooth[before] + (at - before)[:, None] * (smooth[after] - smooth[before])
+        return Piece(values, piece.rows[after], piece.filled[after], self.rate)
+
+
+@dataclasses.dataclass(frozen=True)
+class Difference(Step):
+    """Replace x[t] by x[t] - x[t - lag], which removes a trend. As text: "difference:1".
+
+    Args:
+        lag: In rows. A cycle's length removes that cycle.
+
+    Example:
+        >>> import tempgen_jax as tg
+        >>> tg.Series([1, 4, 9], preprocess=tg.Difference()).prepared().values.ravel().tolist()
+        [nan, 3.0, 5.0]
+    """
+
+    lag: int = 1
+
+    def __post_init__(self) -> None:
+        self._set(lag=_checks.whole("lag", self.lag))
+
+    def _apply(self, pieces: list[Piece], train_stop: int) -> list[Piece]:
+        def one(piece: Piece) -> Piece:
+            values, filled = np.full_like(piece.values, np.nan), piece.filled.copy()
+            values[self.lag :] = piece.values[self.lag :] - piece.values[: -self.lag]
+            filled[self.lag :] |= piece.filled[: -self.lag]
+            return piece._replace(values=values, filled=filled)
+
+        return [one(piece) for piece in pieces]
+
+
+@dataclasses.dataclass(frozen=True)
+class Seasonal(Step):
+    """Subtract the training rows' mean at each phase of a cycle. As text: "seasonal:24".
+
+    Args:
+        period: The cycle's length in rows. The phase is counted from each record's first row.
+
+    Example:
+        >>> import tempgen_jax as tg
+        >>> series = tg.Series([1, 5] * 10, preprocess=tg.Seasonal(2))
+        >>> series.prepared().values[-2:].ravel().tolist()
+        [0.0, 0.0]
+    """
+
+    period: int
+
+    def __post_init__(self) -> None:
+        self._set(period=_checks.whole("period", self.period, 2, 10**8))
+
+    def _apply(self, pieces: list[Piece], train_stop: int) -> list[Piece]:
+        phases = [np.arange(len(piece.values)) % self.period for piece in pieces]
+        known = np.concatenate([(piece.rows < train_stop) & ~piece.filled for piece in pieces])
+        values, phase = (
+            np.concatenate([p.values for p in pieces])[known],
+            np.concatenate(phases)[known],
+        )
+        means = np.stack([self._means(column, phase) for column in values.T], axis=1)
+        return [
+            p._replace(values=p.values - means[at]) for p, at in zip(pieces, phases, strict=True)
+        ]
+
+    def _means(self, column: np.ndarray, phase: np.ndarray) -> np.ndarray:
+        seen = ~np.isnan(column)
+        counts = np.bincount(phase[seen], minlength=self.period)
+        if (counts == 1).any() or not counts.any() or len(column) < 2 * self.period:
+            raise DataError(
+                f"{self} needs each phase at least twice in the training rows, or its mean would be "
+                "the value itself. Use a shorter period or more data."
+            )
+        sums = np.bincount(phase[seen], column[seen], self.period)
+        return np.where(counts > 0, sums / np.maximum(counts, 1), np.nan)
+
+
+@dataclasses.dataclass(frozen=True)
+class FillGaps(Step):
+    """Hold the last value across short gaps, so that windows may span them. As text: "fill:3".
+
+    A filled row serves as an input. It is never scored as a target.
+
+    Args:
+        limit: The longest gap to fill, in rows. Longer ones stay missing throughout.
+
+    Example:
+        >>> import tempgen_jax as tg
+        >>> series = tg.Series([1, None, 3, None, None, 6], preprocess=tg.FillGaps(1))
+        >>> series.prepared().values.ravel().tolist()
+        [1.0, 1.0, 3.0, nan, nan, 6.0]
+    """
+
+    limit: int
+
+    def __post_init__(self) -> None:
+        self._set(limit=_checks.whole("limit", self.limit))
+
+    def _apply(self, pieces: list[Piece], train_stop: int) -> list[Piece]:
+        def one(piece: Piece) -> Piece:
+            seen, row = ~np.isnan(piece.values), np.arange(len(piece.values))[:, None]
+            last = np.maximum.accumulate(np.where(seen, row, -1))
+            following = np.minimum.accumulate(np.where(seen, row, len(row))[::-1])[::-1]
+            fill = ~seen & (last >= 0) & (following - last - 1 <= self.limit)
+            values = np.where(fill, np.take_along_axis(piece.values, last, axis=0), piece.values)
+            return piece._replace(values=values, filled=piece.filled | fill.any(axis=1))
+
+        return [one(piece) for piece in pieces]
+
+
+_BY_NAME: dict[str, Any] = {
+    "bandpass": BandPass,
+    "resample": Resample,
+    "difference": Difference,
+    "seasonal": Seasonal,
+    "fill": FillGaps,
+}
+
+
+def as_steps(steps: Any) -> tuple[Step, ...]:
+    """One step or several, each an object or its text."""
+    several = isinstance(steps, Iterable) and not isinstance(steps, str)
+    return tuple(_as_step(step) for step in (steps if several else [steps]))
+
+
+def _as_step(step: Any) -> Step:
+    if isinstance(step, Step):
+        return step
+    name, _, numbers = re.sub(r"[ =]+", ":", str(step).strip().lower(), count=1).partition(":")
+    kind = _BY_NAME[_checks.choice("preprocessing step", re.sub("[-_]", "", name), _BY_NAME)]
+    try:
+        return kind(*[float(number) for number in re.findall(r"[^,: ]+", numbers)])
+    except SettingsError:
+        raise
+    except (TypeError, ValueError):
+        fields = ",".join(field.name.upper() for field in dataclasses.fields(kind))
+        raise SettingsError(f"Write the step as {name}:{fields}, not {step!r}.") from None
+
+
+def _rate(step: Step, pieces: list[Piece]) -> float:
+    if (rate := pieces[0].rate) is None:
+        raise SettingsError(
+            f"{step} works in Hz, and the series has no rate. Set rate=, or rate=1 to work in "
+            "cycles per row."
+        )
+    return rate
+
+
+def _filtered(values: np.ndarray, order: int, band: Any, rate: float) -> np.ndarray:
+    """Each unbroken run, filtered as if its first value had always been there."""
+    from scipy import signal  # slow to import, and most series are never filtered
+
+    kind = "bandpass" if np.ndim(band) else "lowpass"
+    sections = signal.butter(order, band, kind, fs=rate, output="sos")
+    at_rest, result = signal.sosfilt_zi(sections), np.full_like(values, np.nan)
+    for column, out in zip(values.T, result.T, strict=True):
+        edges = np.flatnonzero(np.diff(~np.isnan(column), prepend=False, append=False))
+        for start, stop in edges.reshape(-1, 2):
+            out[start:stop] = signal.sosfilt(
+                sections, column[start:stop], zi=at_rest * column[start]
+            )[0]
+    return result
