@@ -51,7 +51,7 @@ def joined(pieces: list[Piece], stride: int = 1) -> Piece:
     for piece in others:
         missing = np.full_like(piece.values[:1], np.nan)
         parts += [Piece(missing, piece.rows[:1], np.zeros(1, bool), piece.rate), piece]
-    values, rows, filled = (np.concatenate([part[field] for part in parts]) for field in range(3))
+    values, rows, filled = map(np.concatenate, zip(*(part[:3] for part in parts), strict=True))
     return Piece(values, rows, filled, first.rate)
 
 

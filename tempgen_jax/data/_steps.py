@@ -102,8 +102,8 @@ class Resample(Step):
         old = _rate(self, pieces)
         if self.rate > old:
             raise SettingsError(
-                f"{self} would raise the rate from {old:g} Hz, and interpolated inputs would reveal "
-                f"the targets. Choose {old:g} or less."
+                f"{self} would raise the rate from {old:g} Hz, and interpolated inputs would "
+                f"reveal the targets. Choose {old:g} or less."
             )
         return pieces if self.rate == old else [self._one(piece, old) for piece in pieces]
 
@@ -182,8 +182,8 @@ class Seasonal(Step):
         counts = np.bincount(phase[seen], minlength=self.period)
         if (counts == 1).any() or not counts.any() or len(column) < 2 * self.period:
             raise DataError(
-                f"{self} needs each phase at least twice in the training rows, or its mean would be "
-                "the value itself. Use a shorter period or more data."
+                f"{self} needs each phase at least twice in the training rows, or its mean would "
+                "be the value itself. Use a shorter period or more data."
             )
         sums = np.bincount(phase[seen], column[seen], self.period)
         return np.where(counts > 0, sums / np.maximum(counts, 1), np.nan)

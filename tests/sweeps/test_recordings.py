@@ -73,3 +73,28 @@ def test_a_store_refuses_other_data_but_not_another_name(values, tmp_path):
     )
     with pytest.raises(tg.StoreError, match="other data"):
         tg.sweep(tg.Series(np.append(values[:-1], 0)), *arguments, store=tmp_path)
+
+
+def test_filled_rows_are_not_scored_and_preprocessing_names_the_trial(values):
+    over = {"preprocess": [(), ["fill:2"]], "n": 3800}
+    results = tg.sweep(tg.Series(values), LINEAR, TRAINING, over, seeds=1)
+    row, z = results.table.iloc[1], (values - np.nanmean(values[:3900])) / np.nanstd(values[:3900])
+    held = np.where(np.arange(5000) == 4500, z[4499], z)
+    errors = np.delete(np.diff(held[4003:]), 4500 - 4004)
+    assert row.persistence_loss == pytest.approx(np.mean(errors**2), rel=2e-3)
+    assert np.isfinite(values[row.train_start + 4 : row.train_stop]).sum() == 3800
+    assert results.table["trial"].nunique() == 2 and "fill:2" in row.preprocess
+
+
+def test_a_test_record_cannot_reach_the_weights(values):
+    def sweep(factor):
+        records = [values[:2000], values[2000:3899], factor * values[4000:]]
+        series = tg.Series.join(
+            tg.Series(x, rate=1, preprocess="bandpass:0.01,0.3") for x in records
+        )
+        return tg.sweep(series, LINEAR, TRAINING, seeds=1)
+
+    a, b = sweep(1), sweep(1000)
+    jax.tree.map(np.testing.assert_array_equal, a.weights(0), b.weights(0))
+    assert (a.table["train_stop"][0], a.table["n"][0]) == (3899, 3899 - 4 - 5 - 6 - 5)
+    assert b.table["test_loss"][0] > 1000 * a.table["test_loss"][0]
