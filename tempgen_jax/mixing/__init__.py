@@ -3,7 +3,7 @@
 from tempgen_jax.mixing._beta_estimate import BetaEstimate, estimate_beta
 from tempgen_jax.mixing._blocking import Blocking, blocking, paper_delay
 from tempgen_jax.mixing._correlation import autocorrelation
-from tempgen_jax.mixing._dependence import Dependence, dependence
+from tempgen_jax.mixing._dependence import Dependence, Diagnosis, dependence, diagnose
 from tempgen_jax.mixing._envelope import fit_envelope
 from tempgen_jax.mixing._mixing import Mixing
 
@@ -11,10 +11,12 @@ __all__ = [
     "BetaEstimate",
     "Blocking",
     "Dependence",
+    "Diagnosis",
     "Mixing",
     "autocorrelation",
     "blocking",
     "dependence",
+    "diagnose",
     "estimate_beta",
     "fit_envelope",
     "paper_delay",

@@ -1,6 +1,7 @@
 """Finding a cycle: a sharp spectral line, or correlation that comes back after it has gone."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +14,17 @@ _RISE = 0.08  # by how much the correlation must come back
 _ERRORS = 5  # standard errors; the search runs over thousands of lags
 
 
-def find_cycle(moments: Correlogram) -> str | None:
-    """The evidence for a cycle as a clause, or None. A damped oscillation is no cycle."""
+class Cycle(NamedTuple):
+    period: float  # in rows
+    evidence: str  # a clause
+
+
+def find_cycle(moments: Correlogram) -> Cycle | None:
+    """The cycle, if there is one. A damped oscillation is no cycle."""
     if (lag := _return_lag(moments)) is not None:
-        return f"the correlation returns to {moments.rho[lag]:.2f} near lag {lag:,}"
+        return Cycle(lag, f"the correlation returns to {moments.rho[lag]:.2f} near lag {lag:,}")
     if (period := _line_period(moments)) is not None:
-        return f"the values repeat about every {float(f'{period:.3g}'):,.10g} rows"
+        return Cycle(period, f"the values repeat about every {float(f'{period:.3g}'):,.10g} rows")
     return None
 
 

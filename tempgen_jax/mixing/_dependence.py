@@ -2,13 +2,14 @@
 
 import dataclasses
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tempgen_jax.mixing._channels import Channel, channels
 from tempgen_jax.mixing._correlation import Correlogram, correlogram
-from tempgen_jax.mixing._cycles import find_cycle
+from tempgen_jax.mixing._cycles import Cycle, find_cycle
 from tempgen_jax.mixing._drift import drifts
 from tempgen_jax.mixing._spectrum import Level, level_at_zero
 
@@ -51,6 +52,16 @@ class Dependence:
     column: str | None = None
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Diagnosis:
+    """One channel's `Dependence`, with what plots and the command line's advice need."""
+
+    found: Dependence
+    moments: Correlogram
+    period: float | None  # of its cycle, in rows
+    reasons: frozenset[str]  # of "cycle", "short", "drift", "filtered" and "sparse"
+
+
 def dependence(x: ArrayLike) -> Dependence:
     """The autocorrelation time and effective sample size of a series.
 
@@ -78,7 +89,7 @@ def dependence(x: ArrayLike) -> Dependence:
     References:
         Berk (1974), Consistent autoregressive spectral estimates, Annals of Statistics 2(3).
     """
-    found = [_measure(channel) for channel in channels(x)]
+    found = [diagnosis.found for diagnosis in diagnose(x)]
     if len(found) == 1:
         return found[0]
     return dataclasses.replace(
@@ -88,7 +99,12 @@ def dependence(x: ArrayLike) -> Dependence:
     )
 
 
-def _measure(channel: Channel) -> Dependence:
+def diagnose(x: ArrayLike) -> Iterator[Diagnosis]:
+    """Each channel of `x` in turn."""
+    return map(_measure, channels(x))
+
+
+def _measure(channel: Channel) -> Diagnosis:
     moments = correlogram(channel)
     # With gaps set to the mean, the level is count x Var(mean) / Var(x), whatever their pattern.
     level = level_at_zero(moments)
@@ -101,13 +117,14 @@ def _measure(channel: Channel) -> Dependence:
     if channel.observed is not None:
         tau = min(max(1 + (tau - 1) / _share_paired(moments), least), moments.length)
 
-    doubts = _doubts(channel, moments, level, n_eff)
+    cycle = find_cycle(moments)
+    doubts = _doubts(channel, moments, level, n_eff, cycle)
     caps = []
     if level.value < least:
         caps.append(f"N_eff is capped at {n_eff:,.0f}, since the values cancel almost exactly.")
     if level.value > count:
         caps.append("N_eff is capped from below at 1, the worth of a single value.")
-    return Dependence(
+    found = Dependence(
         n=channel.rows,
         n_missing=channel.rows - count,
         mean=channel.mean,
@@ -115,9 +132,10 @@ def _measure(channel: Channel) -> Dependence:
         n_eff=n_eff,
         interval=(low, high),
         reliable=not doubts,
-        warnings=(*doubts, *caps),
+        warnings=(*doubts.values(), *caps),
         column=channel.name,
     )
+    return Diagnosis(found, moments, cycle.period if cycle else None, frozenset(doubts))
 
 
 def _share_paired(moments: Correlogram) -> float:
@@ -129,19 +147,21 @@ def _share_paired(moments: Correlogram) -> float:
     return float(np.average(moments.paired[1:], weights=weights))
 
 
-def _doubts(channel: Channel, moments: Correlogram, level: Level, n_eff: float) -> list[str]:
+def _doubts(
+    channel: Channel, moments: Correlogram, level: Level, n_eff: float, cycle: Cycle | None
+) -> dict[str, str]:
     count = moments.count
-    doubts = []
-    if cycle := find_cycle(moments):
-        doubts.append(
-            f"The series has a cycle: {cycle}. Its highs and lows cancel in the mean, so N_eff "
-            "does not measure how much a model can learn from it. Remove the cycle, take one "
-            "value per cycle, or compare at equal N."
+    doubts = {}
+    if cycle:
+        doubts["cycle"] = (
+            f"The series has a cycle: {cycle.evidence}. Its highs and lows cancel in the mean, "
+            "so N_eff does not measure how much a model can learn from it. Remove the cycle, "
+            "take one value per cycle, or compare at equal N."
         )
     if count < _MIN_VALUES:
-        return [*doubts, _too_short(count, max(_MIN_VALUES, _MIN_TIMES * count / n_eff))]
+        return {**doubts, "short": _too_short(count, max(_MIN_VALUES, _MIN_TIMES * count / n_eff))}
     if drifts(channel) or (level.rising and not level.resolved):
-        doubts.append(
+        doubts["drift"] = (
             "The series has a trend, a random walk or a level shift, or is too short for its "
             "slowest swings: its level does not settle, so N_eff depends on where the record "
             "ends. Take differences, remove the trend, analyse each steady stretch alone, or "
@@ -150,15 +170,15 @@ def _doubts(channel: Channel, moments: Correlogram, level: Level, n_eff: float) 
     elif cycle:
         pass
     elif (times := min(n_eff, 2 * moments.variance_count)) < _MIN_TIMES:
-        doubts.append(_too_short(count, count * _MIN_TIMES / times))
+        doubts["short"] = _too_short(count, count * _MIN_TIMES / times)
     elif not level.resolved or level.value < 1 / _MAX_GAIN:
-        doubts.append(
+        doubts["filtered"] = (
             "The series has almost no slow variation, as after differencing or a high-pass "
             "filter, so N_eff measures the filter. Use the unfiltered values, or compare at "
             "equal N."
         )
     if moments.paired[1] < 0.05:
-        doubts.append(
+        doubts["sparse"] = (
             "Almost no two neighbouring rows are both observed, so tau cannot be measured in "
             "rows. If the values were recorded at a lower rate, drop the empty rows."
         )
