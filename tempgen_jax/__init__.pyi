@@ -18,6 +18,7 @@ from .data import FillGaps as FillGaps
 from .data import Resample as Resample
 from .data import Seasonal as Seasonal
 from .data import Series as Series
+from .data import columns as columns
 from .data import read as read
 from .errors import DataError as DataError
 from .errors import NotCovered as NotCovered
@@ -43,6 +44,7 @@ from .processes import MarkovChain as MarkovChain
 from .processes import StableGLM as StableGLM
 from .reporting import plot as plot
 from .reporting import report as report
+from .stats import power_law as power_law
 from .sweeps import Plan as Plan
 from .sweeps import Results as Results
 from .sweeps import load as load

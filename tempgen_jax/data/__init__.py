@@ -1,7 +1,8 @@
 """Recordings: the `Series`, the readers that make one from a file, and preprocessing."""
 
+from tempgen_jax.data._download import fetch, fetch_physionet
 from tempgen_jax.data._prepare import between, cut, joined, processed
-from tempgen_jax.data._read import read
+from tempgen_jax.data._read import columns, read
 from tempgen_jax.data._series import Series
 from tempgen_jax.data._steps import BandPass, Difference, FillGaps, Resample, Seasonal, Step
 
@@ -14,7 +15,10 @@ __all__ = [
     "Series",
     "Step",
     "between",
+    "columns",
     "cut",
+    "fetch",
+    "fetch_physionet",
     "joined",
     "processed",
     "read",

@@ -16,6 +16,7 @@ MISSING = (
     *("", ".", "..", "...", "?", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "\\N"),
     *("NA", "N/A", "n.a.", "NaN", "-NaN", "NaT", "<NA>", "null", "None", "nil", "missing"),
     *("#N/A", "#NA", "#NV", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
+    *("#WERT!", "#ZAHL!", "#BEZUG!", "#N/D", "#N/B", "#N/A N/A", "n.a", "n.d.", "k.A."),
 )
 
 _GROUPERS = " '\N{RIGHT SINGLE QUOTATION MARK}\xa0\u2009\u202f"
@@ -44,6 +45,14 @@ _FLOAT = re.compile(r"[-+]?(\d+\.?\d*(e[-+]?\d+)?|inf)", re.IGNORECASE)
 def is_number(cell: str) -> bool:
     cell = cell.replace(_MINUS, "-")
     return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
+
+
+def plain_number(cell: str, decimal: str) -> str | None:
+    """`cell` as Python spells it, if it is a number with this decimal mark."""
+    cell = cell.replace(_MINUS, "-")
+    if not _NUMBER[decimal].fullmatch(cell):
+        return None
+    return re.sub(f"[{',' if decimal == '.' else '.'}{_GROUPERS}]", "", cell).replace(",", ".")
 
 
 def quote(cell: Any) -> str:

@@ -142,7 +142,7 @@ class Clock:
 
     def add(self, chunk: pd.DataFrame) -> None:
         for i, (name, _) in self._columns.items():
-            cells = chunk.iloc[:, i]
+            cells = chunk.loc[:, i]
             if i in self._dates:
                 self._dates[i].add(cells)
             elif i in self.texts:
@@ -181,6 +181,7 @@ class Clock:
             clock = found["clock"]
             steps = np.diff(clock, prepend=clock[0])
             turns = -np.sign(steps) * (np.abs(steps) > DAY // 2)  # at midnight
+            turns *= clock.min() >= 0 and clock.max() < DAY  # a duration does not wrap
             return Times((clock + DAY * turns.cumsum()) / SECOND, self.label, unit=1.0)
         if "date" not in found and "year" not in found:
             raise self._cannot_join()

@@ -125,6 +125,8 @@ class Dates:
 
 def times_of_day(cells: pd.Series, name: str) -> np.ndarray:
     """Cells such as 14:05, 2:05:30 PM or 3:07.25 (minutes and seconds)."""
+    if cells.dtype.kind == "m" and not cells.hasnans:
+        return cells.to_numpy("timedelta64[us]").astype(np.int64)
     pattern = r"(?i)^\s*(\d{1,6}):([0-5]\d)(?::([0-5]\d))?(?:[.,](\d+))?\s*(?:([AP])M)?\s*$"
     codes, distinct = pd.factorize(cells.astype("string").fillna(""))
     times = np.empty(len(distinct), np.int64)

@@ -26,7 +26,7 @@ def arrange(
     if options.gaps == "close":
         notes.append("The rows are unevenly spaced, and are taken as consecutive (gaps=).")
         return values, None
-    monthly = False
+    monthly = closed_days = False
     if times.dated and steps.min() >= 25 * DAY:
         # Midnight on the 1st may fall in the month before, in UTC.
         shift = DAY if (when % DAY).any() else 0
@@ -40,7 +40,8 @@ def arrange(
         index, calendar = _on_calendar(index, int(when[0]), step)
         if calendar:
             notes.append(f"The calendar is {calendar}: the rest is not missing (gaps=).")
-            rate = rate if step < DAY / 2 else None
+            closed_days = step >= DAY / 2
+            rate = None if closed_days else rate
     length = int(index[-1]) + 1
     skipped = length - len(values)
     if not skipped:
@@ -53,6 +54,8 @@ def arrange(
             f"{longest}. Correct them, or pass gaps='close' to take the rows as consecutive."
         )
     message = f"{skipped:,} skipped time step(s) became missing values; {longest} (gaps=)."
+    if closed_days and np.diff(index).max() <= 5:
+        message += " If they are holidays, pass gaps='close' to take the rows as consecutive."
     (warnings if skipped > length / 10 else notes).append(message)
     filled = np.full((length, values.shape[1]), np.nan)
     filled[index] = values

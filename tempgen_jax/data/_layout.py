@@ -20,6 +20,7 @@ _UNIT = re.compile(
     r"[(\[].*[)\]]|[%°$€].{0,2}|\S{1,3}/\S{1,4}|units?|utc|deg ?[cf]?"
     r"|yy.*|h*:?m+:ss.*|[kmμ]?[gmsvw]|h?pa"
 )
+_QUALIFIED = re.compile(r"[<>~≤≥$€£¥(]=? ?-?[\d.,]+\)?|[-+]?inf(inity)?", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg|count|min|max):?")
 
 
@@ -148,6 +149,8 @@ def is_footer(cells: list[str], layout: Layout, notation: Notation) -> bool:
             return True
     if re.match(r"\d+ (rows?|records?)\b", " ".join(filled)):
         return True
+    if any(kind == "number" and _QUALIFIED.fullmatch(cell) for cell, kind in pairs):
+        return False
     if notation.kind(filled[0]) != "text" or re.match(r"[-+.]?\d", filled[0]):
         return False
     return not _is_data(cells, layout.kinds, notation)

@@ -17,7 +17,7 @@ def listing(names: Sequence[str], most: int = 30) -> str:
     return ", ".join(repr(name[:60]) for name in names[:most]) + more
 
 
-def find(wanted: str, names: Sequence[str]) -> int:
+def find(wanted: str, names: Sequence[str], what: str = "column") -> int:
     """The position of the one column called `wanted`. "#3" is the third column."""
     found = [i for i, name in enumerate(names) if name == wanted]
     found = found or [i for i, name in enumerate(names) if fold(name) == fold(wanted)]
@@ -26,11 +26,19 @@ def find(wanted: str, names: Sequence[str]) -> int:
         return found[0]
     if found:
         places = listing([f"#{i + 1}" for i in found])
-        raise DataError(f"Several columns are called {wanted!r}. Choose by position: {places}.")
+        raise DataError(f"Several {what}s are called {wanted!r}. Choose by position: {places}.")
     folded = {fold(name): name for name in names}
     close = difflib.get_close_matches(fold(wanted), folded, n=1)
     guess = f"Did you mean {folded[close[0]]!r}? " if close else ""
-    raise DataError(f"There is no column {wanted!r}. {guess}The columns are {listing(names)}.")
+    raise DataError(f"There is no {what} {wanted!r}. {guess}The {what}s are {listing(names)}.")
+
+
+def one_rate(names: Sequence[str], rates: Sequence[float]) -> float:
+    """The rate that the chosen signals share."""
+    if len(set(rates)) > 1:
+        each = ", ".join(f"{name} at {rate:g} Hz" for name, rate in zip(names, rates, strict=True))
+        raise DataError(f"The signals have different rates: {each}. Read them one at a time.")
+    return rates[0]
 
 
 def only(signals: Sequence[int], names: Sequence[str]) -> int:

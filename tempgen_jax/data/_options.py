@@ -9,10 +9,12 @@ from typing import Any
 from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError
 
-MAX_BYTES = 16 * 2**30  # of text, after unpacking
+MAX_BYTES = 16 * 2**30  # after unpacking
 MAX_LINE = 2**20  # characters
 MAX_COLUMNS = 10_000
 MAX_VALUES = 500_000_000  # rows x chosen channels
+MAX_CELLS = 50_000_000  # of a sheet
+HEAD_ROWS = 1000  # that guesses are made from
 
 _CHOICES = {
     "decimal": (".", ","),
@@ -39,11 +41,19 @@ class Options:
     gaps: str | None = None
     repeats: str | None = None
     where: Mapping[str, Any] = field(default_factory=dict)
+    sheet: str | None = None
+    key: str | None = None
+    time_axis: int | None = None
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
             if getattr(self, name) is not None:
                 _checks.choice(name, getattr(self, name), choices)
+        for name in ("sheet", "key"):
+            if getattr(self, name) is not None:  # a sheet may be called 2024
+                object.__setattr__(self, name, str(getattr(self, name)))
+        if self.time_axis is not None:
+            object.__setattr__(self, "time_axis", _checks.whole("time_axis", self.time_axis, 0, 1))
         if self.encoding is not None:
             try:
                 io.TextIOWrapper(io.BytesIO(), self.encoding)

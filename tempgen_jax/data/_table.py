@@ -32,24 +32,45 @@ class Table(Protocol):
     sample: pd.DataFrame  # the first rows, as stripped text
     complete: bool  # whether the sample is all there is
     notation: Notation
+    index: list[int]  # the columns that label the rows, as a pandas index does
     notes: list[str]
+    warnings: list[str]
 
     def chunks(self, numbers: list[int], texts: list[int]) -> Iterator[pd.DataFrame]:
-        """All rows. `texts` come as text or datetimes, `numbers` as numbers or text."""
+        """All rows, with at least these columns. `texts` may come as times, `numbers` as text."""
         ...
+
+
+def _roles(
+    table: Table, heads: dict[int, np.ndarray], chosen: list[int], options: Options
+) -> tuple[dict[int, object], list[int], list[int]]:
+    """The columns that select rows (with their values), tell the time, and hold IDs."""
+    names = table.names
+    where = {find(str(name), names): value for name, value in options.where.items()}
+    free = {i: head for i, head in heads.items() if i not in chosen and i not in where}
+    if options.time is None:
+        time = [i for i in table.index if table.kinds[i] in ("date", "clock")]
+        if len(table.index) > 1 or not time or table.sample[time[0]].duplicated().any():
+            time = _clock.choose(names, table.kinds, free, table.sample)
+        time = time or [i for i in table.index if i in free and not _is_id(names[i], heads[i])][-1:]
+    else:
+        time = [find(name, names) for name in options.time or []]
+    ids = [i for i in free if i not in time and (i in table.index or _is_id(names[i], heads[i]))]
+    return where, time, ids
+
+
+def signals(table: Table, options: Options) -> list[int]:
+    """The columns that may be signals, judged by the first rows."""
+    heads = _numeric_heads(table)
+    where, time, ids = _roles(table, heads, [], options)
+    return _signals(table, heads, {*time, *where, *ids})
 
 
 def to_series(table: Table, wanted: list[str], options: Options) -> Series:
     names, notes, warnings = table.names, [], []
     heads = _numeric_heads(table)
-    where = {find(str(name), names): value for name, value in options.where.items()}
     chosen = [find(name, names) for name in wanted]
-    free = {i: head for i, head in heads.items() if i not in chosen and i not in where}
-    if options.time is None:
-        time = _clock.choose(names, table.kinds, free, table.sample)
-    else:
-        time = [find(name, names) for name in options.time or []]
-    ids = [i for i in free if i not in time and _is_id(names[i], heads[i])]
+    where, time, ids = _roles(table, heads, chosen, options)
     if not chosen:
         chosen = [only(_signals(table, heads, {*time, *where, *ids}), names)]
         if len(names) > 1:
@@ -89,7 +110,7 @@ def to_series(table: Table, wanted: list[str], options: Options) -> Series:
         tuple(names[i] for i in chosen),
         rate=rate,
         notes=(*table.notes, *notes),
-        warnings=tuple(warnings),
+        warnings=(*table.warnings, *warnings),
     )
 
 
@@ -135,7 +156,7 @@ def _signals(table: Table, heads: dict[int, np.ndarray], taken: set[int]) -> lis
             signal = 2 * sum(map(bool, map(_AMOUNT.fullmatch, table.sample[i]))) > len(table.sample)
         else:  # values may start further down
             signal = kind == "missing" and not table.complete
-        if signal and i not in taken:
+        if signal and i not in taken and i not in table.index:
             found.append(i)
     return found
 
@@ -155,13 +176,13 @@ def _load(
     groups: dict[int, list[pd.Categorical]] = {i: [] for i in labels}
     seen: dict[int, set[str]] = {i: set() for i in where}
     for chunk in table.chunks(chosen + clock.numbers, clock.texts + labels + list(where)):
-        if len(table.names) > 1 and chunk[chosen[0]].isna().to_numpy().any():
+        if len(table.names) > 1 and chunk.shape[1] > 1 and chunk[chosen[0]].isna().to_numpy().any():
             empty = chunk.isna().to_numpy().all(axis=1)
             empty_rows += int(empty.sum())
             if time or options.blank_rows == "skip":
                 chunk = chunk.loc[~empty]
         for i, value in where.items():
-            cells = _labels(chunk.iloc[:, i])
+            cells = _labels(chunk.loc[:, i])
             seen[i].update(cells.categories[:100])
             matches = [cell for cell in cells.categories if fold(cell) == fold(str(value))]
             matches = [str(value)] if str(value) in matches else matches
@@ -171,11 +192,11 @@ def _load(
         size += len(chunk) * len(chosen)
         if size > MAX_VALUES:
             raise DataError(f"There are over {MAX_VALUES:,} values, the limit. Split the file.")
-        signals = [table.notation.numbers(chunk.iloc[:, i], table.names[i]) for i in chosen]
-        parts.append(np.column_stack(signals))
+        channels = [table.notation.numbers(chunk.loc[:, i], table.names[i]) for i in chosen]
+        parts.append(np.column_stack(channels))
         clock.add(chunk)
         for i in labels:
-            groups[i].append(_labels(chunk.iloc[:, i]))
+            groups[i].append(_labels(chunk.loc[:, i]))
     if not parts:
         held = "; ".join(f"{table.names[i]!r} holds {listing(sorted(seen[i]))}" for i in where)
         raise DataError(f"No row matches where=: {held}." if where else "There are no data rows.")

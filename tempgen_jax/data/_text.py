@@ -8,6 +8,7 @@ import re
 import zlib
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,11 @@ import numpy as np
 import pandas as pd
 
 from tempgen_jax.data import _layout
-from tempgen_jax.data._cells import Notation, quote
-from tempgen_jax.data._options import MAX_BYTES, MAX_LINE, Options
+from tempgen_jax.data._cells import Notation, is_number, quote
+from tempgen_jax.data._options import HEAD_ROWS, MAX_BYTES, MAX_LINE, Options
 from tempgen_jax.errors import DataError
 
 _HEAD = 2**18  # characters that the layout is guessed from
-_HEAD_LINES = 1000
 _BLOCK = 2**22
 _FOOTER_LINES = 100
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
@@ -30,15 +30,6 @@ _MARKS = {
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
-}
-_NOT_TEXT = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"PAR1": "a Parquet file",
-    b"\x93NUMPY": "a NumPy file",
-    b"\x89HDF": "an HDF5 file",
-    b"MATLAB 5": "a MATLAB file",
-    b"%PDF-": "a PDF file",
 }
 
 
@@ -55,7 +46,7 @@ class TextTable:
             lines = _read_lines(file, _HEAD).split("\n")
             while len(lines) < 10 and (more := _read_lines(file, 1)):
                 lines[-1:] = more.split("\n")
-            most = _HEAD_LINES + (options.header or 0)
+            most = HEAD_ROWS + (options.header or 0)
             self.complete = len(lines) <= most and not file.read(1)
         lines = lines[:most]
         if not any(line.strip() for line in lines):
@@ -65,7 +56,7 @@ class TextTable:
         self.notation = Notation(options.decimal, options.missing)
         self._layout = layout = _layout.detect(lines, wanted, options, self.notation)
         self.names, self.kinds = layout.names, layout.kinds
-        self.notes = list(layout.notes)
+        self.notes, self.warnings, self.index = list(layout.notes), [], []
         if self._encoding != "utf-8-sig":
             self.notes.append(f"The encoding is {self._encoding} (encoding=).")
         rows = list(layout.sample)
@@ -76,7 +67,11 @@ class TextTable:
         self.notation.doubt_point = layout.sep == ";"
         numeric = [i for i, kind in enumerate(self.kinds) if kind == "number"]
         self.notation.learn(cells[i] for _, cells in rows for i in numeric)
-        self._blank_lines = 0
+        self._blank_lines = self._blank_values = 0
+        # Alone in its column a blank is a missing value, unless the text is double-spaced.
+        spaced = len(rows) > 2 and all(b[0] - a[0] > 1 for a, b in pairwise(rows))
+        lone = len(self.names) == 1 and not spaced
+        self._blank_rows = options.blank_rows or ("missing" if lone else "skip")
         # NumPy reads ISO times of one length straight from bytes, several times faster than pandas.
         self._iso = {
             i: len(rows[0][1][i])
@@ -103,6 +98,11 @@ class TextTable:
                     frame = self._fast(block, line, count, numbers, texts)
                     yield self._careful(block, line, numbers, texts) if frame is None else frame
                 block, line = ahead, line + count
+        if self._blank_values and self._options.blank_rows is None:
+            self.warnings.append(
+                f"{self._blank_values:,} blank line(s) in the only column were read as missing "
+                "values. If they are only spacing, pass blank_rows='skip'."
+            )
         if self._blank_lines:
             self.notes.append(f"Skipped {self._blank_lines:,} blank or comment line(s).")
 
@@ -131,16 +131,11 @@ class TextTable:
     def _careful(self, block: str, line: int, numbers: list[int], texts: list[int]) -> pd.DataFrame:
         """The block without its blank and comment lines, or an error at its first bad line."""
         lines, width = block.split("\n")[:-1], len(self.names)
-        blank_rows = self._options.blank_rows
         kept, index = io.StringIO(), []
         writer = csv.writer(kept, quoting=csv.QUOTE_ALL, lineterminator="\n")
         for number, cells in _layout.split(lines, self._layout.sep, line, strict=True):
-            if not cells and width == 1 and blank_rows is None:
-                raise DataError(
-                    f"Line {number} is blank, which in a file of one column is ambiguous. Pass "
-                    "blank_rows='missing' if it is a missing value, or blank_rows='skip'."
-                )
-            if not cells and blank_rows == "missing":
+            if not cells and self._blank_rows == "missing":
+                self._blank_values += 1
                 cells = [""] * width
             if not cells or _layout.is_comment(cells, self.notation):
                 self._blank_lines += 1
@@ -211,12 +206,24 @@ class TextTable:
             dropped.append(last.strip())
             if stated is None and sum(bool(d.strip(",;|\t")) for d in dropped) > _FOOTER_LINES:
                 return block if block.endswith("\n") else block + "\n"  # too long for a footer
+        if stated is None and dropped and self._like_a_row(dropped[-1]):
+            self.warnings.append(
+                f"The data ends at {quote(dropped[-1])}, which was taken for a footer. If it marks "
+                "a missing value, name it with missing=. If not, footer= confirms it."
+            )
         if dropped := [line for line in dropped if line]:
             self.notes.append(
                 f"Skipped {len(dropped)} line(s) below the data, from {quote(dropped[-1])} "
                 "(footer= gives their number)."
             )
         return "".join(f"{line}\n" for line in lines)
+
+    def _like_a_row(self, line: str) -> bool:
+        """Whether a line has a word, and no more, wherever a number is due."""
+        cells = _layout.split([line], self._layout.sep)[0][1]
+        due = [cell for cell, kind in zip(cells, self.kinds, strict=False) if kind == "number"]
+        words = [cell for cell in due if len(cell.split()) == 1 and not is_number(cell)]
+        return len(cells) == len(self.kinds) and len(words) == len(due) > 0
 
     @contextmanager
     def _bytes(self) -> Generator[Any]:
@@ -240,9 +247,6 @@ def _encoding(head: bytes) -> str:
     for mark, name in _MARKS.items():
         if head.startswith(mark):
             return name
-    for mark, name in _NOT_TEXT.items():
-        if head.startswith(mark):
-            raise DataError(f"This is {name}, not delimited text. Save the table as CSV.")
     for offset, name in enumerate(("utf-16-be", "utf-16-le")):
         if head[offset::2].count(0) > len(head) / 3 > 10 * head[1 - offset :: 2].count(0):
             return name
@@ -261,7 +265,7 @@ def _read_lines(file: io.TextIOWrapper, size: int) -> str:
     if "\0" in text:  # pandas would end a number there
         raise DataError(
             "The file holds NUL bytes, so it is binary or garbled. "
-            "Delimited text and WFDB records can be read."
+            "Unpack it if it is not text. A WFDB record needs its .hea file beside it."
         )
     if len(rest) == MAX_LINE:
         raise DataError(

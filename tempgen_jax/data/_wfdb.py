@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tempgen_jax.data._names import find, only
+from tempgen_jax.data._formats import guarded, library
+from tempgen_jax.data._names import find, one_rate, only
 from tempgen_jax.data._options import MAX_VALUES
 from tempgen_jax.data._series import Series
-from tempgen_jax.errors import DataError, TempgenError
+from tempgen_jax.errors import DataError
 
 # Format 8 stores differences, which wfdb has decoded wrongly; format 0 stores nothing.
 _FORMATS = ("16", "24", "32", "61", "80", "160", "212", "310", "311", "508", "516", "524")
@@ -23,41 +24,35 @@ def find_record(path: Path) -> Path | None:
     return path if Path(f"{path}.hea").is_file() else None
 
 
+def signal_names(record: Path) -> list[str]:
+    wfdb = library("wfdb", "wfdb", "a WFDB record")
+    with guarded("The record"):
+        return _header(wfdb, record.absolute())[1]
+
+
 def read_record(record: Path, wanted: list[str]) -> Series:
-    try:
-        import wfdb
-    except ImportError as error:
-        raise DataError(
-            "Reading a WFDB record needs the wfdb extra. "
-            'In a clone of the project, run: pip install ".[wfdb]"'
-        ) from error
-    try:
+    wfdb = library("wfdb", "wfdb", "a WFDB record")
+    with guarded("The record"):
         # wfdb fetches what looks like an address. An absolute path never does.
         return _read(wfdb, record.absolute(), wanted)
-    except TempgenError:
-        raise
-    except FileNotFoundError as error:
-        name = Path(error.filename or str(error)).name
-        raise DataError(f"The record's file {name} is missing from its folder.") from error
-    except Exception as error:  # wfdb raises anything, even a bare Exception, on a damaged file
-        raise DataError(
-            f"The record is cut short or garbled ({type(error).__name__}: {error}). Copy it again."
-        ) from error
 
 
-def _read(wfdb: Any, record: Path, wanted: list[str]) -> Series:
+def _header(wfdb: Any, record: Path) -> tuple[Any, list[str]]:
     header = wfdb.rdheader(str(record), rd_segments=True)
     segments = getattr(header, "segments", None)
     if segments is None and len(header.fmt or []) != header.n_sig:
         raise DataError(f"The header does not describe {header.n_sig} signals. Copy it again.")
     names = [(name or "").strip() or f"#{i + 1}" for i, name in enumerate(header.sig_name or [])]
+    return header, names
+
+
+def _read(wfdb: Any, record: Path, wanted: list[str]) -> Series:
+    header, names = _header(wfdb, record)
+    segments = getattr(header, "segments", None)
     chosen = [find(name, names) for name in wanted] or [only(range(len(names)), names)]
     layout = header if segments is None else next(s for s in segments if s is not None)
     frames = [layout.samps_per_frame[i] or 1 for i in chosen]
-    rates = [header.fs * count for count in frames]
-    if len(set(rates)) > 1:
-        each = ", ".join(f"{names[i]} at {r:g} Hz" for i, r in zip(chosen, rates, strict=True))
-        raise DataError(f"The signals have different rates: {each}. Read them one at a time.")
+    rate = one_rate([names[i] for i in chosen], [header.fs * count for count in frames])
     if (header.sig_len or 0) * sum(frames) > MAX_VALUES:
         raise DataError(f"The header gives over {MAX_VALUES:,} values, which is the limit.")
     distinct = sorted(set(chosen))
@@ -73,9 +68,9 @@ def _read(wfdb: Any, record: Path, wanted: list[str]) -> Series:
     data = wfdb.rdrecord(str(record), channels=distinct, smooth_frames=False)
     values = np.column_stack([data.e_p_signal[distinct.index(i)] for i in chosen])
     units = ", ".join(f"{names[i]} in {data.units[distinct.index(i)]}" for i in chosen)
-    notes = [f"WFDB record at {rates[0]:g} Hz: {units}."]
+    notes = [f"WFDB record at {rate:g} Hz: {units}."]
     notes.append("Checksums match." if all(verified) else "The header gives no checksum.")
-    return Series(values, tuple(names[i] for i in chosen), rate=rates[0], notes=tuple(notes))
+    return Series(values, tuple(names[i] for i in chosen), rate=rate, notes=tuple(notes))
 
 
 def _verify(wfdb: Any, record: Path, header: Any, channels: list[int]) -> bool:

@@ -123,7 +123,8 @@ def test_values(read, text, overrides, expected):
         ("t;x\n0;1.234\n1;2.500\n", "'1.234' is ambiguous"),
         ("t;x\n0;1,5\n1;2.5\n2;0,5\n", "decimal mark"),
         ("3,5\n1,25\n4,0\n", "ambiguous.*sep="),
-        ("x\n3\n\n1\n", "Line 3 is blank.*blank_rows"),
+        ("x\n3\n1\n4\n<5\n", "Line 5 .* '<5'"),
+        ("x\n3\n1\n4\ninf\n", "Line 5 .* infinite"),
         ("t,x\n0,3\n1,abc\n2,4\n", "Line 3 of column 'x': 'abc' is not a number"),
         ("t,x\n0,abc\n1,3\n2,4\n3,1\n", "Line 2 .* 'abc'"),
         ("t,x\n0,3\n1,4\n2,abc\n", "Line 4 .* 'abc'"),
@@ -165,6 +166,15 @@ def test_guesses_are_noted(read):
     notes = " ".join(series.notes)
     for guess in ("semicolon", "cp1252", "Größe", "End", "day first", "reversed", "thousands"):
         assert guess in notes
+
+
+def test_doubtful_lines_in_a_single_column_get_a_warning(read):
+    series = read("x\n3\n\n1\n4\n\n")
+    assert_array_equal(series.values[:, 0], [3, nan, 1, 4])
+    assert "blank_rows='skip'" in series.warnings[0]
+    assert read("x\r\r\n3\r\r\n1\r\r\n4\r\r\n").values[:, 0].tolist() == [3, 1, 4]
+    assert "'off', which was taken for a footer" in read("x\n3\n1\n4\noff\n").warnings[0]
+    assert read("x\n3\n1\n4\n\nEnd\n").warnings == ()
 
 
 def test_sentinel_warns_only_when_far_from_the_rest(read):

@@ -1,0 +1,51 @@
+"""Parquet files, of which only the needed columns are loaded."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from tempgen_jax.data._formats import guarded, library
+from tempgen_jax.data._frame import FrameTable, check_width
+from tempgen_jax.data._options import HEAD_ROWS, MAX_BYTES, MAX_VALUES, Options
+from tempgen_jax.errors import DataError
+
+
+def open_table(path: Path, options: Options) -> FrameTable:
+    arrow = library("pyarrow", "parquet", "a Parquet file")
+    parquet = library("pyarrow.parquet", "parquet", "a Parquet file")
+
+    def load(positions: list[int]) -> pd.DataFrame:
+        names = [stored[i] for i in positions]
+        if meta.num_rows * len(names) > MAX_VALUES:
+            raise DataError(f"There are over {MAX_VALUES:,} values, the limit. Split the file.")
+        with guarded("The Parquet file"), path.open("rb") as source:
+            file = parquet.ParquetFile(source, page_checksum_verification=True)
+            table = file.read(names + index).select(names + index)
+            if len(table) != meta.num_rows:
+                raise ValueError(f"{len(table):,} of {meta.num_rows:,} rows were found")
+            frame = table.to_pandas()
+            if frame.shape[1] != len(names):
+                raise ValueError("the columns differ from their description")
+            return frame
+
+    with guarded("The Parquet file"), path.open("rb") as source:
+        file = parquet.ParquetFile(source, page_checksum_verification=True)
+        meta, schema = file.metadata, file.schema_arrow
+        check_width(len(schema.names))
+        size = sum(meta.row_group(i).total_byte_size for i in range(meta.num_row_groups))
+        if meta.num_rows > MAX_VALUES or size > MAX_BYTES:
+            raise DataError(
+                f"The file declares {meta.num_rows:,} rows in {size / 2**30:,.1f} GiB. The limits "
+                f"are {MAX_VALUES:,} values and {MAX_BYTES / 2**30:g} GiB. Split the file."
+            )
+        if not meta.num_rows:
+            raise DataError("The table is empty.")
+        described = (schema.pandas_metadata or {}).get("index_columns", [])
+        index = [name for name in described if name in schema.names]
+        stored = [name for name in schema.names if name not in index]
+        head = arrow.Table.from_batches([next(file.iter_batches(HEAD_ROWS))]).to_pandas()
+        if head.shape[1] != len(stored):
+            raise ValueError("the columns differ from their description")
+        table = FrameTable(head, options, load=load)
+    table.complete = len(head) == meta.num_rows
+    return table
