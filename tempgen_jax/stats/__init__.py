@@ -1,4 +1,4 @@
-"""Means, paired differences and paired ratios, each with an interval.
+"""Means, paired differences and ratios, power laws and lines, each with an interval.
 
 The seed is the unit of replication. One seed gives every trial the same noise, so 3 seeds x 4
 depths are 3 independent draws. Pass one value per seed, or let `summarise` average within seeds.
@@ -6,5 +6,16 @@ depths are 3 independent draws. Pass one value per seed, or let `summarise` aver
 
 from tempgen_jax.stats._intervals import Estimate, difference, mean, ratio
 from tempgen_jax.stats._summary import summarise
+from tempgen_jax.stats._trends import Line, PowerLaw, line, power_law
 
-__all__ = ["Estimate", "difference", "mean", "ratio", "summarise"]
+__all__ = [
+    "Estimate",
+    "Line",
+    "PowerLaw",
+    "difference",
+    "line",
+    "mean",
+    "power_law",
+    "ratio",
+    "summarise",
+]
