@@ -1,9 +1,11 @@
 """The list of ready-made studies."""
 
-from tempgen_jax.studies import _certificates, _fair
+from tempgen_jax.studies import _certificates, _ecg, _fair
 from tempgen_jax.studies._study import Study
 
-STUDIES: dict[str, Study] = {study.name: study for study in [_fair.STUDY, _certificates.STUDY]}
+STUDIES: dict[str, Study] = {
+    study.name: study for study in [_fair.STUDY, _certificates.STUDY, _ecg.STUDY]
+}
 
 
 def available() -> dict[str, str]:
