@@ -1,12 +1,21 @@
 """`tempgen inspect`: how much independent information a file holds, on one screen."""
 
+import dataclasses
+import io
+import re
 import shutil
 import textwrap
 from json import dumps
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from cyclopts import Parameter
 
 from tempgen_jax.cli._reading import read_options
+from tempgen_jax.errors import SettingsError
+
+_FORMATS = (".png", ".svg", ".pdf")
+_LINES = 23  # with the prompt, a terminal of 24
 
 
 def inspect(
@@ -15,30 +24,46 @@ def inspect(
     column: str | None = None,
     preprocess: list[str] | None = None,
     read: list[str] | None = None,
+    plot: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     json: bool = False,
 ) -> None:
     """Show how much independent information a series holds, and whether to trust the figure.
 
     Args:
-        file: A CSV file or a WFDB record.
+        file: A table (CSV, Excel, Parquet), an npy or npz file, an EDF file or a WFDB record.
         column: The column or signal to inspect.
         preprocess: A step: bandpass:LOW,HIGH, resample:HZ, difference, seasonal:ROWS or fill:ROWS.
             May be repeated.
         read: Override a guess of the reader, as KEY=VALUE (dayfirst=true). May be repeated.
+        plot: Draw the series and its autocorrelation to this PNG, SVG or PDF file. With no
+            name, a new PNG file in the current folder.
         json: Print one JSON object in place of the summary.
     """
-    facts = _facts(file, column, read_options(read, preprocess))
+    from tempgen_jax import data
+
+    if plot and (len(plot) > 1 or plot[0].suffix.lower() not in _FORMATS):
+        raise SettingsError(
+            "--plot takes one file ending in .png, .svg or .pdf, or none, but got "
+            f"{' '.join(map(str, plot))!r}."
+        )
+    series = data.read(file, column=column, **read_options(read, preprocess))
+    facts = _facts(series)
+    if plot is not None:
+        path = plot[0].expanduser() if plot else _free_name(f"{file.stem}_{facts['column']}")
+        _draw(series, facts, path)
+        facts["plot"] = str(path)
     print(dumps(facts, indent=2, allow_nan=False) if json else _screen(facts))
 
 
-def _facts(file: Path, column: str | None, options: dict[str, Any]) -> dict[str, Any]:
+def _facts(source: Any) -> dict[str, Any]:
     import numpy as np
 
-    from tempgen_jax.data import read
-    from tempgen_jax.mixing import dependence
+    from tempgen_jax.cli._remedies import remedies
+    from tempgen_jax.mixing import diagnose
 
-    series = read(file, column=column, **options).prepared()
-    found = dependence(series)
+    series = source.prepared()
+    diagnosis = next(diagnose(series))
+    found = diagnosis.found
     missing = np.isnan(series.values[:, 0])
     edges = np.flatnonzero(np.diff(missing, prepend=False, append=False))
     runs = edges[1::2] - edges[::2]
@@ -57,7 +82,36 @@ def _facts(file: Path, column: str | None, options: dict[str, Any]) -> dict[str,
         "reliable": found.reliable,
         "notes": series.notes,
         "warnings": [*found.warnings, *series.warnings],
+        "remedies": [dataclasses.asdict(remedy) for remedy in remedies(source, diagnosis)],
     }
+
+
+def _free_name(words: str) -> Path:
+    """A name that was not asked for never replaces a file."""
+    stem = re.sub(r"(?:[^\w.]|_)+", "_", words)[:60].strip("_.") or "series"
+    path, number = Path(f"{stem}.png"), 1
+    while path.exists():
+        number += 1
+        path = Path(f"{stem}_{number}.png")
+    return path
+
+
+def _draw(series: Any, facts: dict[str, Any], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    from tempgen_jax.reporting import plot, write_bytes
+
+    figure = Figure(figsize=(8, 6), layout="constrained")
+    prepared = series.prepared()
+    for draw, ax in zip((plot.series, plot.autocorrelation), figure.subplots(2), strict=True):
+        draw(prepared, ax).spines[["top", "right"]].set_visible(False)
+    source = ", ".join([facts["file"], facts["column"], *map(str, series.preprocess)])
+    verdict = f"N_eff {_n_eff(facts)}" + ("" if facts["reliable"] else ": unreliable")
+    title = textwrap.fill(_printable(source), 80, max_lines=2, placeholder="...")
+    figure.suptitle(f"{title}\n{verdict}", parse_math=False)
+    image = io.BytesIO()
+    figure.savefig(image, format=path.suffix[1:].lower(), dpi=130)
+    write_bytes(path, image.getvalue())
 
 
 def _screen(facts: dict[str, Any]) -> str:
@@ -67,7 +121,6 @@ def _screen(facts: dict[str, Any]) -> str:
         missing = f"{count:,} ({count / facts['n']:.1%}) in {runs:,} run{'s' * (runs > 1)}"
         missing += f", the longest of {facts['longest_missing_run']:,}" * (runs > 1)
     rate = f" at {facts['rate']:g} Hz" if (facts["rate"] or 0) >= 1 else ""
-    low, high = map(_figure, facts["interval"])
     rows = [
         ("File", facts["file"]),
         ("Column", facts["column"]),
@@ -75,18 +128,39 @@ def _screen(facts: dict[str, Any]) -> str:
         ("Missing", missing),
         ("Mean", f"{facts['mean']:.6g}"),
         ("tau", f"{_figure(facts['tau'])} rows (integrated autocorrelation time)"),
-        ("N_eff", f"{_figure(facts['n_eff'])} (95% interval {low} to {high})"),
+        ("N_eff", _n_eff(facts)),
         ("Reliable", "yes" if facts["reliable"] else "no: N_eff is unreliable"),
         *(("Warning", text) for text in facts["warnings"]),
-        *(("Note", text) for text in facts["notes"]),
+        *(("Try", _advice(**remedy)) for remedy in facts["remedies"]),
+        *([("Plot", facts["plot"])] if "plot" in facts else []),
     ]
+    lines = [line for row in rows for line in _wrap(*row)]
+    notes = [line for text in facts["notes"] for line in _wrap("Note", text)]
+    if len(lines) + len(notes) > _LINES:
+        notes = _wrap("Notes", " ".join(facts["notes"]))  # a guess is never left out
+    return "\n".join(lines + notes)
+
+
+def _wrap(label: str, text: str) -> list[str]:
     width = min(max(shutil.get_terminal_size().columns, 40), 100)
-    return "\n".join(
-        textwrap.fill(
-            _printable(text), width, initial_indent=f"{label:10}", subsequent_indent=" " * 10
-        )
-        for label, text in rows
+    return textwrap.wrap(
+        _printable(text),
+        width,
+        initial_indent=f"{label:10}",
+        subsequent_indent=" " * 10,
+        break_on_hyphens=False,
+        break_long_words=label != "Plot",
     )
+
+
+def _advice(options: str, effect: str, n_eff: float | None) -> str:
+    outcome = "not tried" if n_eff is None else f"N_eff {_figure(n_eff)}, reliable"
+    return f"{options} {effect} ({outcome})"
+
+
+def _n_eff(facts: dict[str, Any]) -> str:
+    low, high = map(_figure, facts["interval"])
+    return f"{_figure(facts['n_eff'])} (95% interval {low} to {high})"
 
 
 def _figure(value: float) -> str:

@@ -1,7 +1,7 @@
 """Findings with computed verdicts, plots, and the report that a run leaves behind."""
 
 from tempgen_jax.reporting import plot
-from tempgen_jax.reporting._files import writable_folder, write_text
+from tempgen_jax.reporting._files import writable_folder, write_bytes, write_text
 from tempgen_jax.reporting._findings import Finding
 from tempgen_jax.reporting._overview import cell_table, overview, trial_warnings
 from tempgen_jax.reporting._report import report
@@ -17,5 +17,6 @@ __all__ = [
     "show_estimate",
     "trial_warnings",
     "writable_folder",
+    "write_bytes",
     "write_text",
 ]

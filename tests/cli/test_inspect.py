@@ -72,9 +72,12 @@ def test_inspect_loads_no_jax(tmp_path):
     pd.DataFrame({"level": STEADY}).to_csv(path, index=False)
     script = (
         "import sys; from tempgen_jax.cli import main; assert 'numpy' not in sys.modules;"
-        "assert main(['inspect', sys.argv[1]]) == 0; assert 'jax' not in sys.modules"
+        "assert main(['inspect', sys.argv[1]]) == 0; assert 'matplotlib' not in sys.modules;"
+        "assert main(['inspect', sys.argv[1], '--plot']) == 0; assert 'jax' not in sys.modules"
     )
-    subprocess.run([sys.executable, "-c", script, path], check=True, capture_output=True)
+    subprocess.run(
+        [sys.executable, "-c", script, path], cwd=tmp_path, check=True, capture_output=True
+    )
 
 
 def test_air_quality(real_data, capsys):
@@ -101,3 +104,74 @@ def test_an_ambiguous_file_can_be_settled_from_the_command_line(tmp_path, capsys
     assert "--read KEY=VALUE" in capsys.readouterr().err
     assert main(["inspect", str(path), "--read", "dayfirst=true", "--read", "sep=,", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["n"] == 12
+
+
+def follow_advice(capsys, *command):
+    """The options offered, each having been shown to give the promised figure."""
+    main(["inspect", *command, "--json"])
+    remedies = json.loads(capsys.readouterr().out)["remedies"]
+    for remedy in remedies:
+        assert main(["inspect", *command, *remedy["options"].split(), "--json"]) == 0
+        after = json.loads(capsys.readouterr().out)
+        assert after["reliable"]
+        assert after["n_eff"] == pytest.approx(remedy["n_eff"])
+    return [remedy["options"] for remedy in remedies]
+
+
+ROWS = np.arange(NOISE.size)
+DAILY = STEADY + 3 * np.sin(2 * np.pi * ROWS / 24)
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "advice"),
+    [
+        (STEADY, [], []),
+        (NOISE.cumsum(), [], ["--preprocess difference"]),
+        (DAILY, [], ["--preprocess seasonal:24"]),
+        (DAILY, ["--read", "stride=2"], ["--preprocess seasonal:24"]),
+        (np.where(ROWS % 4, np.nan, NOISE), [], ["--read stride=4"]),
+    ],
+)
+def test_following_the_advice_works(tmp_path, capsys, values, options, advice):
+    path = tmp_path / "data.csv"
+    pd.DataFrame({"level": values}).to_csv(path, index=False, na_rep="NA")
+    assert follow_advice(capsys, str(path), *options)[:1] == advice
+
+
+def test_advice_on_real_recordings_works(real_data, capsys):
+    ecg = follow_advice(capsys, str(real_data / "wfdb/100"), "--column", "MLII")
+    assert ecg == ["--read stride=287"]
+    rates = follow_advice(capsys, str(real_data / "csv/fred_DGS10_dot.csv"))
+    assert rates == ["--preprocess difference"]
+
+
+def test_two_reasons_fit_on_one_screen(real_data, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    main(["inspect", str(real_data / "wfdb/100"), "--column", "V5"])
+    assert len(capsys.readouterr().out.splitlines()) < 24
+
+
+def test_several_signals_are_named(tmp_path, capsys):
+    path = tmp_path / "data.csv"
+    pd.DataFrame({"flow": NOISE, "level": STEADY}).to_csv(path, index=False)
+    assert main(["inspect", str(path)]) == 2
+    assert "'flow', 'level'" in capsys.readouterr().err
+
+
+def test_a_bare_plot_picks_a_new_name(inspect, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "data_x.png", "data_x_2.png":
+        assert name in inspect(STEADY[:500], "--plot", name="$x^$")[1]
+        assert (tmp_path / name).read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_plot_never_replaces_the_data(inspect, tmp_path):
+    status, _, err = inspect(STEADY[:500], "--plot", str(tmp_path / "data.csv"))
+    assert (status, len(pd.read_csv(tmp_path / "data.csv"))) == (2, 500)
+    assert ".png, .svg or .pdf" in err
+
+
+def test_a_plot_that_cannot_be_written_is_one_message(inspect, tmp_path):
+    status, _, err = inspect(STEADY[:500], "--plot", str(tmp_path / "absent" / "plot.svg"))
+    assert status == 2
+    assert "Cannot write" in err
