@@ -19,11 +19,12 @@ class Cycle(NamedTuple):
     evidence: str  # a clause
 
 
-def find_cycle(moments: Correlogram) -> Cycle | None:
+def find_cycle(values: np.ndarray, moments: Correlogram) -> Cycle | None:
     """The cycle, if there is one. A damped oscillation is no cycle."""
     if (lag := _return_lag(moments)) is not None:
         return Cycle(lag, f"the correlation returns to {moments.rho[lag]:.2f} near lag {lag:,}")
     if (period := _line_period(moments)) is not None:
+        period = _sharpened(values, period)
         return Cycle(period, f"the values repeat about every {float(f'{period:.3g}'):,.10g} rows")
     return None
 
@@ -39,6 +40,17 @@ def _line_period(moments: Correlogram) -> float | None:
     if share < _SHARE or power[peak] < _SHARPNESS * floor:
         return None
     return 2 * (power.size - 1) / peak
+
+
+def _sharpened(values: np.ndarray, period: float) -> float:
+    """The peak between the periodogram's frequencies, which lie far apart for a slow cycle."""
+    size = max(values.size // 256, 1)
+    blocks = values[: values.size // size * size].reshape(-1, size)
+    angles = 2 * np.pi * np.arange(size) / period
+    sums = blocks @ np.cos(angles) - 1j * (blocks @ np.sin(angles))
+    frequencies = 1 / period + np.linspace(-1, 1, 201) / values.size
+    turns = np.outer(frequencies, size * np.arange(len(blocks)))
+    return max(1 / float(frequencies[np.abs(np.exp(-2j * np.pi * turns) @ sums).argmax()]), 2)
 
 
 def _return_lag(moments: Correlogram) -> int | None:

@@ -16,6 +16,7 @@ from tempgen_jax.mixing._spectrum import Level, level_at_zero
 _MIN_VALUES = 100
 _MIN_TIMES = 50  # autocorrelation times that a series must span
 _MAX_GAIN = 1000  # the cap on n_eff per observed value
+_END_TERMS = 20  # a sum with the variance of fewer values than this is mostly its two ends
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,7 +118,7 @@ def _measure(channel: Channel) -> Diagnosis:
     if channel.observed is not None:
         tau = min(max(1 + (tau - 1) / _share_paired(moments), least), moments.length)
 
-    cycle = find_cycle(moments)
+    cycle = find_cycle(channel.values, moments)
     doubts = _doubts(channel, moments, level, n_eff, cycle)
     caps = []
     if level.value < least:
@@ -171,7 +172,7 @@ def _doubts(
         pass
     elif (times := min(n_eff, 2 * moments.variance_count)) < _MIN_TIMES:
         doubts["short"] = _too_short(count, count * _MIN_TIMES / times)
-    elif not level.resolved or level.value < 1 / _MAX_GAIN:
+    elif not level.resolved or level.value < max(1 / _MAX_GAIN, _END_TERMS / count):
         doubts["filtered"] = (
             "The series has almost no slow variation, as after differencing or a high-pass "
             "filter, so N_eff measures the filter. Use the unfiltered values, or compare at "

@@ -55,6 +55,11 @@ def level_at_zero(moments: Correlogram) -> Level:
     # The first band to pass is the one with the largest misfit that the test cannot see.
     if narrowed and band.top >= 16 * narrowest:
         band = _fit(moments, max(band.top // 4, math.ceil(8 * narrowest)), generous=True)
+    # Beyond order 2, the weights are mostly the start of an endless tail, as when noise is added
+    # to an autoregression. BIC cuts that tail short, and what it drops adds up at frequency 0.
+    if not narrowed and (order := band.model.weights.size) > 2:
+        longer = moments.filled[: min(2 * order, int(band.length / 10)) + 1]
+        band = dataclasses.replace(band, model=autoregression(longer, 0))
 
     # A misfit too small for the test still biases the estimate. The interval therefore also
     # covers that of a model with more freedom, fitted to the lowest eighth of the band.

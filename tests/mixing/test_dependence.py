@@ -208,3 +208,23 @@ def test_an_ecg_is_a_cycle_however_it_is_cut(real_data, stride, share):
 
 def test_interest_rates_are_a_random_walk(real_data):
     assert "random walk" in reasons(tg.read(real_data / "csv/fred_DGS10_dot.csv", column="DGS10"))
+
+
+@pytest.mark.parametrize("length", [500, 1000, 2000])
+def test_short_differenced_noise_is_never_reliable(length):
+    paths = (np.diff(path([0.0], length, seed)) for seed in range(40))
+    assert not any(tg.dependence(x).reliable for x in paths)
+
+
+def test_the_period_of_a_slow_cycle_is_found_between_frequencies():
+    period = re.findall(r"every ([\d,]+) rows", reasons(np.sin(2 * np.pi * TIME / 2330) + NOISE))[0]
+    assert int(period.replace(",", "")) == pytest.approx(2330, rel=0.02)
+
+
+def test_added_noise_does_not_bias_the_estimate():
+    paths = (
+        path([0.9], 20_000, seed) * np.sqrt(0.19) + path([0.0], 20_000, 100 + seed)
+        for seed in range(100)
+    )
+    errors = np.array([tg.dependence(x).n_eff / 2000 - 1 for x in paths])  # tau is (19 + 1) / 2
+    assert abs(errors.mean()) < 4 * errors.std() / np.sqrt(errors.size)
