@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from tempgen_jax.errors import DataError
 
@@ -96,7 +97,7 @@ def _retrieve(url: str, checksum: str | None, path: Path) -> str:
             'In a clone of the project, run: pip install ".[download]"'
         ) from error
     try:
-        downloader = pooch.HTTPDownloader(timeout=_TIMEOUT)
+        downloader: Any = pooch.HTTPDownloader(timeout=_TIMEOUT)
         pooch.retrieve(url, checksum, path.name, path.parent, downloader=downloader)
     except OSError as error:  # the errors of requests are among these
         status = getattr(getattr(error, "response", None), "status_code", None)

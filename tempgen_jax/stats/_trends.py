@@ -120,9 +120,9 @@ def _means(x: Any, y: Any, data: Any) -> tuple[np.ndarray, np.ndarray]:
         raise DataError("x must be finite, and y finite or NaN. Leave out the other rows.")
     if np.unique(x).size < 2:
         raise DataError(f"A fit needs at least two distinct values of x, not {np.unique(x).size}.")
-    cells: Any = pd.Series(y).groupby([seeds, x]).mean().unstack().dropna(how="all")
+    cells: Any = pd.Series(y).groupby([seeds, x]).mean()
     places = np.unique(x)
-    values = cells.reindex(columns=places).to_numpy(float)
+    values = cells.unstack().dropna(how="all").reindex(columns=places).to_numpy(float)
     seen, values = ~np.isnan(values), np.nan_to_num(values)
     sums = np.vstack([values.sum(axis=0), values.sum(axis=0) - values])
     counts = np.vstack([seen.sum(axis=0), seen.sum(axis=0) - seen])
@@ -178,5 +178,5 @@ def _jackknife(fits: np.ndarray, confidence: float) -> Estimate:
     return Estimate(value, value - half, value + half, spread.se, count)
 
 
-def _at(places: np.ndarray, chosen: np.ndarray) -> str:
+def _at(places: np.ndarray, chosen: Any) -> str:
     return ", ".join(f"{place:g}" for place in places[chosen])

@@ -70,11 +70,14 @@ def _gap_and_bound(table: Any) -> Any:
         values = fitted * (sizes / middle) ** (power - fit.exponent.value)
         _guide(ax, sizes, values, f"{label}, N^{power}", style)
     _guide(ax, sizes, fitted, f"fitted, N^{fit.exponent.value:.2f}", "--")
+    ax.set_ylabel("loss / variance (mean, 95% interval)")
     return ax
 
 
 def _bound_note(table: Any) -> str:
     bounds = table["gap_bound"].dropna()
+    if bounds.empty:
+        return "No trial has the bound with its constants: bound_note in results.csv says why."
     return (
         f"The bound with its constants (gap_bound in results.csv) exists in {len(bounds)} of "
         f"{len(table)} trials, and is vacuous in {(bounds >= 1).sum()} of those."
@@ -82,13 +85,12 @@ def _bound_note(table: Any) -> str:
 
 
 def _errors(errors: Any, unit: str) -> Any:
-    ax, seconds = tg.plot.figure(), errors["seconds"]
-    for column, marker in zip(errors.filter(like="depth"), "osD^v", strict=False):
-        ax.loglog(seconds, errors[column], marker=marker, label=f"TCN, {column}")
+    seconds, depths = errors["seconds"], list(errors.filter(like="depth"))
+    stacked = errors.melt("seconds", depths, "model").assign(seed=0)  # already pooled over seeds
+    ax = tg.plot.curves(stacked, "seconds", "value", by="model", log=True)
     for column, style in (("mean", ":"), ("last value", "--"), ("linear", "-.")):
         _guide(ax, seconds, errors[column], column, style)
     ax.set_xticks(seconds, [f"{value:.3g}" for value in seconds])
-    ax.set_xticks([], minor=True)
     ax.set_xlabel("seconds of training data")
     ax.set_ylabel(f"root mean square error ({unit})", parse_math=False)
     return ax

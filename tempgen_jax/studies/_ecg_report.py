@@ -43,8 +43,8 @@ def analyse(record: Record) -> Analysis:
         [*_warnings(finished, facts, stretches), *trial_warnings(table, ["depth", "n"])],
         figures(table, facts, errors),
         {
-            f"Test error in {facts['unit']} (root mean square over seeds)": errors,
-            "Records": pd.DataFrame(records),
+            f"Test error in {facts['unit']} (root mean square over seeds)": errors.map(show),
+            "Records": pd.DataFrame(records).round(1),
             "Training stretches": stretches.assign(
                 overlap=stretches["overlap"].map("{:.0%}".format)
             ),
@@ -61,7 +61,8 @@ def _claims(table: Any) -> dict[str, Finding]:
         "n": _power(
             f"The absolute gap falls as N^{SLOPE}.",
             tg.power_law("n", "abs_gap", along_n),
-            "The exponent of mean |test loss - training loss| over all depths. Theory gives -0.5.",
+            "The exponent of mean |test loss - training loss| over all depths, so the depth with "
+            "the largest gap weighs most. Theory gives -0.5.",
             published=SLOPE,
         )
     }
@@ -122,9 +123,14 @@ def _error(losses: Any, facts: Mapping[str, Any]) -> float:
 def _skill(trials: Any, column: str, facts: Mapping[str, Any]) -> Finding:
     by_seed = trials.groupby("seed")[["test_loss", column]].mean()
     model, base = by_seed["test_loss"], by_seed[column]
+    each = ", ".join(
+        f"{show(_error(part['test_loss'], facts))} at depth {depth}"
+        for depth, part in trials.groupby("depth")
+    )
     note = (
         f"at N {trials['n'].max():,}, over all depths. The root mean square error is "
-        f"{show(_error(model, facts))} against {show(_error(base, facts))} {facts['unit']}."
+        f"{show(_error(model, facts))} against {show(_error(base, facts))} {facts['unit']} "
+        f"({each})."
     )
     claim = f"The TCN beats {_BASELINES[column]}."
     if column == "linear_loss":  # often a factor of many, which a percentage would hide
@@ -145,9 +151,9 @@ def _errors(finished: Any, facts: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def _stretches(table: Any, facts: Mapping[str, Any]) -> Any:
-    label = "N_eff" if facts["reliable"] else "N_eff (unreliable)"
     return pd.DataFrame(
-        {"n": n, "seconds": n / facts["rate"], label: n / facts["tau"]}
+        {"n": n, "seconds": show(n / facts["rate"])}
+        | {"N_eff": show(n / facts["tau"]) if facts["reliable"] else "unreliable"}
         | {"overlap": overlap(cell["train_start"], cell["train_stop"])}
         for n, cell in table.drop_duplicates(["n", "seed"]).groupby("n")
     )
@@ -195,6 +201,8 @@ def _summary(
         "contradicted": "Prefer the linear forecast here: a filtered ECG is so smooth that a small "
         "one-sample error is no evidence that a network has learnt the rhythm.",
     }.get(skills[1].direction or "", "The TCN is not clearly better than that linear forecast.")
+    if weak := list(losses.index[losses >= largest["persistence_loss"].mean()]):
+        advice += f" At depth {show(weak)} the TCN is no better than repeating the last value."
     slope, depth = claims["n"], claims["depth"]
     return (
         f"Trained on {show(largest['n'].max() / facts['rate'])} s of ECG, the best TCN (depth "

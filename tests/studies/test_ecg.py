@@ -58,6 +58,7 @@ def test_every_verdict_follows_the_data(analyse, contrary, verdict):
     assert ("does not beat predicting the mean" in warnings) == contrary
     assert ("does not beat repeating the last value" in warnings) == contrary
     assert ("Prefer the linear" in found.summary) == contrary
+    assert ("At depth 2, 4, 8 the TCN is no better" in found.summary) == contrary
     for words in ("subset of the paper's data", "A cycle.", "overlap by up to 12%"):
         assert words in warnings
     assert "against 0.06 mV" in found.findings[0].note  # sqrt(0.09) * 0.2
@@ -111,7 +112,7 @@ def test_unfit_records_are_refused(tmp_path, record, columns, message):
 def test_a_run_draws_the_figures_and_fits_its_baseline_to_each_trials_targets(
     tmp_path, monkeypatch
 ):
-    small = _ecg.Preset(3, 200, 0, test_size=1000, sizes=(512, 1024, 2048), depths=(2, 3))
+    small = _ecg.Preset(3, 200, 0, test_size=1000, sizes=(512, 768, 1024), depths=(1, 2))
     monkeypatch.setitem(_ecg.PRESETS, "quick", small)
     record = write(tmp_path, "a")
     outcome = tg.studies.run("ecg", data=record, out=tmp_path / "out", progress=False)
@@ -122,7 +123,7 @@ def test_a_run_draws_the_figures_and_fits_its_baseline_to_each_trials_targets(
     assert settings["records"] == "a (II, first ECG lead)"
 
     split = tg.split(tg.read(record, "II", preprocess=["fill:12", "bandpass:0.5,40"]))
-    context, test = tg.TCN(depth=3, kernel_size=5).receptive_field, split.test[:, 0].astype(float)
+    context, test = tg.TCN(depth=2, kernel_size=5).receptive_field, split.test[:, 0].astype(float)
     scored = np.lib.stride_tricks.sliding_window_view(test, 9)[context - 8 :][:1000]
     for trial in outcome.table.itertuples():
         rows = range(trial.train_start + context, trial.train_stop)
