@@ -11,6 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from tempgen_jax import __version__
 from tempgen_jax.cli._certify import certify, plan
+from tempgen_jax.cli._compare import compare
 from tempgen_jax.cli._inspect import inspect
 from tempgen_jax.cli._studies import report, run, studies
 from tempgen_jax.errors import DataError, TempgenError, TempgenWarning
@@ -36,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except TempgenError as error:
         return _fail(str(error))
     except KeyboardInterrupt:
-        advice = " Run the same command to go on." if tokens[:1] == ["run"] else ""
+        advice = " Run the same command to go on." if tokens[:1] in (["run"], ["compare"]) else ""
         print(f"\nStopped.{advice}", file=sys.stderr)
         return _INTERRUPTED
     except BrokenPipeError:
@@ -56,7 +57,7 @@ def _app() -> App:
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    for command in (run, studies, inspect, certify, plan, report):
+    for command in (run, studies, inspect, compare, certify, plan, report):
         app.command(command)
     return app
 

@@ -2,6 +2,16 @@
 
 from tempgen_jax.reporting import Finding
 from tempgen_jax.studies._catalogue import available
+from tempgen_jax.studies._compare import compare, plan_comparison
 from tempgen_jax.studies._run import Outcome, plan, rebuild, run
 
-__all__ = ["Finding", "Outcome", "available", "plan", "rebuild", "run"]
+__all__ = [
+    "Finding",
+    "Outcome",
+    "available",
+    "compare",
+    "plan",
+    "plan_comparison",
+    "rebuild",
+    "run",
+]

@@ -9,7 +9,7 @@ import pandas as pd
 
 import tempgen_jax as tg
 from tempgen_jax.reporting import Finding, cell_table, show, show_estimate, trial_warnings
-from tempgen_jax.studies._paired import overlap, reduction, saving
+from tempgen_jax.studies._paired import overlap, reduction, round_down, saving
 from tempgen_jax.studies._study import MAIN, Analysis, Design, Record, Request, Sweep
 
 MATCHED, EQUAL_N = "matched N_eff", "equal N"
@@ -30,7 +30,7 @@ def design(request: Request, model: Any, preset: Any) -> Design:
     found = {stride: tg.dependence(split.train) for stride, split in splits.items()}
     taus = [dependence.tau for dependence in found.values()]
     held = min(_SHARE * splits[stride].n_train / found[stride].tau for stride in splits)
-    n_eff = _round_down(min(held, max(preset.n_eff, 2 * _FEWEST / min(taus))))
+    n_eff = round_down(min(held, max(preset.n_eff, 2 * _FEWEST / min(taus))))
     n = round(n_eff * min(taus))
     if n < _FEWEST // 2:
         raise tg.DataError(
@@ -96,12 +96,6 @@ def _choose(
         f"Cannot run fair on {name} ({len(series.values):,} rows).{refusal} It is too short "
         f"unless it holds about {rows:,} varying rows, with few missing."
     )
-
-
-def _round_down(value: float) -> float:
-    """`value` cut to two significant digits."""
-    unit = 10.0 ** (math.floor(math.log10(value)) - 1)
-    return round(math.floor(value / unit) * unit, 12)
 
 
 def analyse(record: Record) -> Analysis:

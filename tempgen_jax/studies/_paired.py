@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,9 +23,9 @@ def reduction(trials: Any, column: str, axis: str, base: Any, other: Any) -> sta
     return saving(by_seed[other], by_seed[base])
 
 
-def saving(values: Any, base: Any) -> stats.Estimate:
+def saving(values: Any, base: Any, confidence: float = 0.95) -> stats.Estimate:
     """1 - mean(values) / mean(base), from one value of each per seed."""
-    ratio = stats.ratio(values, base)
+    ratio = stats.ratio(values, base, confidence)
     return dataclasses.replace(ratio, value=1 - ratio.value, low=1 - ratio.high, high=1 - ratio.low)
 
 
@@ -35,3 +36,9 @@ def overlap(starts: Sequence[int], stops: Sequence[int]) -> float:
         for (a, b), (c, d) in itertools.permutations(zip(starts, stops, strict=True), 2)
     ]
     return float(np.mean(shares)) if shares else float("nan")
+
+
+def round_down(value: float) -> float:
+    """`value` cut to two significant digits."""
+    unit = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return round(math.floor(value / unit) * unit, 12)

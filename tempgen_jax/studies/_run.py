@@ -13,7 +13,7 @@ import pandas as pd
 import tempgen_jax as tg
 from tempgen_jax import _checks
 from tempgen_jax.reporting import Finding, show, writable_folder
-from tempgen_jax.studies import _grid, _record
+from tempgen_jax.studies import _compare_report, _grid, _record
 from tempgen_jax.studies._catalogue import STUDIES
 from tempgen_jax.studies._study import MAIN, Design, Record, Request, Study
 
@@ -22,7 +22,7 @@ _Path = str | os.PathLike[str]
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Outcome:
-    """What `run` or `rebuild` found.
+    """What `run`, `compare` or `rebuild` found.
 
     Attributes:
         title: The heading of the report.
@@ -75,6 +75,11 @@ def run(
         tempgen_jax.errors.SettingsError: Unknown study 'fare'. Did you mean 'fair'? ...
     """
     chosen, design, folder = _prepare(study, preset, out, data, columns, read)
+    return execute(chosen.name, design, folder, progress)
+
+
+def execute(study: str, design: Design, folder: Path, progress: bool | None) -> Outcome:
+    """Run a design, save its record under the name `study`, and write the report."""
     _plans(design, folder)  # refuse a bad sweep before any trains, and before a folder is made
     writable_folder(folder)
     results = {
@@ -87,7 +92,7 @@ def run(
     warnings = [*design.warnings, *(w for result in results.values() for w in result.warnings)]
     info = next((result.info for result in results.values()), None) or _environment()
     info = {key: info[key] for key in ("versions", "devices")}
-    record = Record(chosen.name, tables, design.context, design.settings, warnings, info)
+    record = Record(study, tables, design.context, design.settings, warnings, info)
     _record.save(record, folder)
     return rebuild(folder)
 
@@ -109,6 +114,11 @@ def plan(
         'preset: paper'
     """
     _, design, folder = _prepare(study, preset, out, data, columns, read)
+    return describe(design, folder)
+
+
+def describe(design: Design, folder: Path) -> str:
+    """What `execute` would do."""
     lines = [f"{name}: {show(value)}" for name, value in design.settings.items()]
     lines += [f"warning: {warning}" for warning in design.warnings]
     for name, found in _plans(design, folder).items():
@@ -132,10 +142,12 @@ def rebuild(folder: _Path) -> Outcome:
     """
     folder = Path(folder)
     record = _record.load(folder) if os.path.lexists(folder / _record.FILE) else _bare(folder)
-    study = _grid.study(folder) if record.study == _grid.NAME else STUDIES.get(record.study)
-    if study is None:
+    analyses = {name: study.analyse for name, study in STUDIES.items()}
+    analyses[_grid.NAME] = _grid.study(folder).analyse
+    analyses[_compare_report.NAME] = _compare_report.analyse
+    if record.study not in analyses:
         raise tg.StoreError(f"{folder} holds the study {record.study!r}. Upgrade tempgen_jax.")
-    found = study.analyse(record)
+    found = analyses[record.study](record)
     warnings = tuple(dict.fromkeys([*record.warnings, *found.warnings]))
     table = _one_table(record)
     parts: dict[str, Any] = vars(found) | {"warnings": warnings}
@@ -168,8 +180,13 @@ def _prepare(
     if out is None:
         words = [name, *(path.stem for path in paths[:1]), *columns]
         words += [] if preset == study.presets[0] else [preset]
-        out = Path("runs", re.sub(r"[^\w.]+", "-", "-".join(words))[:80].strip("-.") or study.name)
+        out = default_folder(words, study.name)
     return study, design, Path(out)
+
+
+def default_folder(words: Iterable[str], fallback: str) -> Path:
+    """A folder under runs/, named by `words`."""
+    return Path("runs", re.sub(r"[^\w.]+", "-", "-".join(words))[:80].strip("-.") or fallback)
 
 
 def _plans(design: Design, folder: Path) -> dict[str, Any]:

@@ -1,0 +1,44 @@
+"""`tempgen compare`: the same model on several series, at equal N and at matched N_eff."""
+
+import contextlib
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import tempgen_jax as tg
+from tempgen_jax.cli import _studies
+from tempgen_jax.cli._reading import read_options
+
+
+def compare(
+    *files: Path,
+    column: Annotated[list[str] | None, Parameter(consume_multiple=1)] = None,
+    out: Path | None = None,
+    preset: str = "quick",
+    preprocess: list[str] | None = None,
+    read: list[str] | None = None,
+    dry_run: bool = False,
+) -> None:
+    """Compare series with one model, at equal N and at matched N_eff, and write a report.
+
+    Args:
+        files: One file whose columns to compare, or several files.
+        column: Several columns of one file, one column of every file, or one for each file.
+            Default: all the signals of a single file, up to 8.
+        out: The folder for the results. Default: a folder under runs/.
+        preset: The size of the comparison: quick or paper.
+        preprocess: A step: bandpass:LOW,HIGH, resample:HZ, difference, seasonal:ROWS or fill:ROWS.
+            May be repeated.
+        read: Override a guess of the reader, as KEY=VALUE (dayfirst=true). May be repeated.
+        dry_run: Check the settings and print the plan. Train and write nothing.
+    """
+    with contextlib.suppress(tg.TempgenError):  # a backend that has started keeps its devices
+        tg.use_cpu_cores()
+    options = {"columns": column or (), "out": out, "preset": preset}
+    options["read"] = read_options(read, preprocess)
+    if dry_run:
+        print(tg.studies.plan_comparison(files, **options))
+        return
+    _studies._cache_compiled_programs()
+    _studies._print_outcome(tg.studies.compare(files, progress=True, **options))

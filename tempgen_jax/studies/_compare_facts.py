@@ -1,0 +1,107 @@
+"""What `compare` keeps of each series, so that its report needs no data file."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import tempgen_jax as tg
+from tempgen_jax import mixing
+
+_POINTS = 600  # of a stored curve
+_BLOCKS = 20
+_BEAT_SECONDS = (0.25, 2.0)
+_SPANS = (("years", 31_557_600), ("days", 86_400), ("h", 3600), ("min", 60))
+
+
+def measure(label: str, series: Any, split: Any, training: Any) -> dict[str, Any]:
+    """The facts of one series, as JSON values. Dependence is that of the training rows."""
+    prepared = series.prepared()
+    values = prepared.values[:, 0]
+    (diagnosis,) = mixing.diagnose(tg.Series(split.train, series.names))
+    found, period = diagnosis.found, diagnosis.period
+    train = split.train[:, 0].astype(float)
+    test = split.test[: training.test_size + training.context, 0].astype(float)
+    reach = min(math.ceil(3.5 * period if period else max(3 * found.tau, 30)), len(train) // 2)
+    lags = np.unique(np.linspace(0, reach, 2 * _POINTS).astype(int))
+    starts = np.arange(0, len(values), math.ceil(len(values) / _POINTS))
+    first = int(np.argmax(~np.isnan(values)))
+    excerpt = min(math.ceil(4 * period) if period else _POINTS // 2, 4 * _POINTS)
+    return {
+        "label": label,
+        "unit": _unit(series),
+        "rate": prepared.rate,
+        "rows": len(values),
+        "missing": int(np.isnan(values).sum()),
+        "targets": split.n_train,
+        "test_targets": min(split.n_test, training.test_size),
+        "scale": float(split.scale[0]),
+        "scaling": series.scaling,
+        "tau": float(found.tau),
+        "n_eff": float(found.n_eff),
+        "interval": [float(end) for end in found.interval],
+        "reliable": bool(found.reliable),
+        "doubts": list(found.warnings),
+        "reasons": sorted(diagnosis.reasons),
+        "period": period and float(period),
+        "noise": {
+            "train": relative_error(np.diff(train) ** 2),
+            "test": relative_error(np.diff(test) ** 2),
+            "scale": relative_error(train**2),
+        },
+        "outline": _curves(
+            starts, np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
+        ),
+        "excerpt": _curves(np.arange(len(values))[first:][:excerpt], values[first:][:excerpt]),
+        "correlation": _curves(lags, mixing.autocorrelation(train, reach)[lags]),
+    }
+
+
+def relative_error(squares: np.ndarray) -> float:
+    """The standard error of a mean over the mean, from the means of consecutive blocks."""
+    blocks = np.array_split(squares[~np.isnan(squares)], _BLOCKS)
+    means = np.array([block.mean() for block in blocks])
+    return float(means.std(ddof=1) / math.sqrt(_BLOCKS) / means.mean()) if means.any() else 0.0
+
+
+def length(rows: float, facts: Mapping[str, Any]) -> str:
+    """A number of rows, with its duration and its number of cycles where they are known."""
+    also = [duration(rows / facts["rate"])] if facts["rate"] else []
+    if facts["period"] and rows >= 2 * facts["period"]:
+        also.append(f"{rows / facts['period']:,.0f} {'beats' if has_beats(facts) else 'cycles'}")
+    count = f"{rows:,.0f}" if rows >= 10 else f"{rows:.3g}"
+    return f"{count} rows" + (f" ({', '.join(also)})" if also else "")
+
+
+def spacing(facts: Mapping[str, Any]) -> str:
+    """The sampling rate in words."""
+    if not (rate := facts["rate"]):
+        return "rate unknown"
+    return f"{rate:g} Hz" if rate >= 1 else f"a row every {duration(1 / rate)}"
+
+
+def duration(seconds: float) -> str:
+    """A time in a unit that suits it."""
+    for unit, size in _SPANS:
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}".replace(".0 ", " ")
+    return f"{seconds:.3g} s" if seconds >= 0.1 else f"{1000 * seconds:.3g} ms"
+
+
+def has_beats(facts: Mapping[str, Any]) -> bool:
+    """Whether it looks like an ECG: millivolts, with a cycle as long as a heartbeat."""
+    if facts["unit"] != "mV" or not (facts["period"] and facts["rate"]):
+        return False
+    return _BEAT_SECONDS[0] <= facts["period"] / facts["rate"] <= _BEAT_SECONDS[1]
+
+
+def _unit(series: Any) -> str:
+    """The physical unit, which the readers of WFDB and EDF state in a note."""
+    pattern = rf"(?:WFDB|EDF) .*?[:,] {re.escape(series.names[0])} in ([^\s,]+)(?:,|\.$)"
+    return next((found[1] for note in series.notes if (found := re.match(pattern, note))), "")
+
+
+def _curves(*curves: np.ndarray) -> list[list[float | None]]:
+    return [[None if math.isnan(x) else x for x in curve.tolist()] for curve in curves]
