@@ -39,7 +39,7 @@ def figures(table: Any, series: Sequence[Mapping[str, Any]]) -> dict[str, tuple[
         "achieved_n_eff": (
             tg.plot.compare(table, "series", "achieved_n_eff", by="arm", log=True),
             "N_eff measured again on each trial's own training stretch. If matching worked, the "
-            "matched points stand above one another.",
+            "matched points stand above one another, at the planned N_eff.",
         ),
     }
 

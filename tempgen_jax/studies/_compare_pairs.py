@@ -98,12 +98,12 @@ def obstacle(table: Any, facts: _Facts, n_eff: float) -> str:
     label = facts["label"]
     if facts["too_short"]:
         return f"{label} is too short to match."
-    if not facts["reliable"]:
-        return f"The N_eff of {label} cannot be trusted."
+    found = [] if facts["reliable"] else [f"The N_eff of {label} cannot be trusted."]
     achieved = trials(table, MATCHED, label)["achieved_n_eff"].dropna()
     if len(achieved) and not 1 / TOLERANCE <= achieved.median() / n_eff <= TOLERANCE:
-        return f"The stretches of {label} reach N_eff {show(achieved.median())}, not {show(n_eff)}."
-    return ""
+        reached = f"{show(achieved.median())}, not the planned {show(n_eff)}"
+        found.append(f"The training stretches of {label} hold an N_eff of {reached}.")
+    return " ".join(found)
 
 
 def _difference(

@@ -32,10 +32,10 @@ def analyse(record: Record) -> Analysis:
     *others, last = (one["label"] for one in series)
     obstacles = [text for one in series if (text := obstacle(table, one, n_eff))]
     summary = [
+        "The gap is test loss minus training loss.",
         *([pair.sentence for pair in shown] or _tally(found)),
         *obstacles,
         _skill_sentence(skills, series),
-        "The gap is test loss minus training loss.",
         _advice(series, skills, obstacles),
     ]
     columns = ["train_loss", "test_loss", "persistence_loss", "mean_loss", "gap"]
@@ -103,7 +103,7 @@ def _advice(series: Sequence[_Facts], skills: Sequence[Finding], obstacles: list
     reasons = {reason for one in series for reason in one["reasons"]}
     steps = []
     if obstacles:
-        steps.append("report the pairs that could not be matched at equal N only.")
+        steps.append("Where matching failed, report the result at equal N only.")
     if any(map(has_beats, series)):
         steps.append(
             "In an ECG the beat repeats, so count data in beats, not in N_eff. To match N_eff, "
@@ -119,7 +119,7 @@ def _advice(series: Sequence[_Facts], skills: Sequence[Finding], obstacles: list
     elif any(one["too_short"] for one in series):
         steps.append("To match N_eff, record more: the warnings say how much.")
     if any(skill.direction != "supported" for skill in skills):
-        steps.append("Where the model shows no skill, forecast with the better baseline.")
+        steps.append("Where the model shows no skill, try --preset paper, or use the baseline.")
     return f"What to do next: {steps[0][0].lower()}{' '.join(steps)[1:]}" if steps else ""
 
 
