@@ -93,4 +93,19 @@ def _power(values: np.ndarray, size: int) -> np.ndarray:
 
 
 def _invert(power: np.ndarray, max_lag: int) -> np.ndarray:
-    return np.fft.irfft(power)[: max_lag + 1].copy()
+    """The first lags of `irfft(power)`. If they are few, from short transforms that stay in cache.
+
+    Every `step`-th frequency from r on gives one term, and r and step - r give conjugate ones.
+    """
+    half = power.size - 1
+    steps = range(min(half // max(max_lag, 2**15), 32), 3, -1)
+    step = next((step for step in steps if half % step == 0), None)
+    if step is None:
+        return np.fft.irfft(power)[: max_lag + 1].copy()
+    turn = np.exp(-1j * np.pi * np.arange(max_lag + 1) / half)
+    total = np.zeros(max_lag + 1, complex)
+    for r in range(step // 2, -1, -1):  # Horner's rule in `turn`
+        term = np.fft.rfft(np.concatenate([power[r:-1:step], power[::-1][r:-1:step]]))
+        total *= turn
+        total += term[: max_lag + 1] * (2 if 0 < 2 * r < step else 1)
+    return total.real / (2 * half)

@@ -65,3 +65,11 @@ def test_the_envelope_lies_above_an_oscillation_and_above_each_channel():
 def test_the_envelope_of_noise_is_steep_and_that_of_a_walk_is_flat():
     assert mixing.fit_envelope(NOISE)[1] > 4
     assert 0 < mixing.fit_envelope(NOISE.cumsum())[1] < 1e-3
+
+
+@pytest.mark.parametrize("length", [163_000, 300_000, 1_100_000])
+def test_the_first_lags_of_a_long_series_match_direct_sums(length):
+    x = np.random.default_rng(0).normal(size=length).cumsum()
+    centred = x - x.mean()
+    direct = [centred[lag:] @ centred[: length - lag] / (centred @ centred) for lag in range(50)]
+    assert mixing.autocorrelation(x, 49) == pytest.approx(direct, abs=1e-12)
