@@ -19,10 +19,11 @@ def arrange(
     values, when = _in_order(values, times, options, notes)
     if len(when) < 2:
         return values, None
-    steps = np.diff(when)
-    step = float(steps[0])
-    if np.ptp(steps) <= 1e-9 * step:
+    step, size = float(when[1] - when[0]), 2**16  # in pieces, which need no second long array
+    pieces = (np.diff(when[at : at + size + 1]) for at in range(0, len(when) - 1, size))
+    if all(np.abs(piece - step).max() <= 1e-9 * step for piece in pieces):
         return values, _rate(step, times)
+    steps = np.diff(when)
     if options.gaps == "close":
         notes.append("The rows are unevenly spaced, and are taken as consecutive (gaps=).")
         return values, None

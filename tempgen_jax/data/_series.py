@@ -190,7 +190,12 @@ def _texts(value: Any) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(str(item) for item in value)
 
 
-def _frozen(values: Any) -> np.ndarray:
+def adopt(values: np.ndarray) -> np.ndarray:
+    """Freeze a reader's own array, so that a Series need not copy it."""
+    return _frozen(values, copy=None)
+
+
+def _frozen(values: Any, copy: bool | None = True) -> np.ndarray:
     """`values` as a read-only float64 array of shape (time, channels)."""
     if _checked.get(id(values)) is values and values is not None:
         return values
@@ -198,7 +203,7 @@ def _frozen(values: Any) -> np.ndarray:
         kind = np.asarray(values).dtype
         if kind.kind in "cmMSUV" and "float" not in kind.name:  # bfloat16 has the kind "V"
             raise TypeError(f"these have the type {kind}")
-        array = np.array(values, dtype=np.float64, order="C")
+        array = np.array(values, dtype=np.float64, order="C", copy=copy)
     except (TypeError, ValueError) as error:
         raise DataError(
             f"A series needs real numbers: {error}. To read a file, use tg.read(path)."

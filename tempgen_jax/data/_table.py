@@ -11,7 +11,7 @@ from tempgen_jax.data import _clock, _grid
 from tempgen_jax.data._cells import Kind, Notation
 from tempgen_jax.data._names import find, fold, listing, only
 from tempgen_jax.data._options import MAX_VALUES, Options
-from tempgen_jax.data._series import Series
+from tempgen_jax.data._series import Series, adopt
 from tempgen_jax.errors import DataError
 
 _ID_NAME = re.compile(
@@ -106,7 +106,7 @@ def to_series(table: Table, wanted: list[str], options: Options) -> Series:
             raise DataError(f"Column {names[i]!r} has no values. Choose another.")
         warnings += _sentinels(names[i], channel)
     return Series(
-        values,
+        adopt(values),
         tuple(names[i] for i in chosen),
         rate=rate,
         notes=(*table.notes, *notes),

@@ -6,7 +6,9 @@ import gzip
 import io
 import re
 import zlib
+from collections import deque
 from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -21,7 +23,8 @@ from tempgen_jax.data._options import HEAD_ROWS, MAX_BYTES, MAX_LINE, Options
 from tempgen_jax.errors import DataError
 
 _HEAD = 2**18  # characters that the layout is guessed from
-_BLOCK = 2**22
+_BLOCK = 2**21
+_THREADS = 2
 _FOOTER_LINES = 100
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 
@@ -81,6 +84,35 @@ class TextTable:
         }
 
     def chunks(self, numbers: list[int], texts: list[int]) -> Iterator[pd.DataFrame]:
+        for block, line, state, parsed in self._parsed_ahead(numbers, texts):
+            frame = parsed.result()
+            if state != self.notation.decimal:  # an earlier block has settled the decimal mark
+                frame = self._fast(block, line, block.count("\n"), numbers, texts)
+            yield self._careful(block, line, numbers, texts) if frame is None else frame
+        if self._blank_values and self._options.blank_rows is None:
+            self.warnings.append(
+                f"{self._blank_values:,} blank line(s) in the only column were read as missing "
+                "values. If they are only spacing, pass blank_rows='skip'."
+            )
+        if self._blank_lines:
+            self.notes.append(f"Skipped {self._blank_lines:,} blank or comment line(s).")
+
+    def _parsed_ahead(self, numbers: list[int], texts: list[int]) -> Iterator[tuple[Any, ...]]:
+        """Each block with its parse under way. pandas' parser lets other threads run."""
+        # Freeing one large, untouched buffer makes glibc keep the parser's memory between blocks.
+        # Otherwise it is unmapped and faulted in again, which takes as long as the parsing.
+        np.empty(30 * 2**20, np.uint8)
+        with ThreadPoolExecutor(_THREADS) as pool:
+            waiting: deque[tuple[Any, ...]] = deque()
+            for block, line, count in self._blocks():
+                parsed = pool.submit(self._fast, block, line, count, numbers, texts)
+                waiting.append((block, line, self.notation.decimal, parsed))
+                if len(waiting) > _THREADS:
+                    yield waiting.popleft()
+            yield from waiting
+
+    def _blocks(self) -> Iterator[tuple[str, int, int]]:
+        """Each block of the body, with its first line's number and how many lines it has."""
         line, size = self._layout.start, 0
         with self._text() as file:
             for _ in range(line - 1):
@@ -93,25 +125,17 @@ class TextTable:
                 size += len(block)
                 if size > MAX_BYTES:
                     raise _too_large()
-                count = block.count("\n")
+                count = _count(block, "\n")
                 if count:
-                    frame = self._fast(block, line, count, numbers, texts)
-                    yield self._careful(block, line, numbers, texts) if frame is None else frame
+                    yield block, line, count
                 block, line = ahead, line + count
-        if self._blank_values and self._options.blank_rows is None:
-            self.warnings.append(
-                f"{self._blank_values:,} blank line(s) in the only column were read as missing "
-                "values. If they are only spacing, pass blank_rows='skip'."
-            )
-        if self._blank_lines:
-            self.notes.append(f"Skipped {self._blank_lines:,} blank or comment line(s).")
 
     def _fast(
         self, block: str, line: int, count: int, numbers: list[int], texts: list[int]
     ) -> pd.DataFrame | None:
         """The block, if each line is one full row. pandas would pad a short row silently."""
         sep, width = self._layout.sep, self._layout.width
-        if sep != " " and block.count(sep) != count * (width - 1):
+        if sep != " " and _count(block, sep) != count * (width - 1):
             return None
         if "#" in block and (block[0] == "#" or "\n#" in block):
             return None
@@ -255,6 +279,11 @@ def _encoding(head: bytes) -> str:
     except UnicodeDecodeError:
         return "utf-8-sig" if head.startswith(codecs.BOM_UTF8) else "cp1252"
     return "utf-8-sig"
+
+
+def _count(block: str, character: str) -> int:
+    """`block.count` for an ASCII character, several times faster."""
+    return int(np.count_nonzero(np.frombuffer(block.encode(), np.uint8) == ord(character)))
 
 
 def _read_lines(file: io.TextIOWrapper, size: int) -> str:

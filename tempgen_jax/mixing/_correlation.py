@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from tempgen_jax import _checks
 from tempgen_jax.mixing._channels import Channel, channels
 
+_LONG = 2**22
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Correlogram:
@@ -52,9 +54,10 @@ def correlogram(channel: Channel, max_lag: int | None = None) -> Correlogram:
     size = 2 * cast(int, scipy.fft.next_fast_len((length + max_lag + 1) // 2, real=True))
     paired = np.ones(max_lag + 1)
     if channel.observed is not None:
-        pairs = np.rint(_invert(_power(channel.observed.astype(np.float64), size), max_lag))
+        pairs = np.rint(_invert(_power(channel.observed, size, np.float64), max_lag))
         paired = pairs / (channel.count * (1 - np.arange(max_lag + 1) / length))
-    power = _power(channel.values, size)
+    # Rounding in float32 is far below a long series' sampling error, and it halves the work.
+    power = _power(channel.values, size, np.float32 if length > _LONG else np.float64)
     power /= channel.count
     return Correlogram(power, _invert(power, max_lag), paired, length, channel.count)
 
@@ -86,10 +89,12 @@ def autocorrelation(x: ArrayLike, max_lag: int) -> np.ndarray:
     return columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
 
 
-def _power(values: np.ndarray, size: int) -> np.ndarray:
-    parts = np.fft.rfft(values, size).view(np.float64)
+def _power(values: np.ndarray, size: int, dtype: type[np.floating]) -> np.ndarray:
+    padded = np.zeros(size, dtype)
+    padded[: values.size] = values
+    parts = np.asarray(scipy.fft.rfft(padded, overwrite_x=True)).view(dtype)
     parts *= parts
-    return parts[::2] + parts[1::2]
+    return np.add(parts[::2], parts[1::2], dtype=np.float64)
 
 
 def _invert(power: np.ndarray, max_lag: int) -> np.ndarray:
