@@ -19,6 +19,7 @@ from tempgen_jax import __version__
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.reporting import _files, _text
 from tempgen_jax.reporting._findings import Finding, as_record
+from tempgen_jax.reporting._latex import latex_tables
 from tempgen_jax.reporting._overview import overview
 from tempgen_jax.reporting._plots import table_of
 from tempgen_jax.stats import Estimate
@@ -41,7 +42,7 @@ def report(
     settings: Mapping[str, Any] | None = None,
     info: Mapping[str, Any] | None = None,
 ) -> Path:
-    """Write `results.csv`, `findings.json`, `figures/` and `report.html` into a folder.
+    """Write `results.csv`, `findings.json`, `figures/`, `tables/` and `report.html` into a folder.
 
     The page is one file that needs no network. It leads with the findings and the warnings.
     Without `figures` and `tables`, it shows each cell's losses beside the baselines, and warns of
@@ -88,6 +89,7 @@ def report(
         if not _FIGURE_NAME.fullmatch(name):
             raise SettingsError(f"Name a figure with letters, digits, - and _ only, not {name!r}.")
 
+    latex = latex_tables(findings, dict(tables or {}))
     folder = _files.writable_folder(out)
     content = {
         "format": _FORMAT,
@@ -96,12 +98,15 @@ def report(
         "findings": [as_record(finding) for finding in findings],
         "warnings": list(dict.fromkeys(warnings)),
         "figures": list(figures),
+        "tables": list(latex),
         "settings": settings,
         "versions": info.get("versions", {"tempgen_jax": __version__}),
         "devices": info.get("devices"),
     }
-    _files.writable_folder(folder / "figures")
-    _remove_old_figures(folder, keep=figures)
+    _clear(folder, "figures", ("png", "pdf"), keep=figures)
+    _clear(folder, "tables", ("tex",), keep=latex)
+    for name, text in latex.items():
+        _files.write_text(folder / "tables" / f"{name}.tex", text)
     shown = {
         "findings": findings,
         "figures": [_save(folder / "figures", name, *item) for name, item in figures.items()],
@@ -123,13 +128,14 @@ def _save(folder: Path, name: str, drawing: Axes | Figure, caption: str) -> dict
     return {"caption": caption, "png": base64.b64encode(png.getvalue()).decode()}
 
 
-def _remove_old_figures(folder: Path, keep: Iterable[str]) -> None:
-    """Remove what the last report drew and this one does not, and no file of the user's."""
+def _clear(folder: Path, kind: str, suffixes: Iterable[str], keep: Iterable[str]) -> None:
+    """Remove what the last report wrote and this one does not, and no file of the user's."""
+    _files.writable_folder(folder / kind)
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-        old = json.loads((folder / "findings.json").read_bytes())["figures"]
+        old = json.loads((folder / "findings.json").read_bytes())[kind]
         for name in filter(_FIGURE_NAME.fullmatch, set(old) - set(keep)):
-            for suffix in ("png", "pdf"):
-                (folder / "figures" / f"{name}.{suffix}").unlink(missing_ok=True)
+            for suffix in suffixes:
+                (folder / kind / f"{name}.{suffix}").unlink(missing_ok=True)
 
 
 def _lay_out(heading: str, table: pd.DataFrame) -> dict[str, Any]:

@@ -48,6 +48,8 @@ def show_estimate(estimate: Estimate, percent: bool = False) -> str:
         return f"{value} (no interval)"
     if math.isinf(estimate.low) and math.isinf(estimate.high):
         return f"{value} (unbounded)"
+    if estimate.low == estimate.high:
+        return value
     return f"{value} ({low} to {high})"
 
 
