@@ -1,6 +1,7 @@
 """Recordings: the `Series`, the readers that make one from a file, and preprocessing."""
 
 from tempgen_jax.data._download import fetch, fetch_physionet
+from tempgen_jax.data._idx import Digits, fetch_mnist, read_mnist
 from tempgen_jax.data._prepare import between, cut, joined, processed
 from tempgen_jax.data._read import columns, read
 from tempgen_jax.data._series import Series
@@ -9,6 +10,7 @@ from tempgen_jax.data._steps import BandPass, Difference, FillGaps, Resample, Se
 __all__ = [
     "BandPass",
     "Difference",
+    "Digits",
     "FillGaps",
     "Resample",
     "Seasonal",
@@ -18,8 +20,10 @@ __all__ = [
     "columns",
     "cut",
     "fetch",
+    "fetch_mnist",
     "fetch_physionet",
     "joined",
     "processed",
     "read",
+    "read_mnist",
 ]
