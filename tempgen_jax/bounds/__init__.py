@@ -16,6 +16,8 @@ from tempgen_jax.bounds._gaps import kl_inverse as kl_inverse
 from tempgen_jax.bounds._gaps import parameter_counting as parameter_counting
 from tempgen_jax.bounds._gaps import rademacher_gap as rademacher_gap
 from tempgen_jax.bounds._gaps import vc as vc
+from tempgen_jax.bounds._noise_level import NoiseLevel as NoiseLevel
+from tempgen_jax.bounds._noise_level import noise_level as noise_level
 from tempgen_jax.bounds._online import online as online
 from tempgen_jax.bounds._online import online_delay as online_delay
 from tempgen_jax.bounds._paper import anchor_gap_bound as anchor_gap_bound

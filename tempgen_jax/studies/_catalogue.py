@@ -1,10 +1,18 @@
 """The list of ready-made studies."""
 
-from tempgen_jax.studies import _certificates, _ecg, _fair
+from tempgen_jax.studies import _certificates, _ecg, _fair, _mnist, _rademacher, _sharp_rates
 from tempgen_jax.studies._study import Study
 
 STUDIES: dict[str, Study] = {
-    study.name: study for study in [_fair.STUDY, _certificates.STUDY, _ecg.STUDY]
+    study.name: study
+    for study in [
+        _fair.STUDY,
+        _certificates.STUDY,
+        _ecg.STUDY,
+        _mnist.STUDY,
+        _rademacher.STUDY,
+        _sharp_rates.STUDY,
+    ]
 }
 
 
