@@ -5,17 +5,25 @@ depths are 3 independent draws. Pass one value per seed, or let `summarise` aver
 """
 
 from tempgen_jax.stats._intervals import Estimate, difference, mean, ratio
+from tempgen_jax.stats._ranks import rank_measures
 from tempgen_jax.stats._summary import summarise
+from tempgen_jax.stats._tests import Welch, bonferroni, bootstrap, cohens_d, welch
 from tempgen_jax.stats._trends import Line, PowerLaw, line, power_law
 
 __all__ = [
     "Estimate",
     "Line",
     "PowerLaw",
+    "Welch",
+    "bonferroni",
+    "bootstrap",
+    "cohens_d",
     "difference",
     "line",
     "mean",
     "power_law",
+    "rank_measures",
     "ratio",
     "summarise",
+    "welch",
 ]

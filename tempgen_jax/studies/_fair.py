@@ -2,7 +2,8 @@
 
 Gahtan and Bronstein (arXiv 2508.06066) report a 76% smaller absolute gap at rho 0.8 than at 0.2.
 Matching N_eff also gives rho 0.8 more rows, more steps and less noise. Each control removes one
-of these, and the last removes all three. `_fair_recording.py` asks the same of one recording.
+of these, and the last removes all three. `_fair_ar2.py` asks the same of AR(2), and
+`_fair_recording.py` of one recording.
 """
 
 import dataclasses
@@ -12,7 +13,7 @@ import pandas as pd
 
 import tempgen_jax as tg
 from tempgen_jax.reporting import Finding, cell_table, show, show_estimate, trial_warnings
-from tempgen_jax.studies import _fair_recording
+from tempgen_jax.studies import _fair_ar2, _fair_recording, _fair_statistics
 from tempgen_jax.studies._paired import reduction
 from tempgen_jax.studies._study import MAIN, Analysis, Design, Record, Request, Study, Sweep
 
@@ -37,7 +38,7 @@ _CONTROLS = {
 
 @dataclasses.dataclass(frozen=True)
 class Preset:
-    """The size of the study. A recording has its own count of steps and of seeds."""
+    """The size of the study. AR(2) and a recording have their own counts of seeds."""
 
     depths: tuple[int, ...]
     seeds: int
@@ -47,11 +48,12 @@ class Preset:
     recording_seeds: int = 12
     width: int = 32
     test_size: int = 100_000
+    ar2_seeds: int = 8
 
 
 PRESETS = {
     "quick": Preset(depths=(2, 4), seeds=24),
-    "paper": Preset(depths=(2, 4, 6, 8), seeds=40, recording_seeds=20),
+    "paper": Preset(depths=(2, 4, 6, 8), seeds=16, recording_seeds=20, ar2_seeds=16),
 }
 
 
@@ -72,6 +74,11 @@ def _design(request: Request) -> Design:
     }
     shared = {"rho": [WEAK, STRONG], "depth": list(preset.depths), "scale": "marginal"}
     over = [{"arm": arm, **shared, **axes} for arm, axes in arms.items()]
+    ar2 = preset.depths[:2], preset.ar2_seeds
+    sweeps = {
+        MAIN: Sweep(tg.AR1(), model, training, over, preset.seeds),
+        _fair_ar2.NAME: _fair_ar2.sweep(model, training, preset.n_eff, *ar2),
+    }
     settings = {
         "preset": request.preset,
         "from the paper": f"AR(1), rho {WEAK} and {STRONG}, N_eff {preset.n_eff:,}, kernel 5",
@@ -83,8 +90,9 @@ def _design(request: Request) -> Design:
         "training": f"Adam at {training.learning_rate}, {training.chunk} targets a step, "
         f"{preset.epochs} epochs; {steps:,} steps in the arm with equal steps",
         "test": f"{preset.test_size:,} targets of an independent path",
+        "AR(2)": _fair_ar2.describe(*ar2),
     }
-    return Design({MAIN: Sweep(tg.AR1(), model, training, over, preset.seeds)}, settings=settings)
+    return Design(sweeps, _fair_ar2.measure, settings=settings)
 
 
 def _analyse(record: Record) -> Analysis:
@@ -102,18 +110,31 @@ def _analyse(record: Record) -> Analysis:
     headline, floor = _headline(effects[MATCHED])
     arms = {arm: _expected_gap(arm, effect["gap_cv"]) for arm, effect in effects.items()}
     axes = ["arm", "rho", "depth"]
-    columns = ["train_loss", "test_loss", "mean_loss", "gap_cv", "abs_gap"]
+    columns = ["train_loss", "test_loss", "mean_loss", "gap", "gap_cv", "abs_gap"]
+    runs = _runs(table, "rho", WEAK, STRONG)
+    ar2 = Analysis("", "")
+    if (trials := record.tables.get(_fair_ar2.NAME)) is not None:
+        ar2 = _fair_ar2.analyse(trials)
+        runs |= _runs(trials, "source", _fair_ar2.WEAK, _fair_ar2.STRONG)
+    published = _fair_statistics.findings(runs[MATCHED], len(runs))
     return Analysis(
         "Does dependence shrink the generalisation gap?",
         _summary(headline, floor, arms),
-        [headline, floor, *arms.values()],
-        trial_warnings(table, axes),
-        _figures(table, arms),
+        [headline, floor, *arms.values(), *published, *ar2.findings],
+        [*trial_warnings(table, axes), *ar2.warnings],
+        {**_figures(table, arms), **ar2.figures},
         {
             f"How much smaller the gap is at rho {STRONG} than at {WEAK}": _arm_table(effects),
+            "The paper's statistics, over seeds x depths": _fair_statistics.table(runs),
             "Each cell": cell_table(table, [*axes, "n", "steps"], columns),
+            **ar2.tables,
         },
     )
+
+
+def _runs(table: Any, axis: str, weak: Any, strong: Any) -> dict[str, _fair_statistics.Runs]:
+    arms = table.groupby("arm", sort=False)
+    return {arm: _fair_statistics.runs(trials, axis, weak, strong) for arm, trials in arms}
 
 
 def _headline(effect: dict[str, Any]) -> tuple[Finding, Finding]:

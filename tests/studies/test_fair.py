@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 import json
 
@@ -5,13 +6,19 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.signal
+import scipy.stats
 
 import tempgen_jax as tg
-from tempgen_jax.studies import _fair
+from tempgen_jax.studies import _fair, _fair_ar2, _fair_statistics
 from tempgen_jax.studies._paired import overlap, reduction
 from tempgen_jax.studies._study import MAIN, Record, Request
 
 TINY = _fair.Preset((1,), seeds=3, n_eff=200, epochs=2, recording_steps=30, width=4, test_size=999)
+
+
+@pytest.fixture(autouse=True)
+def few_resamples(monkeypatch):
+    monkeypatch.setitem(tg.stats.bootstrap.__kwdefaults__, "resamples", 100)
 
 
 def invented(axis, sides, shrink):
@@ -66,8 +73,8 @@ def write_series(path, length, missing=0.0):
 )
 def test_every_verdict_follows_the_data(shrink, direction, size, reading):
     analysis = synthetic(shrink)
-    assert directions(analysis) == [direction] * 7
-    assert [finding.size for finding in analysis.findings] == [size, None, *[size] * 5]
+    assert directions(analysis)[:8] == [direction] * 8
+    assert [finding.size for finding in analysis.findings[:7]] == [size, None, *[size] * 5]
     assert analysis.findings[0].ours.value == pytest.approx(shrink, abs=0.01)
     assert reading in analysis.summary
 
@@ -77,6 +84,51 @@ def test_each_control_reads_its_own_arm():
         findings = synthetic(0.76, **{arm: -0.5}).findings
         flipped = [finding.claim for finding in findings if finding.direction == "contradicted"]
         assert flipped == [f"The reduction remains {_fair._CONTROLS[arm]}."]
+
+
+@pytest.mark.parametrize(
+    ("shift", "verdicts"),
+    [
+        (1.5, ("supported", "supported", "supported")),
+        (5.0, ("supported", "contradicted", "supported")),
+        (0.0, ("inconclusive", "contradicted", "contradicted")),
+        (-1.5, ("contradicted", "contradicted", "supported")),
+    ],
+)
+def test_the_papers_statistics_follow_the_data(shift, verdicts):
+    random = np.random.default_rng(0)
+    strong = random.normal(10, 1, (40, 2))
+    weak = strong + shift + random.normal(0, 0.1, (40, 2))
+    _, d, p = _fair_statistics.findings((weak, strong), arms=5)
+    assert (d.direction, d.size, p.direction) == verdicts
+    oracle = scipy.stats.ttest_ind(weak.ravel(), strong.ravel(), equal_var=False).pvalue
+    assert p.ours.value == pytest.approx(min(1, 10 * oracle), rel=1e-6, abs=0)
+    oracle = scipy.stats.ttest_ind_from_stats(0.074, 0.081, 12, 0.018, 0.036, 12, False).pvalue
+    assert f"p = {oracle:.3f}" in p.note
+    assert "d = 0.89" in d.note
+
+
+def test_repeating_a_depth_flatters_welch_but_not_the_bootstrap():
+    sides = np.random.default_rng(0).normal([[[3]], [[2]]], 1, (2, 12, 1))
+    once, often = (_fair_statistics.table({"arm": tuple(np.tile(sides, k))}) for k in (1, 4))
+    assert (often["Welch p"] < once["Welch p"] / 10).all()
+    assert often.iloc[:, -1].tolist() == once.iloc[:, -1].tolist()
+
+
+def test_signed_and_absolute_gaps_are_told_apart():
+    weak = np.arange(1.0, 13)[:, None]
+    found = _fair_statistics.table({"arm": (weak, -weak)}).set_index("gap").iloc[:, -1]
+    assert found.to_dict() == {"absolute": "0%", "signed": "200%"}
+
+
+@pytest.mark.parametrize(
+    ("shrink", "achieved", "verdict"),
+    [(0.5, 3.1, "supported"), (-0.5, 2.0, "contradicted"), (-0.5, 4.0, "contradicted")],
+)
+def test_verdicts_on_ar2_follow_the_data(shrink, achieved, verdict):
+    table = invented("source", ("weak", "strong"), dict.fromkeys(_fair_ar2.ARMS, shrink))
+    table["n_eff_achieved"] = np.where(table["source"] == "strong", achieved, 3.0)
+    assert directions(_fair_ar2.analyse(table)) == [verdict] * 5
 
 
 def test_a_diverged_trial_takes_its_partner_with_it():
@@ -106,14 +158,19 @@ def test_overlap_is_the_mean_over_pairs():
 
 
 def test_each_arm_equalises_what_it_says(tmp_path, monkeypatch):
-    monkeypatch.setitem(_fair.PRESETS, "quick", TINY)
+    monkeypatch.setitem(_fair.PRESETS, "quick", dataclasses.replace(TINY, ar2_seeds=3))
     table = tg.studies.run("fair", out=tmp_path).table
-    assert len(table) == 5 * 2 * 3
+    assert table["part"].value_counts().to_dict() == {MAIN: 5 * 2 * 3, "ar2": 3 * 2 * 3}
+    matched = table[table["arm"] == _fair_ar2.MATCHED]
+    # tau = (1 + b) ((1 - b)^2 - a^2) / ((1 - b) (1 - a - b)^2) for the coefficients a and b.
+    assert set(matched["n"]) == {round(200 * 0.88 / 0.576), round(200 * 0.312 / 0.028)}
+    assert matched["n_eff_achieved"].mean() == pytest.approx(200, rel=0.3)
     for arm, trials in table.groupby("arm"):
-        sides = trials.groupby("rho")[["n", "steps", "best_loss"]].mean()
-        differs = ~np.isclose(sides.loc[0.2], sides.loc[0.8], rtol=1e-3)
+        side = "source" if arm in _fair_ar2.ARMS else "rho"
+        sides = trials.groupby(side)[["n", "steps", "best_loss"]].mean()
+        differs = ~np.isclose(sides.iloc[0], sides.iloc[1], rtol=1e-3)
         names = ", ".join(itertools.compress(["rows", "steps", "noise"], differs))
-        assert (names or "nothing") == _fair.DIFFERENCES[arm]
+        assert (names or "nothing") == _fair.DIFFERENCES[arm.removeprefix("AR(2) ")]
 
 
 def test_a_recording_runs_and_its_report_outlives_the_file(tmp_path, monkeypatch):

@@ -1,0 +1,180 @@
+"""Welch's test, Bonferroni's correction, Cohen's d, and the paired bootstrap."""
+
+import dataclasses
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtr
+
+from tempgen_jax import _checks
+from tempgen_jax.errors import DataError, SettingsError
+from tempgen_jax.stats._intervals import Estimate, _pairs, _standard_error, _vector
+
+_MAX_RESAMPLES = 1_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Welch:
+    """The result of `welch`.
+
+    Attributes:
+        t: The test statistic. It is positive if the first mean is the larger.
+        df: The degrees of freedom, by Welch and Satterthwaite's formula.
+        p: The two-sided p-value.
+
+    Example:
+        >>> from tempgen_jax import stats
+        >>> stats.welch([1.0], [2.0, 3.0])
+        Welch(t=nan, df=nan, p=nan)
+    """
+
+    t: float
+    df: float
+    p: float
+
+
+def welch(a: ArrayLike, b: ArrayLike) -> Welch:
+    """Welch's test that two independent samples, whose variances may differ, have one mean.
+
+    t = (mean(a) - mean(b)) / sqrt(s_a^2 / n_a + s_b^2 / n_b). Trials that share a seed are not
+    independent, and this test counts them as if they were. For those, use `difference`.
+
+    Args:
+        a: Independent values. NaN is left out. With fewer than two values on a side, or no
+            spread on either, the result is NaN.
+        b: The other sample, of any size.
+
+    Example:
+        >>> from tempgen_jax import stats
+        >>> found = stats.welch([4.0, 5.0, 6.0], [1.0, 2.0, 3.0])
+        >>> round(found.t, 2), round(found.df), round(found.p, 3)
+        (3.67, 4, 0.021)
+
+    References:
+        Welch (1947), The generalization of "Student's" problem when several different population
+        variances are involved, Biometrika 34.
+    """
+    samples = _samples(a, b)
+    if samples is None:
+        return Welch(math.nan, math.nan, math.nan)
+    a, b = samples
+    first, second = _standard_error(a), _standard_error(b)
+    se = math.hypot(first, second)
+    t = float(a.mean() - b.mean()) / se
+    df = 1 / ((first / se) ** 4 / (a.size - 1) + (second / se) ** 4 / (b.size - 1))
+    return Welch(t, df, float(2 * stdtr(df, -abs(t))))
+
+
+def cohens_d(a: ArrayLike, b: ArrayLike) -> float:
+    """Cohen's d: mean(a) - mean(b), in pooled standard deviations.
+
+    The pooled variance is ((n_a - 1) s_a^2 + (n_b - 1) s_b^2) / (n_a + n_b - 2).
+
+    Args:
+        a: One sample, treated as in `welch`.
+        b: The other.
+
+    Example:
+        >>> from tempgen_jax import stats
+        >>> round(stats.cohens_d([4.0, 5.0, 6.0], [1.0, 2.0, 3.0]), 6)
+        3.0
+
+    References:
+        Cohen (1988), Statistical Power Analysis for the Behavioral Sciences, 2nd edition.
+    """
+    samples = _samples(a, b)
+    if samples is None:
+        return math.nan
+    a, b = samples
+    spread = math.hypot(*(_standard_error(x) * math.sqrt(x.size * (x.size - 1)) for x in samples))
+    return float(a.mean() - b.mean()) / spread * math.sqrt(a.size + b.size - 2)
+
+
+def bonferroni(p: ArrayLike) -> np.ndarray:
+    """min(1, m p) for each of m p-values, however the tests depend on each other.
+
+    Rejecting where the result is below alpha makes any false rejection at most alpha likely.
+
+    Args:
+        p: The p-value of every test in the family. NaN stays NaN, and counts as a test.
+
+    Example:
+        >>> from tempgen_jax import stats
+        >>> stats.bonferroni([0.01, 0.7]).tolist()
+        [0.02, 1.0]
+    """
+    p = _vector("p", p)
+    if ((p < 0) | (p > 1)).any():
+        raise DataError("p must hold p-values, which lie between 0 and 1.")
+    return np.minimum(p * p.size, 1.0)
+
+
+def bootstrap(
+    statistic: Callable[[Any, Any], float],
+    a: ArrayLike,
+    b: ArrayLike,
+    confidence: float = 0.95,
+    *,
+    resamples: int = 2000,
+    seed: int = 0,
+) -> Estimate:
+    """`statistic(a, b)`, with the percentile interval from resampling whole pairs.
+
+    The interval is too narrow with few pairs: for a mean of 16 normal values, the 95% interval
+    covers about 92% of the time. Prefer `difference` and `ratio` where they apply.
+
+    Args:
+        statistic: A function from two arrays to a number.
+        a: One value per seed.
+        b: The same seeds, paired as in `difference`.
+        confidence: The nominal coverage of the interval.
+        resamples: How many to draw, at most a million.
+        seed: The same seed gives the same interval.
+
+    Example:
+        >>> from tempgen_jax import stats
+        >>> found = stats.bootstrap(lambda a, b: (a - b).mean(), [2.0, 5.0], [1.0, 2.0])
+        >>> found.value, found.low, found.high
+        (2.0, 1.0, 3.0)
+
+    References:
+        Efron and Tibshirani (1993), An Introduction to the Bootstrap, chapter 13.
+    """
+    import scipy.stats  # slow to import
+
+    if not callable(statistic):
+        raise SettingsError("statistic must be a function of two arrays, such as stats.cohens_d.")
+    confidence = _checks.real("confidence", confidence, above=0, below=1)
+    resamples = _checks.whole("resamples", resamples, 2, _MAX_RESAMPLES)
+    random = np.random.default_rng(_checks.whole("seed", seed, 0))
+    a, b = _pairs(a, b)
+    value = float(statistic(a, b)) if a.size else math.nan
+    if a.size < 2 or not math.isfinite(value):
+        return Estimate(value, math.nan, math.nan, math.nan, a.size)
+    # SciPy warns, and gives NaN, if the statistic is undefined on some resample.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        found = scipy.stats.bootstrap(
+            (a, b),
+            statistic,
+            n_resamples=resamples,
+            batch=max(1, 2**20 // a.size),
+            vectorized=False,
+            paired=True,
+            confidence_level=confidence,
+            method="percentile",
+            random_state=random,  # pyright: ignore[reportCallIssue] (SciPy 1.14 has no rng)
+        )
+    low, high = map(float, found.confidence_interval)
+    return Estimate(value, low, high, float(found.standard_error), a.size)
+
+
+def _samples(a: ArrayLike, b: ArrayLike) -> tuple[np.ndarray, np.ndarray] | None:
+    """Both samples without NaN, or None if they give no spread to compare their means with."""
+    a, b = (x[~np.isnan(x)] for x in (_vector("a", a), _vector("b", b)))
+    if min(a.size, b.size) < 2 or not (np.isfinite(a).all() and np.isfinite(b).all()):
+        return None
+    return (a, b) if np.ptp(a) or np.ptp(b) else None

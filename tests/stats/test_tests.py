@@ -1,0 +1,70 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+
+import tempgen_jax as tg
+from tempgen_jax import stats
+
+RANDOM = np.random.default_rng(0)
+A, B = RANDOM.normal(1, 3, 9), RANDOM.normal(0, 1, 23)
+
+
+def mean_difference(a, b):
+    return (a - b).mean()
+
+
+@pytest.mark.parametrize("unit", [1, 1e-200, 1e200])
+def test_welch_and_d_agree_with_scipy_in_any_unit(unit):
+    a, b = np.append(A, np.nan) * unit, B * unit
+    found, oracle = stats.welch(a, b), scipy.stats.ttest_ind(A, B, equal_var=False)
+    assert (found.t, found.df, found.p) == pytest.approx((oracle.statistic, oracle.df, oracle[1]))
+    pooled_t = scipy.stats.ttest_ind(A, B).statistic
+    assert stats.cohens_d(a, b) == pytest.approx(pooled_t * math.sqrt(1 / 9 + 1 / 23))
+
+
+@pytest.mark.parametrize("a", [[], [1.0], [0.1] * 3, [1.0, math.inf]])
+def test_samples_without_a_spread_give_nan(a):
+    assert math.isnan(stats.welch(a, [2.0, 2.0]).p)
+    assert math.isnan(stats.cohens_d(a, [2.0, 2.0]))
+
+
+def test_bonferroni_agrees_with_scipy_on_a_lone_small_p():
+    p = [0.001, 0.5, 0.9]  # Benjamini and Hochberg multiply the smallest by m, too
+    assert stats.bonferroni(p)[0] == pytest.approx(scipy.stats.false_discovery_control(p)[0])
+    np.testing.assert_allclose(stats.bonferroni([*p, np.nan]), [0.004, 1, 1, np.nan])
+
+
+def test_the_bootstrap_keeps_pairs_together_and_meets_the_normal_interval():
+    random = np.random.default_rng(1)
+    b = random.normal(0, 100, 200)
+    a = b + random.normal(1, 1, 200)
+    found, oracle = stats.bootstrap(mean_difference, a, b), stats.difference(a, b)
+    # A 2.5% quantile of 2,000 draws has a standard error of 0.06 standard deviations.
+    assert (found.low, found.high) == pytest.approx((oracle.low, oracle.high), abs=0.25 * oracle.se)
+    assert found.se == pytest.approx(oracle.se, rel=0.06)
+    assert found == stats.bootstrap(mean_difference, pd.Series(a), pd.Series(b)[::-1])
+    assert found != stats.bootstrap(mean_difference, a, b, seed=1)
+
+
+def test_one_pair_has_no_interval():
+    found = stats.bootstrap(mean_difference, [3.0, np.nan], [1.0, 2.0])
+    assert (found.value, found.count) == (2, 1)
+    assert math.isnan(found.low)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: stats.bonferroni([1.5]),
+        lambda: stats.welch(["a"], B),
+        lambda: stats.bootstrap(mean_difference, A, B),
+        lambda: stats.bootstrap("mean", A, A),
+        lambda: stats.bootstrap(mean_difference, A, A, resamples=10**9),
+    ],
+)
+def test_bad_input_is_refused(call):
+    with pytest.raises(tg.TempgenError):
+        call()
