@@ -1,13 +1,15 @@
-"""What can be said of any sweep: each cell's losses, and which cells need care."""
+"""What can be said of any sweep: each cell's losses, which need care, and what tracks the gap."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from tempgen_jax import stats
-from tempgen_jax.reporting._plots import compare, curves
+from tempgen_jax.reporting._plots import _GREY, _finish, _groups, compare, curves, figure
 from tempgen_jax.reporting._text import show, show_cell, show_estimate
 
 _BASELINES = {
@@ -69,12 +71,39 @@ def overview(
     wanted = columns or ("train_loss", "test_loss", "gap", "gap_cv", *_BASELINES)
     columns = [name for name in wanted if name in table and table[name].notna().any()]
     cells = cell_table(table, axes, columns)
+    drawn, ranked = measures(table, axes) if "gap" in columns else ({}, {})
     return {
         "summary": _summary(table, cells, axes),
         "warnings": trial_warnings(table, axes),
-        "figures": _figures(table, axes, columns),
-        "tables": {"Each cell": cells},
+        "figures": {**_figures(table, axes, columns), **drawn},
+        "tables": {"Each cell": cells, **ranked},
     }
+
+
+def measures(
+    table: Any, axes: Sequence[str]
+) -> tuple[dict[str, tuple[Axes, str]], dict[str, pd.DataFrame]]:
+    """The figure and the table of which measure predicts the gap. Empty if none can be ranked."""
+    views: dict[str, list[str]] = {"all trials": []}
+    if len(axes) > 1:
+        views |= {f"only {axis} varies": [a for a in axes if a != axis] for axis in axes}
+    found: Any = pd.concat(
+        stats.rank_measures(table, by=held).assign(view=view) for view, held in views.items()
+    )
+    found = found[found["seeds"] > 0]
+    if found.empty:
+        return {}, {}
+    rows: dict[str, dict[str, Any]] = {}
+    for row in found.itertuples():
+        estimate = stats.Estimate(row.correlation, row.low, row.high, math.nan, row.seeds)
+        rows.setdefault(row.measure, {"measure": row.measure})[row.view] = estimate
+    caption = (
+        "Which measure predicts the gap? Spearman's correlation within each seed: 1 ranks the "
+        "trials as their gaps do, and -1 in reverse. Over all trials one setting, such as depth, "
+        "can drive both. There is no interval where every seed gives the same value."
+    )
+    heading = "Rank correlation of each measure with the gap"
+    return {"measures": (_correlations(found), caption)}, {heading: pd.DataFrame(rows.values())}
 
 
 def find_axes(table: Any) -> list[str]:
@@ -132,6 +161,23 @@ def _figures(table: Any, axes: list[str], columns: list[str]) -> Mapping[str, tu
             ax = compare(named, "cell", column, beside=baselines)
             figures[column] = ax, f"{caption} in each cell, beside what simple predictors score."
     return figures
+
+
+def _correlations(found: Any) -> Axes:
+    """A row for each measure of `stats.rank_measures`, with a point for each `view`."""
+    rows, count = pd.Index(found["measure"].unique()), found["view"].nunique()
+    ax = figure(height=min(12, 1.5 + len(rows) * (0.2 + 0.1 * count)))
+    for index, (label, style, group) in enumerate(_groups(found, ["view"])):
+        places = rows.get_indexer(group["measure"]) + 0.7 * ((index + 0.5) / count - 0.5)
+        ax.plot(group["correlation"].to_numpy(), places, linestyle="", label=label, **style)
+        ax.hlines(places, group["low"], group["high"], color=style["color"], linewidth=1.6)
+    ax.axvline(0, color=_GREY, linewidth=0.8)
+    ax.hlines(np.arange(1, len(rows)) - 0.5, -1.05, 1.05, color="#dddddd", linewidth=0.6)
+    ax.set_yticks(range(len(rows)), list(rows))
+    ax.set(xlim=(-1.05, 1.05), ylim=(len(rows) - 0.5, -0.5), ylabel="measure")
+    ax.set_xticks([-1, -0.5, 0, 0.5, 1])
+    ax.set_xlabel("rank correlation with the gap (95% interval)")
+    return _finish(ax, "x")
 
 
 def _cells(table: Any, axes: Sequence[str]) -> list[tuple[tuple[Any, ...], Any]]:

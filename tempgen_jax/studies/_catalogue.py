@@ -1,12 +1,23 @@
 """The list of ready-made studies."""
 
-from tempgen_jax.studies import _certificates, _ecg, _fair, _mnist, _rademacher, _sharp_rates
+from tempgen_jax.studies import (
+    _blocking,
+    _certificates,
+    _ecg,
+    _fair,
+    _mnist,
+    _rademacher,
+    _scaling,
+    _sharp_rates,
+)
 from tempgen_jax.studies._study import Study
 
 STUDIES: dict[str, Study] = {
     study.name: study
     for study in [
         _fair.STUDY,
+        _scaling.STUDY,
+        _blocking.STUDY,
         _certificates.STUDY,
         _ecg.STUDY,
         _mnist.STUDY,
