@@ -1,0 +1,98 @@
+"""The figures of `blocking`. `cells` maps (rule, window) to a row of the study's table."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import PercentFormatter
+
+import tempgen_jax as tg
+
+_BLUE, _RED, _GREEN, _GREY = "#0072B2", "#D55E00", "#009E73", "#555555"
+_RULES = {
+    "none": ("no delay", _GREY, "^"),
+    "paper": ("the paper's delay", _RED, "s"),
+    "best": ("the best delay", _BLUE, "o"),
+}
+
+
+def figures(process: Any, n: int, cells: Any, window: int, delta: float) -> dict[str, Any]:
+    """Each figure with its caption. The first two show the model's `window`."""
+    return {
+        "figure-1-blocking-scheme": (
+            _scheme(cells, window),
+            "Each block of d + 1 points keeps one anchor. The loss there also reads the "
+            f"{window} points before it, so only the space between two windows lets the process "
+            "forget. Windows longer than the delay overlap.",
+        ),
+        "figure-6-beta-against-delay": (
+            _decay(process, n, cells, window),
+            f"N beta(d) at N = {n:,}. The paper's delay is the first at which the envelope is "
+            "below 1. A window moves the curve right by its length. The best delay gives the "
+            "narrowest Hoeffding bound, once dependence is paid for. All values are exact.",
+        ),
+        "miss_rate": (
+            _misses(cells, delta),
+            "How often the true risk exceeds Hoeffding's bound on the anchors.",
+        ),
+    }
+
+
+def _scheme(cells: Any, window: int) -> Any:
+    ax = tg.plot.figure(height=2.8)
+    chosen = [cells[rule, window] for rule in ("paper", "best")]
+    length = 2 * (max(cell.delay for cell in chosen) + 1) + 2
+    for row, cell in enumerate(chosen):
+        anchors = np.arange(cell.delay, length, cell.delay + 1)
+        marks = {
+            "point": ax.plot(range(length), [row] * length, ".", color=_GREY, markersize=2)[0],
+            "anchor": ax.plot(anchors, [row] * len(anchors), "o", color=_RED)[0],
+            "model's window": ax.barh(
+                row, window + 1, 0.36, anchors - window - 0.5, color=_BLUE, alpha=0.3
+            ),
+            "end of a block": ax.vlines(anchors + 0.5, row - 0.36, row + 0.36, "k", linewidth=0.8),
+        }
+        if row == 0:
+            _legend(ax, marks.values(), marks.keys(), ncols=4)
+    ax.set_yticks([0, 1], [f"{_RULES[cell.rule][0]}\nd = {cell.delay}" for cell in chosen])
+    ax.set(xlabel="time step", xlim=(-1, length), ylim=(1.6, -0.6))
+    return ax
+
+
+def _decay(process: Any, n: int, cells: Any, window: int) -> Any:
+    ax = tg.plot.figure(height=4.2)
+    mixing, (scale, rate) = tg.Mixing.of(process), process.envelope
+    delays = np.arange(1, cells["best", window].delay + 8)
+    ax.plot(delays, n * scale * np.exp(-rate * delays), "--", color=_GREY, label="envelope")
+    for span, colour, line, marker in ((0, _BLUE, "-", "o"), (window, _GREEN, "-.", "D")):
+        name, best = f"window {span}" if span else "no window", cells["best", span].delay
+        ax.plot(delays, n * mixing.beta(delays, span), line, color=colour, label=f"exact, {name}")
+        label = f"best delay, {name}: {best}"
+        ax.plot(best, n * mixing.beta(best, span), marker, color=colour, label=label)
+    paper = cells["paper", 0].delay
+    ax.axvline(paper, color=_RED, linestyle=":", label=f"the paper's delay: {paper}")
+    ax.axhline(1, color="#cccccc", linewidth=0.8, zorder=0)
+    ax.set(xlabel="delay d (steps)", ylabel="N beta(d)", yscale="log")
+    _legend(ax, ncols=2)
+    return ax
+
+
+def _misses(cells: Any, delta: float) -> Any:
+    ax = tg.plot.figure()
+    windows = sorted({window for _, window in cells})
+    places = np.arange(len(windows))
+    for rule, (label, colour, marker) in _RULES.items():
+        rates = [cells[rule, window].miss_rate for window in windows]
+        value, low, high = np.array([(rate.value, rate.low, rate.high) for rate in rates]).T
+        ax.plot(places, value, color=colour, marker=marker, markersize=4, label=label)
+        ax.vlines(places, low, high, color=colour)
+    ax.axhline(delta, color="k", linestyle=":", label=f"allowed: {delta:.0%}")
+    ax.set_xticks(places, [f"{window:,}" for window in windows])
+    ax.yaxis.set_major_formatter(PercentFormatter(1.0, decimals=0))
+    ax.set(xlabel="model's window (steps)", ylabel="miss rate (95% interval)")
+    _legend(ax, ncols=2)
+    return ax
+
+
+def _legend(ax: Any, *entries: Any, ncols: int) -> None:
+    above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1.0)}
+    ax.legend(*entries, ncols=ncols, frameon=False, fontsize="small", columnspacing=1, **above)
