@@ -174,7 +174,8 @@ def _gaps(part: Any) -> Any:
     ax = tg.plot.figure()
     ax.set_yscale("symlog", linthresh=0.01)
     top = 2 * max(1, part[list(_BOUNDS)].max(axis=None))
-    ax.axhspan(1, top, color="#eeeeee", zorder=0, label="vacuous")
-    _curves(part, {"gap": "measured gap"} | _given(part), "accuracy gap", ax)
+    ax.axhspan(1, top, color="#eeeeee", zorder=0, label="Vacuous")
+    # Curves are coloured in the order of their names, so the gap has one colour in every figure.
+    _curves(part, {"gap": "Gap, measured"} | _given(part), "accuracy gap", ax)
     ax.set_ylim(min(0, part["gap"].min()) - 0.002, top)
     return ax

@@ -1,5 +1,6 @@
 """`rademacher`: estimates of the complexity of four simple classes, beside their upper bounds."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Iterator, Mapping
@@ -212,7 +213,9 @@ def _findings(shares: Any, slices: Any, fallen: Mapping[Any, str]) -> Iterator[F
     claim = "The linear l1 estimate grows more slowly than the root of the dimension."
     yield rate(claim, L1, "dimension", expected="below", no_effect=0.5)
     claim = "The two-layer ReLU estimate grows as the root of the width."
-    yield rate(claim, TWO_LAYER, "width", published=0.5)
+    found = rate(claim, TWO_LAYER, "width", published=0.5)
+    exact = "The true exponent is 1/2, since each unit can copy the best. This tests the search."
+    yield dataclasses.replace(found, note=f"{found.note} {exact}")
     claim = "The deep Frobenius estimate grows with depth more slowly than Golowich's bound."
     yield rate(claim, DEEP, "depth", "relative", expected="below")
 
