@@ -193,7 +193,7 @@ def _extreme(table: Any, column: str, by: list[str], largest: bool) -> tuple[Any
     """The estimate of the group with the largest or smallest mean, and where that is."""
     cells: Any = tg.stats.summarise(table, column, by)
     row = cells.sort_values("mean", ascending=not largest).iloc[0]
-    found = tg.stats.Estimate(*row[["mean", "low", "high", "se"]].tolist(), int(row["seeds"]))
+    found = tg.stats.Estimate(row["mean"], row["low"], row["high"], row["se"], int(row["seeds"]))
     return found, ", ".join(f"{key} {show(row[key])}" for key in by)
 
 
