@@ -11,8 +11,9 @@ from tempgen_jax.data._options import MAX_VALUES
 from tempgen_jax.data._series import Series
 from tempgen_jax.errors import DataError
 
-# Format 8 stores differences, which wfdb has decoded wrongly; format 0 stores nothing.
-_FORMATS = ("16", "24", "32", "61", "80", "160", "212", "310", "311", "508", "516", "524")
+# Format 8 stores differences, which wfdb has decoded wrongly; wfdb fails on the stored samples
+# of the big-endian 61; format 0 stores nothing.
+_FORMATS = ("16", "24", "32", "80", "160", "212", "310", "311", "508", "516", "524")
 
 
 def find_record(path: Path) -> Path | None:

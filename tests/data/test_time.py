@@ -131,3 +131,10 @@ def test_signals_named_like_times_stay_signals(read):
     with pytest.raises(tg.DataError, match="2 signals: 'T', 'HR'"):
         read(text)
     assert read(text, "HR").values[:, 0].tolist() == [71, 70, 75, 72, 71]
+
+
+def test_a_missing_weekday_may_be_a_holiday(read):
+    days = dates("B", "%Y-%m-%d")
+    text, values = table("date", days[:9] + days[10:])
+    assert "holidays, pass gaps='close'" in " ".join(read(text).notes)
+    assert_array_equal(read(text, gaps="close").values[:, 0], values)

@@ -63,3 +63,37 @@ def test_refusals(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "wfdb", None)
     with pytest.raises(tg.DataError, match=r'pip install "\.\[wfdb\]"'):
         tg.read(write(tmp_path), "II")
+
+
+def test_differences_in_format_8_are_never_returned_as_values(tmp_path):
+    (tmp_path / "r.dat").write_bytes(bytes([0, 1, 1, 1, 1]))  # 1 to 5, from the initial value 1
+    (tmp_path / "r.hea").write_text("r 1 250 5\nr.dat 8 1/mV 8 0 1 15 0 x\n")
+    with pytest.raises(tg.DataError, match="format 8, which is not supported"):
+        tg.read(tmp_path / "r")
+
+
+@pytest.mark.parametrize(
+    ("fmt", "stored"),
+    [
+        (16, STORED[:, 0].tobytes()),
+        (160, (STORED[:, 0].astype(int) + 2**15).astype("<u2").tobytes()),
+    ],
+)
+def test_invalid_samples_are_missing_under_the_default_gain(tmp_path, fmt, stored):
+    (tmp_path / "r.dat").write_bytes(stored)
+    (tmp_path / "r.hea").write_text(f"r 1 250 4\nr.dat {fmt} 0 16 0 10 {STORED[:, 0].sum()} 0 x\n")
+    assert_array_equal(tg.read(tmp_path / "r").values[:, 0], [0.05, -0.1, np.nan, 0.2])
+
+
+def test_damaged_records_raise_only_data_errors(tmp_path):
+    rng, refused = np.random.default_rng(0), 0
+    for trial in range(100):
+        file = write(tmp_path).with_suffix([".hea", ".dat"][trial % 2])
+        content = bytearray(file.read_bytes())
+        content[rng.integers(len(content))] = rng.integers(256)
+        file.write_bytes(content[: rng.integers(len(content))] if trial % 3 else content)
+        try:
+            tg.read(file, ["II", "Resp"])
+        except tg.DataError:
+            refused += 1
+    assert refused > 70  # a header may still be valid
