@@ -11,7 +11,7 @@ from tempgen_jax.data._options import MAX_VALUES
 from tempgen_jax.data._series import Series
 from tempgen_jax.errors import DataError
 
-# Format 8 stores differences, which wfdb has decoded wrongly; wfdb fails on the stored samples
+# wfdb has decoded format 8 (differences) wrongly, and fails on 61 (big-endian). 0 stores nothing.
 # of the big-endian 61; format 0 stores nothing.
 _FORMATS = ("16", "24", "32", "80", "160", "212", "310", "311", "508", "516", "524")
 

@@ -147,7 +147,7 @@ def test_sheets(read):
     content = workbook(North=[["x"], [3], [1]], **{"2024": [["x", "y"], [4, 2], [1, 7]]})
     with pytest.raises(tg.DataError, match=r"2 sheets: 'North', '2024'.*sheet="):
         read(content, "x")
-    with pytest.raises(tg.DataError, match="no sheet 'Nort'. Did you mean 'North'"):
+    with pytest.raises(tg.DataError, match=r"no sheet 'Nort'\. Did you mean 'North'"):
         read(content, sheet="Nort")
     assert read(content, sheet="north").values[:, 0].tolist() == [3, 1]
     assert read(content, "x", sheet=2024).values[:, 0].tolist() == [4, 1]

@@ -56,8 +56,8 @@ def test_damage(tmp_path, suffix, content, message):
 
 
 def test_refusals(tmp_path, monkeypatch):
-    with pytest.raises(tg.DataError, match="format 8,"):
-        tg.read(write(tmp_path, fmt=8), "II")
+    with pytest.raises(tg.DataError, match="format 61,"):
+        tg.read(write(tmp_path, fmt=61), "II")
     with pytest.raises(tg.DataError, match="2 signals: 'II', 'Resp'"):
         tg.read(write(tmp_path))
     monkeypatch.setitem(sys.modules, "wfdb", None)
