@@ -181,6 +181,7 @@ def _best(
     spacing, blocks, failure, slack = (x[usable] for x in (spacing, blocks, failure, slack))
     widths = width(blocks, slack, delta - failure)
     at = np.argmin(widths)
-    return widths[at], Blocking(
-        route, *(x[at].item() for x in (spacing, blocks, failure, slack)), n
+    best = Blocking(
+        route, spacing[at].item(), blocks[at].item(), failure[at].item(), slack[at].item(), n
     )
+    return widths[at], best

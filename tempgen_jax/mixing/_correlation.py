@@ -113,4 +113,4 @@ def _invert(power: np.ndarray, max_lag: int) -> np.ndarray:
         term = np.fft.rfft(np.concatenate([power[r:-1:step], power[::-1][r:-1:step]]))
         total *= turn
         total += term[: max_lag + 1] * (2 if 0 < 2 * r < step else 1)
-    return total.real / (2 * half)
+    return np.real(total) / (2 * half)
