@@ -172,7 +172,10 @@ def _expected_gap(arm: str, effect: Any) -> Finding:
 def _summary(headline: Finding, floor: Finding, arms: dict[str, Finding]) -> str:
     alone = arms[ALL_EQUAL]
     if alone.direction == "contradicted":
-        reading = "So dependence alone makes the gap larger, not smaller."
+        reading = (
+            "So dependence alone does not shrink the gap. It is larger, though at equal noise the "
+            "more dependent series also has more variance to overfit."
+        )
     elif alone.direction == "supported":
         reading = "So dependence alone does shrink the gap"
         smaller = alone.size == "contradicted" and alone.ours.value < PUBLISHED
