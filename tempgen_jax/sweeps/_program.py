@@ -12,11 +12,15 @@ from jax.sharding import Mesh, PartitionSpec
 
 from tempgen_jax.sweeps._cells import Trial
 from tempgen_jax.sweeps._columns import anchor_spacing
+from tempgen_jax.sweeps._devices import on_cpu
 from tempgen_jax.sweeps._identity import describe, digest
 from tempgen_jax.sweeps._planner import Batch, Job
 from tempgen_jax.sweeps._sources import Recorded, Simulated
 from tempgen_jax.sweeps._trial import Inputs, Recording, Static, run_trial
 
+# With a device on every core, the helper tasks of YNNPACK's kernels find no free thread. They pile
+# up until the program ends, at gigabytes for a long trial. Eigen's kernels are as fast.
+_CPU_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_prefer_vector_width": 512}
 _KEPT_PROGRAMS = 32
 _compiled: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
 
@@ -89,11 +93,21 @@ def compiled(job: Job, *args: Any) -> Callable[..., Any]:
     )
     if key not in _compiled:
         mesh = Mesh(np.array(jax.local_devices()), ("trials",))
-        _compiled[key] = program(job.static, mesh).lower(*args).compile()
+        _compiled[key] = _compile(program(job.static, mesh).lower(*args))
         if len(_compiled) > _KEPT_PROGRAMS:
             _compiled.popitem(last=False)
     _compiled.move_to_end(key)
     return _compiled[key]
+
+
+def _compile(lowered: Any) -> Any:
+    if on_cpu():
+        try:
+            return lowered.compile(_CPU_OPTIONS)
+        except jax.errors.JaxRuntimeError as error:  # a later XLA may drop an option
+            if "option" not in str(error).lower():
+                raise
+    return lowered.compile()
 
 
 def _run_slots(static: Static, count: Any, inputs: Inputs, recording: Recording | None) -> Any:
