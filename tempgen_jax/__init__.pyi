@@ -53,6 +53,7 @@ from .sweeps import load as load
 from .sweeps import plan as plan
 from .sweeps import sweep as sweep
 from .sweeps import use_cpu_cores as use_cpu_cores
+from .sweeps import use_hosts as use_hosts
 from .training import Fitted as Fitted
 from .training import OnlineFit as OnlineFit
 from .training import Split as Split

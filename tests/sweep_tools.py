@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 
 import jax
 import pandas as pd
@@ -50,6 +51,12 @@ def python(code, **environment):
         stderr=subprocess.PIPE,
         text=True,
     )
+
+
+def wait_for_shards(process, store, count):
+    """Return once `store` holds more than `count` shards, or the process has ended."""
+    while process.poll() is None and len(list(store.glob("shards/*.npz"))) <= count:
+        time.sleep(0.01)
 
 
 def run_python(code, **environment):

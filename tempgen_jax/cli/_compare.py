@@ -1,14 +1,13 @@
 """`tempgen compare`: the same model on several series, at equal N and at matched N_eff."""
 
-import contextlib
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 import tempgen_jax as tg
-from tempgen_jax.cli import _studies
 from tempgen_jax.cli._reading import read_options
+from tempgen_jax.cli._running import prepare, print_outcome
 
 
 def compare(
@@ -33,12 +32,10 @@ def compare(
         read: Override a guess of the reader, as KEY=VALUE (dayfirst=true). May be repeated.
         dry_run: Check the settings and print the plan. Train and write nothing.
     """
-    with contextlib.suppress(tg.TempgenError):  # a backend that has started keeps its devices
-        tg.use_cpu_cores()
+    prepare(dry_run)
     options = {"columns": column or (), "out": out, "preset": preset}
     options["read"] = read_options(read, preprocess)
     if dry_run:
         print(tg.studies.plan_comparison(files, **options))
         return
-    _studies._cache_compiled_programs()
-    _studies._print_outcome(tg.studies.compare(files, progress=True, **options))
+    print_outcome(tg.studies.compare(files, progress=True, **options))

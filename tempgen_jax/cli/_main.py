@@ -36,8 +36,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
     except TempgenError as error:
         return _fail(str(error))
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         advice = " Run the same command to go on." if tokens[:1] in (["run"], ["compare"]) else ""
+        advice = "".join(f" {note}" for note in getattr(interrupt, "__notes__", ())) or advice
         print(f"\nStopped.{advice}", file=sys.stderr)
         return _INTERRUPTED
     except BrokenPipeError:

@@ -16,6 +16,7 @@ from tempgen_jax.reporting import Finding, show, writable_folder
 from tempgen_jax.studies import _compare_report, _grid, _record
 from tempgen_jax.studies._catalogue import STUDIES
 from tempgen_jax.studies._study import MAIN, Design, Record, Request, Study
+from tempgen_jax.sweeps import is_leader
 
 _Path = str | os.PathLike[str]
 
@@ -81,7 +82,8 @@ def run(
 def execute(study: str, design: Design, folder: Path, progress: bool | None) -> Outcome:
     """Run a design, save its record under the name `study`, and write the report."""
     _plans(design, folder)  # refuse a bad sweep before any trains, and before a folder is made
-    writable_folder(folder)
+    if is_leader():
+        writable_folder(folder)
     results = {
         name: tg.sweep(**vars(sweep), store=_store(folder, name), progress=progress)
         for name, sweep in design.sweeps.items()
@@ -93,8 +95,10 @@ def execute(study: str, design: Design, folder: Path, progress: bool | None) -> 
     info = next((result.info for result in results.values()), None) or _environment()
     info = {key: info[key] for key in ("versions", "devices")}
     record = Record(study, tables, design.context, design.settings, warnings, info)
-    _record.save(record, folder)
-    return rebuild(folder)
+    if is_leader():
+        _record.save(record, folder)
+        record = _record.load(folder)  # so that a later rebuild gives the same report
+    return _conclude(record, folder)
 
 
 def plan(
@@ -142,6 +146,11 @@ def rebuild(folder: _Path) -> Outcome:
     """
     folder = Path(folder)
     record = _record.load(folder) if os.path.lexists(folder / _record.FILE) else _bare(folder)
+    return _conclude(record, folder)
+
+
+def _conclude(record: Record, folder: Path) -> Outcome:
+    """Analyse `record`. Of several hosts, process 0 writes the report."""
     analyses = {name: study.analyse for name, study in STUDIES.items()}
     analyses[_grid.NAME] = _grid.study(folder).analyse
     analyses[_compare_report.NAME] = _compare_report.analyse
@@ -151,7 +160,9 @@ def rebuild(folder: _Path) -> Outcome:
     warnings = tuple(dict.fromkeys([*record.warnings, *found.warnings]))
     table = _one_table(record)
     parts: dict[str, Any] = vars(found) | {"warnings": warnings}
-    page = tg.report(table, folder, **parts, settings=record.settings, info=record.info)
+    page = folder / "report.html"
+    if is_leader():
+        page = tg.report(table, folder, **parts, settings=record.settings, info=record.info)
     return Outcome(found.title, found.summary, tuple(found.findings), warnings, table, page)
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import datetime
 from collections.abc import Hashable, Iterator
 
 import jax
@@ -26,6 +27,9 @@ _MAX_WIDTH = 1024
 _MAX_SLOTS = 32
 _CPU_BATCH_COST = 3e11  # a few seconds on one core, which is all that a kill can lose
 _ACCELERATOR_BATCH_COST = 1e14
+_CPU_RATE = 7e10  # of cost a second on one device, as measured on the paper's grid
+_ACCELERATOR_RATE = 3e12  # a guess
+_COMPILE_SECONDS = 6
 _FUSE_BELOW = 64  # trials per device and model shape; more than that fill an accelerator
 
 
@@ -40,6 +44,7 @@ class Plan:
         memory: An estimate of the most bytes that one device needs for a batch.
         layout: "grouped" or "fused".
         devices: The devices in use.
+        seconds: A rough guess at the time, from the arithmetic and a typical device's speed.
 
     Example:
         >>> import tempgen_jax as tg
@@ -53,11 +58,13 @@ class Plan:
     memory: int
     layout: str
     devices: str
+    seconds: float
 
     def __str__(self) -> str:
         return (
             f"{self.trials:,} trials, {self.remaining:,} to run, in {self.programs} {self.layout} "
-            f"program(s) on {self.devices}, with about {self.memory / _MIB:,.0f} MiB a device"
+            f"program(s) on {self.devices}, with about {self.memory / _MIB:,.0f} MiB a device. "
+            f"It should take roughly {datetime.timedelta(seconds=round(self.seconds))} (h:mm:ss)."
         )
 
 
@@ -72,6 +79,16 @@ class Job:
     width: int
     slots: int
     memory: int
+
+    def share(self, host: int, hosts: int) -> "Job":
+        """One host's trials. Dealt out in turn, they cost about the same on each."""
+        return dataclasses.replace(self, trials=self.trials[host::hosts])
+
+    def seconds(self) -> float:
+        """A rough guess at the time to compile and run."""
+        rate = _CPU_RATE if _devices.on_cpu() else _ACCELERATOR_RATE
+        costs = [self.costs[trial.cell] for trial in self.trials]
+        return _COMPILE_SECONDS + max(sum(costs) / jax.device_count(), costs[0]) / rate
 
     def batches(self, devices: int) -> Iterator[Batch]:
         """Neighbours in cost run side by side, so that little waits and little is padding."""

@@ -31,7 +31,7 @@ class Progress:
         )
         self._task = self._bar.add_task(f"0/{trials:,} trials, compiling", total=cost)
         self._trials, self._cost = trials, cost
-        self._done, self._spent, self._seconds, self._last_line = 0, 0.0, 0.0, -float("inf")
+        self._done, self._spent, self._last_line = 0, 0.0, -float("inf")
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -42,11 +42,10 @@ class Progress:
             self._bar.stop()
 
     def advance(self, trials: int, cost: float, seconds: float) -> None:
-        """Count a finished batch."""
+        """Count a finished batch. `seconds` is all the time spent running so far."""
         self._done += trials
         self._spent += cost
-        self._seconds += seconds
-        left = round(self._seconds * max(self._cost - self._spent, 0) / self._spent)
+        left = round(seconds * max(self._cost - self._spent, 0) / self._spent)
         text = f"{self._done:,}/{self._trials:,} trials, {datetime.timedelta(seconds=left)} left"
         self._bar.update(self._task, completed=self._spent, description=text)
         due = time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES

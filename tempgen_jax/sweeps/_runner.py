@@ -1,38 +1,75 @@
 """Run jobs batch by batch, saving each batch before the next starts."""
 
+import dataclasses
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 
-from tempgen_jax.sweeps import _devices, _program
+from tempgen_jax.errors import SettingsError
+from tempgen_jax.sweeps import _devices, _hosts, _program
 from tempgen_jax.sweeps._columns import columns
 from tempgen_jax.sweeps._planner import Batch, Job
 from tempgen_jax.sweeps._progress import Progress
 from tempgen_jax.sweeps._rademacher import rademacher_columns
-from tempgen_jax.sweeps._shards import Finished
+from tempgen_jax.sweeps._shards import Finished, pack
 from tempgen_jax.sweeps._store import Store
 
 
 def run(
-    jobs: list[Job], store: Store, progress: Progress, keep_weights: bool, rademacher: bool
+    jobs: list[Job], store: Store, show: bool | None, keep_weights: bool, rademacher: bool
 ) -> dict[str, float]:
     """Train every trial of `jobs` into `store`. Returns the seconds spent compiling and running."""
-    started, compiling = time.perf_counter(), 0.0
+    started, timings = time.perf_counter(), {"compile": 0.0}
     environment = _devices.environment()
-    for job in jobs:
-        recording = _program.shared_rows(job)
-        for batch in job.batches(jax.local_device_count()):
-            args = (*_program.arguments(job, batch), recording)
+    costs = {trial.id: job.costs[trial.cell] for job in jobs for trial in job.trials}
+    shards = (
+        pack(_unpack(*done, keep_weights, rademacher), environment)
+        for job in jobs
+        for done in _run_job(job.share(jax.process_index(), jax.process_count()), timings)
+    )
+
+    def running() -> float:
+        return time.perf_counter() - started - timings["compile"]
+
+    with Progress(len(costs), sum(costs.values()), _hosts.is_leader() and show) as progress:
+        while any(batch := _hosts.gather(lambda: next(shards, b""))):
+            saved = _hosts.from_leader(lambda: [t for s in batch if s for t in store.add(s)])
+            progress.advance(len(saved), sum(costs[trial] for trial in saved), running())
+    return timings | {"run": running()}
+
+
+def _run_job(job: Job, timings: dict[str, float]) -> Iterator[tuple[Job, Batch, Any]]:
+    """Each batch with its results. After one runs out of memory, the rest are half as large."""
+    recording, done = None, 0
+    for batch in job.batches(jax.local_device_count()):
+        recording = recording or _program.shared_rows(job)
+        args = (*_program.arguments(job, batch), recording)
+        try:
             before = time.perf_counter()
             program = _program.compiled(job, *args)
-            ready = time.perf_counter()
-            compiling += ready - before
-            finished = _unpack(job, batch, jax.device_get(program(*args)), keep_weights, rademacher)
-            store.add(finished, environment)
-            cost = sum(job.costs[t.cell] for slots in batch for lanes in slots for t in lanes)
-            progress.advance(len(finished), cost, time.perf_counter() - ready)
-    return {"compile": compiling, "run": time.perf_counter() - started - compiling}
+            timings["compile"] += time.perf_counter() - before
+            results = jax.device_get(jax.block_until_ready(program(*args)))
+        except jax.errors.JaxRuntimeError as error:
+            if "RESOURCE_EXHAUSTED" not in str(error) and "out of memory" not in str(error).lower():
+                raise
+            break  # not retried in here, where the error still holds the device's buffers
+        done += sum(len(lanes) for slots in batch for lanes in slots)
+        yield job, batch, results
+    if done < len(job.trials):
+        yield from _run_job(_halved(dataclasses.replace(job, trials=job.trials[done:])), timings)
+
+
+def _halved(job: Job) -> Job:
+    if job.width > 1:
+        return dataclasses.replace(job, width=job.width // 2)
+    if job.slots > 1:
+        return dataclasses.replace(job, slots=1)
+    raise SettingsError(
+        "A device ran out of memory on a single trial. Finished trials are kept. Lower n, "
+        "test_size, batch, chunk or the model's size, or free the device."
+    )
 
 
 def _unpack(

@@ -21,8 +21,8 @@ class Finished(NamedTuple):
     weights: Params | None
 
 
-def write_shard(folder: Path, finished: list[Finished], environment: dict[str, Any]) -> Path:
-    """Save `finished`. The member "index" is JSON, and each trial's weights are one flat array."""
+def pack(finished: list[Finished], environment: dict[str, Any]) -> bytes:
+    """A shard. The member "index" is JSON, and each trial's weights are one flat array."""
     index: dict[str, Any] = {"environment": environment, "trials": {}}
     arrays = {}
     for trial in finished:
@@ -36,8 +36,13 @@ def write_shard(folder: Path, finished: list[Finished], environment: dict[str, A
     buffer = io.BytesIO()
     text = np.frombuffer(json.dumps(index).encode(), np.uint8)
     np.savez(buffer, allow_pickle=False, index=text, **arrays)
-    path = folder / f"{_name(hashlib.sha256(buffer.getbuffer()))}.npz"
-    write_atomically(path, buffer.getvalue())
+    return buffer.getvalue()
+
+
+def write_shard(folder: Path, shard: bytes) -> Path:
+    """Save what `pack` made."""
+    path = folder / f"{_name(hashlib.sha256(shard))}.npz"
+    write_atomically(path, shard)
     return path
 
 

@@ -68,14 +68,19 @@ class Store:
         except OSError as error:
             raise unwritable(self.folder, error) from error
 
-    def add(self, finished: list[_shards.Finished], environment: dict[str, Any]) -> None:
-        """Save a batch."""
-        self._take(_shards.write_shard(self.folder / "shards", finished, environment))
+    def add(self, shard: bytes) -> list[str]:
+        """Save a batch, and name its trials."""
+        if not (trials := self._take(_shards.write_shard(self.folder / "shards", shard))):
+            raise StoreError(f"What was written to {self.folder} reads back wrong. Check the disk.")
+        return trials
 
     def weights(self, trial: str) -> Params:
         """A trial's final weights."""
         if trial not in self.weights_in:
-            raise StoreError("This trial's weights were not kept. Sweep with keep_weights=True.")
+            raise StoreError(
+                "This trial's weights are not here. Sweep with keep_weights=True. With several "
+                "hosts, ask on process 0, or open the store with tg.load."
+            )
         path = self.weights_in[trial]
         weights = _shards.read_weights(path, trial) if path.exists() else None
         if weights is None:
@@ -90,10 +95,10 @@ class Store:
             for path in self.damaged
         ]
 
-    def _take(self, path: Path) -> None:
+    def _take(self, path: Path) -> list[str]:
         if (index := _shards.read_index(path)) is None:
             self.damaged.append(path)
-            return
+            return []
         for trial, entry in index["trials"].items():
             # A trial that ran again for its weights is described by that run.
             if trial not in self.weights_in or "weights" in entry:
@@ -103,6 +108,7 @@ class Store:
                 self.columns[trial] = entry["columns"] | self.columns[trial]
             if "weights" in entry:
                 self.weights_in[trial] = path
+        return list(index["trials"])
 
 
 @contextlib.contextmanager

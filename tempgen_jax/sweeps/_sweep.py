@@ -1,24 +1,26 @@
 """The entry points: plan a sweep, or run it."""
 
+import contextlib
 import os
 import shutil
 import tempfile
 import warnings
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from pathlib import Path
 
 from tempgen_jax import _checks
-from tempgen_jax.errors import TempgenWarning
+from tempgen_jax.errors import SettingsError, TempgenWarning
 from tempgen_jax.models import Model, check_causality, is_builtin
-from tempgen_jax.sweeps import _devices
+from tempgen_jax.sweeps import _devices, _hosts
 from tempgen_jax.sweeps._cells import Experiment, resolve
 from tempgen_jax.sweeps._grid import Grid, Source
+from tempgen_jax.sweeps._identity import digest
 from tempgen_jax.sweeps._manifest import manifest_of
-from tempgen_jax.sweeps._planner import Job, Plan, choose_layout, make_jobs
-from tempgen_jax.sweeps._progress import Progress
+from tempgen_jax.sweeps._planner import Plan, choose_layout, make_jobs
 from tempgen_jax.sweeps._results import Results
 from tempgen_jax.sweeps._runner import run
+from tempgen_jax.sweeps._signals import stoppable
 from tempgen_jax.sweeps._store import Store, as_folder, writing
 from tempgen_jax.training import Training
 
@@ -71,19 +73,22 @@ def sweep(
     keep_weights = _checks.flag("keep_weights", keep_weights)
     rademacher = _checks.flag("rademacher", rademacher)
     manifest = manifest_of(experiment)
-    folder = Path(tempfile.mkdtemp(prefix="tempgen-")) if store is None else as_folder(store)
-    with writing(folder) as opened:
-        if store is None:
-            weakref.finalize(opened, shutil.rmtree, folder, ignore_errors=True)
-        jobs = _remaining(experiment, opened, layout, keep_weights, rademacher)
+    _check_hosts_agree(experiment)
+    with contextlib.ExitStack() as stack:
+        own = store if _hosts.is_leader() else None
+        opened = _hosts.together(lambda: stack.enter_context(_opened(own)))
+        wanted = _hosts.from_leader(lambda: _missing(experiment, opened, keep_weights, rademacher))
+        jobs = make_jobs([experiment.trials[index] for index in wanted], layout)
         for job in jobs:
             if not is_builtin(job.static.model):
                 check_causality(job.static.model, job.trials[0].cell.source.channels)
-        opened.begin(manifest)
+        _hosts.from_leader(lambda: opened.begin(manifest))
         _warn([*experiment.warnings, *opened.warnings()])
-        costs = [job.costs[trial.cell] for job in jobs for trial in job.trials]
-        with Progress(len(costs), sum(costs), progress) as shown:
-            timings = run(jobs, opened, shown, keep_weights, rademacher)
+        with stoppable(lambda: _advice(experiment, opened, store is not None)):
+            timings = run(jobs, opened, progress, keep_weights, rademacher)
+        opened.columns, opened.environments = _hosts.from_leader(
+            lambda: (opened.columns, opened.environments)
+        )
     results = Results(opened, manifest, timings)
     _warn([text for text in results.warnings if text not in experiment.warnings])
     return results
@@ -116,7 +121,8 @@ def plan(
     keep_weights = _checks.flag("keep_weights", keep_weights)
     rademacher = _checks.flag("rademacher", rademacher)
     opened = None if store is None else Store(as_folder(store))
-    jobs = _remaining(experiment, opened, layout, keep_weights, rademacher)
+    wanted = _missing(experiment, opened, keep_weights, rademacher)
+    jobs = make_jobs([experiment.trials[index] for index in wanted], layout)
     return Plan(
         trials=len(experiment.trials),
         remaining=sum(len(job.trials) for job in jobs),
@@ -124,17 +130,49 @@ def plan(
         memory=max((job.memory for job in jobs), default=0),
         layout=layout,
         devices=_devices.environment()["devices"],
+        seconds=sum(job.seconds() for job in jobs),
     )
 
 
-def _remaining(
-    experiment: Experiment, store: Store | None, layout: str, keep_weights: bool, rademacher: bool
-) -> list[Job]:
-    trials = experiment.trials
+@contextlib.contextmanager
+def _opened(store: str | os.PathLike[str] | None) -> Generator[Store]:
+    """The user's store, or a temporary one that lasts as long as it is referred to."""
+    folder = Path(tempfile.mkdtemp(prefix="tempgen-")) if store is None else as_folder(store)
+    with writing(folder) as opened:
+        if store is None:
+            weakref.finalize(opened, shutil.rmtree, folder, ignore_errors=True)
+        yield opened
+
+
+def _missing(
+    experiment: Experiment, store: Store | None, keep_weights: bool, rademacher: bool
+) -> list[int]:
+    """Where the trials that must still run stand in `experiment.trials`."""
     if store is not None:
         store.extended(manifest_of(experiment))  # refuses another experiment
-        trials = [trial for trial in trials if not store.has(trial.id, keep_weights, rademacher)]
-    return make_jobs(trials, layout)
+    return [
+        index
+        for index, trial in enumerate(experiment.trials)
+        if store is None or not store.has(trial.id, keep_weights, rademacher)
+    ]
+
+
+def _check_hosts_agree(experiment: Experiment) -> None:
+    grid = digest([[cell.identity for cell in experiment.cells], experiment.seeds])
+    if len(set(_hosts.gather(grid.encode))) > 1:
+        raise SettingsError("The hosts ask for different sweeps. Give each the same inputs.")
+
+
+def _advice(experiment: Experiment, store: Store, lasting: bool) -> str:
+    if not lasting:
+        return "This sweep had no store, so nothing is kept. Pass store= to be able to go on."
+    if not _hosts.is_leader():
+        return "Process 0 has kept what had finished. Run the same command to go on."
+    kept = sum(trial.id in store.columns for trial in experiment.trials)
+    return (
+        f"{kept:,} of {len(experiment.trials):,} trials are kept in {store.folder}. "
+        "Run the same command to go on."
+    )
 
 
 def _warn(texts: list[str]) -> None:

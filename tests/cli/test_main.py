@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import tempgen_jax as tg
-from tempgen_jax.cli import _studies, main
+from tempgen_jax.cli import _running, main
 
 GRID = """
 seeds = 2
@@ -22,7 +22,7 @@ over = {n = 100, rho = 0.0}
 def isolated(tmp_path, monkeypatch):
     """A command run in this process must leave JAX's settings as other tests expect them."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_studies, "_cache_compiled_programs", lambda: None)
+    monkeypatch.setattr(_running, "_cache_compiled_programs", lambda: None)
     monkeypatch.setattr(tg, "use_cpu_cores", lambda: None)
     (tmp_path / "grid.toml").write_text(GRID)
 

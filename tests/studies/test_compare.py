@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.signal import lfilter
 
 import tempgen_jax as tg
-from tempgen_jax.cli import _studies, main
+from tempgen_jax.cli import _running, main
 from tempgen_jax.studies import _compare_design
 from tempgen_jax.studies._compare import gather
 from tempgen_jax.studies._compare_facts import length, relative_error
@@ -29,7 +29,7 @@ def run(tmp_path_factory):
     values = dict(zip(NAMES, [ar1(0.4), ar1(0.8, seed=1), ar1(1, seed=2)], strict=True))
     pd.DataFrame(values).to_csv(folder / "in.csv", index=False)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_studies, "_cache_compiled_programs", lambda: None)
+        patch.setattr(_running, "_cache_compiled_programs", lambda: None)
         patch.setattr(tg, "use_cpu_cores", lambda: None)
         patch.setitem(_compare_design.PRESETS, "quick", _compare_design.Preset(1, 8, 1500, 6, 600))
         assert main(["compare", str(folder / "in.csv"), "--out", str(folder / "out")]) == 0

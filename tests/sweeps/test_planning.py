@@ -105,3 +105,13 @@ def test_sizes_and_steps():
     over = [{"rho": [0.2, 0.8], "n_eff": 2000}, {"rho": 0.8, "n_eff": 2000, "steps": 7}]
     cells = _cells.resolve(tg.AR1(), tg.TCN(), tg.Training(epochs=20), over, 1).cells
     assert [(c.n, c.training.steps) for c in cells] == [(3000, 120), (18000, 720), (18000, 7)]
+
+
+def test_the_papers_grid_spends_under_2_percent_on_padding(monkeypatch):
+    monkeypatch.setattr(_devices, "on_cpu", lambda: True)
+    used = spent = 0
+    for job in _planner.make_jobs(_cells.resolve(*paper_grid(3)).trials, "grouped"):
+        for lanes in (lanes for batch in job.batches(2) for slots in batch for lanes in slots):
+            spent += job.width * max(job.costs[trial.cell] for trial in lanes)
+            used += sum(job.costs[t.cell] * t.cell.n / (512 * -(-t.cell.n // 512)) for t in lanes)
+    assert 0.98 < used / spent < 1
