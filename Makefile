@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PINS := pyproject.toml constraints.txt
 
-.PHONY: demo test bench
+.PHONY: demo test wheel bench
 .NOTPARALLEL:
 
 demo: $(VENV)/core.stamp
@@ -17,6 +17,10 @@ test: $(VENV)/dev.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright --pythonpath $(BIN)/python
 	$(BIN)/pytest -n 2
+
+# Build the wheel, and run a small grid from it outside the checkout.
+wheel: $(VENV)/dev.stamp
+	$(BIN)/python tests/check_wheel.py
 
 bench: $(VENV)/bench.stamp
 	$(BIN)/python benchmarks/throughput.py
