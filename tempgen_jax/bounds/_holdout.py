@@ -47,18 +47,14 @@ class Holdout:
 
     def layout(self, n: int) -> Layout:
         """The gap and the blocking that promise the tightest bound on `n` windows."""
-        sides, options, refusal = _SIDES[self.trained], [], None
-        for dropped, failure in self._gaps(n, sides):
+        if self.pilot is not None:
+            # The gap is what makes the pilot independent, so the pilot must not choose it.
+            dropped, failure, _ = dataclasses.replace(self, pilot=None).layout(n)
+            return self._behind(n, dropped, failure)
+        options, refusal = [], None
+        for dropped, failure in self._gaps(n, _SIDES[self.trained]):
             try:
-                found = blocking(
-                    self.mixing,
-                    n - sides * dropped,
-                    window=self.window,
-                    delta=self.delta - failure,
-                    route=self.route,
-                    width=self._width,
-                )
-                options.append(Layout(dropped, failure, found))
+                options.append(self._behind(n, dropped, failure))
             except NotCovered as error:
                 refusal = error
         if not options:
@@ -96,6 +92,18 @@ class Holdout:
         )
         method = f"held-out {self.method}, by the {layout.blocking.route} route"
         return Bound(value, method, "risk", self.delta, self.mixing.label, terms, assumptions)
+
+    def _behind(self, n: int, dropped: int, failure: float) -> Layout:
+        """The best blocking of the windows that a gap leaves."""
+        found = blocking(
+            self.mixing,
+            n - _SIDES[self.trained] * dropped,
+            window=self.window,
+            delta=self.delta - failure,
+            route=self.route,
+            width=self._width,
+        )
+        return Layout(dropped, failure, found)
 
     def _gaps(self, n: int, sides: int) -> list[tuple[int, float]]:
         """For each share of delta, the fewest windows to drop, and what the gap then costs."""

@@ -139,3 +139,10 @@ def test_planning_finds_the_size_at_which_certify_gets_there(route):
 def test_planning_without_a_guess_is_hoeffdings_and_a_pilot_needs_least(losses):
     assert tg.points_needed(0.01, **IID) == math.ceil(math.log(20) / (2 * 0.01**2))
     assert tg.points_needed(0.01, pilot=losses, **IID) < tg.points_needed(0.01, risk=0.09, **IID)
+
+
+@pytest.mark.parametrize("n", [300, 1000, 10_000])
+def test_the_pilot_never_chooses_the_gap(n):
+    pilots = (None, np.zeros(9), np.arange(10) % 2)
+    found = [tg.certify(np.zeros(n), mixing=tg.AR1(rho=0.9), window=3, pilot=p) for p in pilots]
+    assert len({bound.terms["windows dropped for the gap"] for bound in found}) == 1
