@@ -2,10 +2,13 @@
 
 import ast
 import dataclasses
+import dis
 import functools
 import hashlib
 import inspect
 import json
+import sys
+import sysconfig
 import textwrap
 import weakref
 from collections.abc import Mapping
@@ -49,7 +52,9 @@ def describe(settings: Any, *, defaults: bool = True) -> Description:
         if any(isinstance(step, BandPass | Resample) for step in settings.preprocess):
             description["rate"] = settings.rate  # these steps are set in Hz
     if own:
-        description["code"] = digest([_code(c) for c in type(settings).__mro__ if _is_users(c)])
+        description["code"] = digest(
+            [_with_globals(c) for c in type(settings).__mro__ if _is_users(c)]
+        )
     return description
 
 
@@ -96,18 +101,59 @@ def _value(value: Any) -> Any:
 
 def _function(function: Any) -> Any:
     """A function's name, with the code and the captured values that tell it from its namesakes."""
-    name = function.__name__
+    name, inner = function.__name__, inspect.unwrap(function)
+    if inspect.isfunction(inner) and _is_users(inner):
+        function = inner  # such as the user's own function under jax.jit
     if not inspect.isfunction(function) or hasattr(function, "__wrapped__"):
         return name
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
     captured = [_value(cell) for cell in cells if cell is not function]
     if _is_users(function):
-        captured += [_value(function.__defaults__), _code(function), _bytecode(function.__code__)]
+        captured += [
+            _value(function.__defaults__),
+            _with_globals(function),
+            _bytecode(function.__code__),
+        ]
     return f"{name}:{digest(captured)}" if captured else name
 
 
 def _is_users(definition: Any) -> bool:
     return (definition.__module__ or "").partition(".")[0] not in _LIBRARIES
+
+
+def _with_globals(root: Any) -> list[Any]:
+    """The code of `root`, with the user's classes, functions and constants that it names."""
+    definitions, constants = [root], {}
+    for definition in definitions:  # the list grows as more are found
+        for function in _written(definition):
+            for name in _global_names(function.__code__):
+                value = function.__globals__.get(name)
+                if isinstance(value, bool | int | float | str):
+                    constants[name] = value
+                elif callable(value) and _is_local(value := inspect.unwrap(value)):
+                    definitions += [] if value in definitions else [value]
+    return [*map(_code, definitions), constants]
+
+
+def _is_local(value: Any) -> bool:
+    """Whether `value` is defined in the user's own files, and not in an installed package."""
+    if not (inspect.isclass(value) or inspect.isfunction(value)) or not _is_users(value):
+        return False
+    file = getattr(sys.modules.get(value.__module__), "__file__", None) or ""
+    return not file.startswith((sysconfig.get_path("stdlib"), sysconfig.get_path("purelib")))
+
+
+def _written(definition: Any) -> list[Any]:
+    """A function itself, or those in a class's body, without what decorators add."""
+    members = [getattr(member, "fget", member) for member in vars(definition).values()]
+    functions = [inspect.unwrap(f) for f in (definition, *members) if inspect.isfunction(f)]
+    return [f for f in functions if f.__qualname__ == f.__code__.co_qualname and _is_users(f)]
+
+
+@functools.lru_cache(maxsize=256)
+def _global_names(code: Any) -> list[str]:
+    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    return names + [n for c in code.co_consts if inspect.iscode(c) for n in _global_names(c)]
 
 
 @functools.lru_cache(maxsize=256)
@@ -116,10 +162,7 @@ def _code(definition: Any) -> str:
     try:
         return digest(ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(definition)))))
     except (OSError, TypeError, SyntaxError):  # typed at a prompt or in a notebook
-        members = [getattr(member, "fget", member) for member in vars(definition).values()]
-        functions = [inspect.unwrap(f) for f in (definition, *members) if inspect.isfunction(f)]
-        written = [f.__code__ for f in functions if f.__qualname__ == f.__code__.co_qualname]
-        return digest([_bytecode(code) for code in written])
+        return digest([_bytecode(function.__code__) for function in _written(definition)])
 
 
 def _bytecode(code: Any) -> list[Any]:

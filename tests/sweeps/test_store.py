@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import flax.linen as nn
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -94,6 +95,19 @@ def test_a_users_code_is_part_of_the_fingerprint():
     assert describe(module("return x")(nn.relu)) != describe(module("return 2 * x")(nn.relu))
     for a, b in [(nn.relu, nn.tanh), (scaled(1), scaled(2)), (np.ones(2), np.zeros(2))]:
         assert describe(module("return x")(a)) != describe(module("return x")(b))
+
+
+def test_the_fingerprint_follows_what_a_users_module_calls():
+    def fingerprint(gain=2, body="GAIN * x", other=0):
+        scope = {"nn": nn, "jax": jax, "__name__": "notebook", "GAIN": gain, "dtype": other}
+        exec(f"@jax.jit\ndef helper(x): return {body}", scope)
+        call = " def __call__(self, x): return helper(x).astype(x.dtype)"
+        exec(f"class Mine(nn.Module):\n act: object\n{call}", scope)
+        return describe(scope["Mine"](scope["helper"]))
+
+    assert fingerprint() == fingerprint(other=1)
+    for changed in (fingerprint(gain=3), fingerprint(body="GAIN + x")):
+        assert changed["code"] != fingerprint()["code"] and changed["act"] != fingerprint()["act"]
 
 
 def test_a_setting_added_later_at_its_default_renames_no_trial(tmp_path):
