@@ -57,4 +57,4 @@ def _candidates(series: Series, diagnosis: Diagnosis) -> Iterator[tuple[str, str
         found = diagnosis.found
         rows = stride * round(found.n / (found.n - found.n_missing))
         yield "drops the empty rows", "", rows
-        yield "drops the empty rows", f"fill:{rows - 1}", rows
+        yield "drops the empty rows, for N_eff only", f"fill:{rows - 1}", rows

@@ -127,7 +127,8 @@ class Series:
     def prepared(self) -> "Series":
         """The rows after preprocessing and thinning, unscaled, as a series with no steps left.
 
-        A missing row stands between two records.
+        A missing row stands between two records. Filled rows are no longer marked, so give a
+        sweep the original.
         """
         if not self.preprocess and len(self.starts) == self.stride == 1:
             return self
@@ -167,7 +168,7 @@ def _check_alike(first: Series, record: Series, number: int) -> None:
     if not math.isclose(record.rate or 0, first.rate or 0, rel_tol=1e-6):
         raise DataError(
             f"{which} has the rate {record.rate} Hz, and the first has {first.rate}. Give each "
-            "the same Resample step, and join their prepared() copies."
+            "the same Resample step alone, join their prepared() copies, and then add other steps."
         )
 
 

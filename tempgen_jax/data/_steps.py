@@ -115,7 +115,9 @@ class Resample(Step):
             np.minimum(np.ceil(at).astype(int), len(smooth) - 1),
         )
         values = smooth[before] + (at - before)[:, None] * (smooth[after] - smooth[before])
-        return Piece(values, piece.rows[after], piece.filled[after], self.rate)
+        return Piece(
+            values, piece.rows[after], piece.filled[before] | piece.filled[after], self.rate
+        )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from tempgen_jax import _checks, errors
-from tempgen_jax.errors import SettingsError, TempgenError
+from tempgen_jax.errors import SettingsError
 
 T = TypeVar("T")
 
@@ -50,18 +50,22 @@ def gather(action: Callable[[], bytes]) -> list[bytes]:
     """What `action` returns on each host. An error on any is raised on all, so that none waits."""
     if jax.process_count() == 1:
         return [action()]
+    failure = None
     try:
         mine = _DONE + action()
-    except TempgenError as error:
+    except Exception as error:  # whatever it is, the others must hear of it
+        failure = error
         mine = _FAILED + json.dumps([type(error).__name__, str(error)]).encode()
     sizes = np.ravel(multihost_utils.process_allgather(np.int32(len(mine))))
     room = 1 << int(sizes.max()).bit_length()  # few shapes, and so few programs
     rows = multihost_utils.process_allgather(np.frombuffer(mine.ljust(room), np.uint8))
     replies = [row[:size].tobytes() for row, size in zip(rows, sizes, strict=True)]
+    if failure is not None:
+        raise failure
     for reply in replies:
         if reply[:1] == _FAILED:
             kind, message = json.loads(reply[1:])
-            raise getattr(errors, kind, TempgenError)(message)
+            raise getattr(errors, kind, RuntimeError)(message)
     return [reply[1:] for reply in replies]
 
 

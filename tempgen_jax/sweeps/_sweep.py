@@ -78,7 +78,8 @@ def sweep(
         own = store if _hosts.is_leader() else None
         opened = _hosts.together(lambda: stack.enter_context(_opened(own)))
         wanted = _hosts.from_leader(lambda: _missing(experiment, opened, keep_weights, rademacher))
-        jobs = make_jobs([experiment.trials[index] for index in wanted], layout)
+        trials = [experiment.trials[index] for index in wanted]
+        jobs = _hosts.together(lambda: make_jobs(trials, layout))  # hosts may differ in memory
         for job in jobs:
             if not is_builtin(job.static.model):
                 check_causality(job.static.model, job.trials[0].cell.source.channels)
