@@ -14,8 +14,8 @@ from sweep_tools import LINEAR, TRAINING, assert_same, python, wait_for_shards
 import tempgen_jax as tg
 from tempgen_jax.sweeps import _planner, _program
 
-OVER, SEEDS = {"rho": [0.2, 0.8], "n": 900, "steps": 500}, 150
 KILLS = int(os.environ.get("TEMPGEN_TEST_KILLS", "3"))
+OVER, SEEDS = {"rho": [0.2, 0.8], "n": 900, "steps": 500}, max(150, 9 * KILLS)
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def test_a_signal_keeps_what_has_finished_and_says_how_to_go_on(start, tmp_path,
     process.send_signal(number)
     _, err = process.communicate(timeout=100)
     assert process.returncode in (-signal.SIGINT, 128 + signal.SIGTERM)
-    assert f"of 300 trials are kept in {tmp_path}. Run the same command" in err
+    assert f"of {2 * SEEDS} trials are kept in {tmp_path}. Run the same command" in err
     assert len(tg.load(tmp_path).table) >= 3
 
 
