@@ -184,6 +184,12 @@ def table_of(results: Any) -> pd.DataFrame:
     return table
 
 
+def legend_above(ax: Axes, handles: Sequence[Any], labels: Sequence[str], columns: int) -> None:
+    """Put the legend over the axis, where it hides no data."""
+    above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1.0)}
+    ax.legend(handles, labels, ncols=columns, frameon=False, fontsize="small", **above)
+
+
 def _groups(summary: pd.DataFrame, keys: list[str]) -> Iterator[tuple[str, dict[str, Any], Any]]:
     groups: Any = summary.groupby(keys, dropna=False, sort=False) if keys else [((), summary)]
     for index, (values, group) in enumerate(groups):
@@ -202,8 +208,7 @@ def _finish(ax: Axes, values_along: Any) -> Axes:
     handles, labels = ax.get_legend_handles_labels()
     if 0 < len(labels) <= _LEGEND_LIMIT:
         columns = max(1, min(3, 48 // (max(map(len, labels)) + 4)))
-        above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1.0)}
-        ax.legend(handles, labels, ncols=columns, frameon=False, fontsize="small", **above)
+        legend_above(ax, handles, labels, columns)
     return ax
 
 

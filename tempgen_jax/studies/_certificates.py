@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 import tempgen_jax as tg
-from tempgen_jax.reporting import Finding, show_estimate
+from tempgen_jax.reporting import Finding, legend_above, show_estimate
 from tempgen_jax.studies import _certificates_trial as trials
 from tempgen_jax.studies._study import MAIN, Analysis, Design, Record, Request, Study
 
@@ -195,8 +195,7 @@ def _curves(table: Any, x: str) -> Any:
     ax.set_ylim(bottom=0)
     handles, labels = ax.get_legend_handles_labels()
     labels = [label.removeprefix("method").strip(" =") for label in labels]
-    above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1.0)}
-    ax.legend(handles, labels, ncols=2, frameon=False, fontsize="small", **above)
+    legend_above(ax, handles, labels, 2)
     return ax
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 import tempgen_jax as tg
+from tempgen_jax.reporting import legend_above
 
 SLOPE = -0.79
 DEPTH_SLOPES = {2: -0.54, 4: -1.08, 8: -0.63}
@@ -106,5 +107,4 @@ def _strip(facts: Mapping[str, Any]) -> Any:
 
 def _guide(ax: Any, x: Any, y: Any, label: str, style: str) -> None:
     ax.plot(x, y, style, color="#555555", linewidth=1, label=label)
-    above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1.0)}
-    ax.legend(ncols=3, frameon=False, fontsize="small", **above)
+    legend_above(ax, *ax.get_legend_handles_labels(), columns=3)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 import tempgen_jax as tg
+from tempgen_jax.reporting import legend_above
 
 MATCHED, FIXED, STEPS = "matched", "fixed", "steps"  # the sweeps
 SLOPES, THEORY = {0.2: -1.21, 0.6: -0.645, 0.8: -0.89}, -0.5
@@ -161,5 +162,4 @@ def _calibration(table: Any) -> Any:
 
 def _guide(ax: Any, x: Any, y: Any, label: str, style: str) -> None:
     ax.plot(x, y, style, color=_GREY, linewidth=1, label=label)
-    above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1.0)}
-    ax.legend(ncols=3, frameon=False, fontsize="small", **above)
+    legend_above(ax, *ax.get_legend_handles_labels(), columns=3)

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 import tempgen_jax as tg
-from tempgen_jax.reporting import Finding, show_estimate
+from tempgen_jax.reporting import Finding, legend_above, show_estimate
 from tempgen_jax.stats import Estimate
 from tempgen_jax.studies import _sharp_rates_trial as trials
 from tempgen_jax.studies._study import MAIN, Analysis, Design, Record, Request, Study
@@ -175,8 +175,7 @@ def _figure(cell: Any) -> Any:
     ax.set(xlabel="training examples n", ylabel="excess risk (mean, 95% interval)")
     handles, labels = ax.get_legend_handles_labels()
     labels = [label.removeprefix("data").strip(" =") for label in labels]
-    above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1.0)}
-    ax.legend(handles, labels, ncols=2, frameon=False, fontsize="small", **above)
+    legend_above(ax, handles, labels, 2)
     return ax
 
 
