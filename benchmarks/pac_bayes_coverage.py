@@ -18,8 +18,8 @@ from scipy import stats
 
 import tempgen_jax as tg
 from _output import is_smoke, save
-from tempgen_jax.bounds import _pac_bayes, _posterior
-from tempgen_jax.bounds._holdout import Holdout, Layout
+from tempgen_jax.bounds._holdout.certificate import Holdout, Layout
+from tempgen_jax.bounds._pac_bayes import inequality, posterior
 
 MODEL, HORIZON, DELTA = tg.Linear(lags=1), 30, 0.05
 LENGTH, PREFIX, STEPS, CHUNK, DRAWS, AT_ONCE = 8000, 1200, 100, 256, 384, 50
@@ -46,11 +46,11 @@ def train_and_draw(key: Any, x: Any, prefix: Any, prior_scale: Any, size: Any) -
     weight = inputs @ x[HORIZON:, 0] / jnp.maximum(inputs @ inputs, 1e-9)
     prior = {"params": {"readout": {"kernel": weight.reshape(1, 1, 1)}}}
     fit_key, draw_key = jax.random.split(key)
-    mean, scale = _posterior.minimise_bound(
+    mean, scale = posterior.minimise_bound(
         MODEL, HORIZON, CHUNK, fit_key, prior, prior_scale, x, LENGTH, size, STEPS
     )
     later, windows = jnp.roll(x, -prefix, axis=0), LENGTH - prefix - HORIZON
-    starts, errors = _pac_bayes.draw_errors(
+    starts, errors = inequality.draw_errors(
         MODEL, HORIZON, DRAWS, draw_key, mean, scale, later, windows
     )
     return jnp.stack(jax.tree.leaves([mean, scale, prior])).ravel(), starts, errors[..., 0]
@@ -59,7 +59,7 @@ def train_and_draw(key: Any, x: Any, prefix: Any, prior_scale: Any, size: Any) -
 def measure(process: Any, risk: Any, route: str, prior: str, paths: int) -> dict[str, float]:
     prefix, prior_scale = PRIORS[prior]
     windows, trained = LENGTH - prefix - HORIZON, "before" if prefix else "elsewhere"
-    left, mixing = DELTA * (1 - _pac_bayes.MONTE_CARLO_SHARE), tg.Mixing.of(process)
+    left, mixing = DELTA * (1 - inequality.MONTE_CARLO_SHARE), tg.Mixing.of(process)
     holdout = Holdout(mixing, HORIZON, left, "betting", route, trained, HORIZON + 1, None)
     layout = holdout.layout(windows)
     independent = Layout(0, 0.0, tg.Blocking("gaussian", 1, windows, 0, 0, windows))
@@ -70,13 +70,13 @@ def measure(process: Any, risk: Any, route: str, prior: str, paths: int) -> dict
         for path, weights, starts, errors in zip(*jax.device_get((x, *batch)), strict=True):
             mean, scale, centre = weights.astype(float)
             kl = tg.Posterior(mean, scale, centre, prior_scale, prefix, MODEL, HORIZON, "").kl
-            draws = _pac_bayes.Draws(starts, np.minimum(1, errors.astype(float) ** 2 / 4), windows)
+            draws = inequality.Draws(starts, np.minimum(1, errors.astype(float) ** 2 / 4), windows)
             pilot = None
             if prefix:
                 missed = centre * path[: prefix - HORIZON, 0] - path[HORIZON:prefix, 0]
                 pilot = np.minimum(1, missed**2 / 4)
             ours, iid = (
-                _pac_bayes.evaluate(draws, kl, chosen, DELTA, pilot)
+                inequality.evaluate(draws, kl, chosen, DELTA, pilot)
                 for chosen in (layout, independent)
             )
             truth = SHARES @ risk(mean + scale * NODES) / SHARES.sum()

@@ -8,10 +8,10 @@ from jaxtyping import PRNGKeyArray
 
 from tempgen_jax import _checks
 from tempgen_jax.bounds import _losses
-from tempgen_jax.bounds._holdout import Holdout
+from tempgen_jax.bounds._holdout.certificate import Holdout
 from tempgen_jax.bounds._losses import Loss
-from tempgen_jax.bounds._posterior import Posterior
-from tempgen_jax.bounds._posterior_certificate import certify_posterior
+from tempgen_jax.bounds._pac_bayes.certificate import certify_posterior
+from tempgen_jax.bounds._pac_bayes.posterior import Posterior
 from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import if_slower
 from tempgen_jax.errors import SettingsError

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import optimize, special
 
 from tempgen_jax import _checks
-from tempgen_jax.bounds._factors import deviation
+from tempgen_jax.bounds._capacity.factors import deviation
 
 TOP_RATE = 0.95  # of the bet t; at 1, a single loss of 1 would make the bound vacuous
 PILOT_RATES = 24  # that a pilot chooses one from, for free

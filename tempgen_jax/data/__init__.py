@@ -1,7 +1,7 @@
 """Recordings: the `Series`, the readers that make one from a file, and preprocessing."""
 
 from tempgen_jax.data._download import fetch, fetch_physionet
-from tempgen_jax.data._idx import Digits, fetch_mnist, read_mnist
+from tempgen_jax.data._formats.idx import Digits, fetch_mnist, read_mnist
 from tempgen_jax.data._prepare import between, cut, joined, processed
 from tempgen_jax.data._read import columns, read
 from tempgen_jax.data._series import Series

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tempgen_jax.data._formats import library
+from tempgen_jax.data._formats.detect import library
 from tempgen_jax.errors import DataError
 
 CACHE_VARIABLE = "TEMPGEN_CACHE"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tempgen_jax import _checks
-from tempgen_jax.data import _edf, _formats, _wfdb
+from tempgen_jax.data._formats import detect, edf, wfdb
 from tempgen_jax.data._options import Options, as_names
 from tempgen_jax.data._series import Series
 from tempgen_jax.errors import DataError, SettingsError
@@ -16,7 +16,7 @@ from tempgen_jax.errors import DataError, SettingsError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from tempgen_jax.data._table import Table
+    from tempgen_jax.data._tables.table import Table
 
 _ANY_TABLE = "blank_rows decimal missing time dayfirst date_format gaps repeats where"
 _KEYWORDS = {
@@ -79,9 +79,9 @@ def read(
     wanted = [] if column is None else as_names("column", column)
     with _located(path, overrides) as (kind, source):
         if kind in ("WFDB", "EDF"):
-            series = (_wfdb if kind == "WFDB" else _edf).read_record(source, wanted)
+            series = (wfdb if kind == "WFDB" else edf).read_record(source, wanted)
         else:
-            from tempgen_jax.data._assemble import to_series
+            from tempgen_jax.data._tables.assemble import to_series
 
             options = Options(**overrides)
             with _opened(kind, source, wanted, options) as table:
@@ -89,7 +89,7 @@ def read(
     if not isinstance(path, str | os.PathLike):
         return dataclasses.replace(series, **settings)
     notes = series.notes
-    if kind not in ("WFDB", _formats.named(source)):
+    if kind not in ("WFDB", detect.named(source)):
         notes = (f"The content is {kind}, whatever the file's name says.", *notes)
     return dataclasses.replace(series, origin=Path(path).name, notes=notes, **settings)
 
@@ -115,10 +115,10 @@ def columns(
     overrides, _ = _sorted(overrides)
     with _located(path, overrides) as (kind, source):
         if kind in ("WFDB", "EDF"):
-            names = (_wfdb if kind == "WFDB" else _edf).signal_names(source)
+            names = (wfdb if kind == "WFDB" else edf).signal_names(source)
             found = range(len(names))
         else:
-            from tempgen_jax.data._roles import Roles
+            from tempgen_jax.data._tables.roles import Roles
 
             options = Options(**overrides)
             with _opened(kind, source, [], options, head=True) as table:
@@ -154,12 +154,12 @@ def _located(path: Any, overrides: dict[str, Any]) -> Generator[tuple[str, Any]]
         raise DataError(f"{path} is an address. Download the file, and give its path.")
     file = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on Excel's ~$ files)
     try:
-        record = _wfdb.find_record(file)
+        record = wfdb.find_record(file)
         if record is None and not file.exists():
             raise DataError(f"There is no such file or WFDB record in {file.absolute().parent}.")
         if record is None and not file.is_file():
             raise DataError("This is a folder or a pipe. Give the path of a file.")
-        yield _accepting("WFDB" if record else _formats.detect(file), overrides), record or file
+        yield _accepting("WFDB" if record else detect.detect(file), overrides), record or file
     except DataError as error:
         raise DataError(f"{file.name or file}: {error}") from error.__cause__
     except OSError as error:
@@ -177,14 +177,17 @@ def _opened(
     kind: str, source: Any, wanted: list[str], options: Options, head: bool = False
 ) -> Generator["Table"]:
     # Imported here, so that a Series made from an array does not load pandas.
-    from tempgen_jax.data import _excel, _frame, _numpy, _parquet, _text
+    from tempgen_jax.data._formats import excel, parquet
+    from tempgen_jax.data._formats import numpy as _numpy
+    from tempgen_jax.data._tables import frame
+    from tempgen_jax.data._text import table as _text
 
     if kind == "Excel":
-        with _excel.open_table(source, wanted, options, head) as table:
+        with excel.open_table(source, wanted, options, head) as table:
             yield table
     elif kind == "text":
         yield _text.TextTable(source, wanted, options)
     elif kind == "pandas":
-        yield _frame.FrameTable(source, options)
+        yield frame.FrameTable(source, options)
     else:
-        yield (_parquet if kind == "Parquet" else _numpy).open_table(source, options)
+        yield (parquet if kind == "Parquet" else _numpy).open_table(source, options)

@@ -2,7 +2,7 @@
 
 from tempgen_jax.reporting import Finding
 from tempgen_jax.studies._catalogue import available
-from tempgen_jax.studies._compare import compare, plan_comparison
+from tempgen_jax.studies._compare.command import compare, plan_comparison
 from tempgen_jax.studies._outcome import Outcome, rebuild
 from tempgen_jax.studies._run import plan, run
 

@@ -1,16 +1,14 @@
 """The list of ready-made studies."""
 
-from tempgen_jax.studies import (
-    _blocking,
-    _certificates,
-    _ecg,
-    _fair,
-    _mnist,
-    _rademacher,
-    _scaling,
-    _sharp_rates,
-)
-from tempgen_jax.studies._study import Study
+from tempgen_jax.studies._blocking import design as _blocking
+from tempgen_jax.studies._certificates import design as _certificates
+from tempgen_jax.studies._ecg import design as _ecg
+from tempgen_jax.studies._fair import design as _fair
+from tempgen_jax.studies._framework.study import Study
+from tempgen_jax.studies._mnist import design as _mnist
+from tempgen_jax.studies._rademacher import design as _rademacher
+from tempgen_jax.studies._scaling import design as _scaling
+from tempgen_jax.studies._sharp_rates import design as _sharp_rates
 
 STUDIES: dict[str, Study] = {
     study.name: study

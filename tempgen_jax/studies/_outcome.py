@@ -9,9 +9,11 @@ import pandas as pd
 
 import tempgen_jax as tg
 from tempgen_jax.reporting import Finding
-from tempgen_jax.studies import _compare_report, _grid, _record
 from tempgen_jax.studies._catalogue import STUDIES
-from tempgen_jax.studies._study import MAIN, Record
+from tempgen_jax.studies._compare import findings as _compare_report
+from tempgen_jax.studies._framework import archive
+from tempgen_jax.studies._framework.study import MAIN, Record
+from tempgen_jax.studies._grid import design
 from tempgen_jax.sweeps import is_leader
 
 
@@ -61,14 +63,14 @@ def rebuild(folder: str | os.PathLike[str]) -> Outcome:
         Trials: 2. Cells: 1. Seeds: 2. The lowest mean test loss is ...
     """
     folder = Path(folder)
-    record = _record.load(folder) if os.path.lexists(folder / _record.FILE) else _bare(folder)
+    record = archive.load(folder) if os.path.lexists(folder / archive.FILE) else _bare(folder)
     return conclude(record, folder)
 
 
 def conclude(record: Record, folder: Path) -> Outcome:
     """Analyse `record`. Of several hosts, process 0 writes the report."""
     analyses = {name: study.analyse for name, study in STUDIES.items()}
-    analyses[_grid.NAME] = _grid.analyse
+    analyses[design.NAME] = design.analyse
     analyses[_compare_report.NAME] = _compare_report.analyse
     if record.study not in analyses:
         raise tg.StoreError(f"{folder} holds the study {record.study!r}. Upgrade tempgen_jax.")
@@ -93,7 +95,7 @@ def _bare(folder: Path) -> Record:
     if results.table.empty:
         raise tg.StoreError(f"The store {folder} holds no finished trial yet.")
     context = {"title": folder.resolve().name, "axes": None}
-    return Record(_grid.NAME, {MAIN: results.table}, context, {}, results.warnings, results.info)
+    return Record(design.NAME, {MAIN: results.table}, context, {}, results.warnings, results.info)
 
 
 def _one_table(record: Record) -> pd.DataFrame:

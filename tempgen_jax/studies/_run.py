@@ -7,11 +7,11 @@ from typing import Any
 
 import tempgen_jax as tg
 from tempgen_jax import _checks
-from tempgen_jax.studies import _grid
 from tempgen_jax.studies._catalogue import STUDIES
-from tempgen_jax.studies._execute import default_folder, describe, execute
+from tempgen_jax.studies._framework.execute import default_folder, describe, execute
+from tempgen_jax.studies._framework.study import Design, Request, Study
+from tempgen_jax.studies._grid import design as _grid
 from tempgen_jax.studies._outcome import Outcome
-from tempgen_jax.studies._study import Design, Request, Study
 
 _Path = str | os.PathLike[str]
 

@@ -10,9 +10,9 @@ import pandas as pd
 from tempgen_jax import stats
 from tempgen_jax.errors import SettingsError, StoreError, TempgenWarning
 from tempgen_jax.models import Params
-from tempgen_jax.sweeps._cells import trial_id
-from tempgen_jax.sweeps._manifest import Manifest, axis_value
-from tempgen_jax.sweeps._store import MANIFEST, Store, as_folder
+from tempgen_jax.sweeps._design.cells import trial_id
+from tempgen_jax.sweeps._store.folder import MANIFEST, Store, as_folder
+from tempgen_jax.sweeps._store.manifest import Manifest, axis_value
 
 _SIZES = ("n", "n_eff", "steps")
 

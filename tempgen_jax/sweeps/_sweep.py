@@ -12,17 +12,17 @@ from pathlib import Path
 from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError, TempgenWarning
 from tempgen_jax.models import Model, check_causality, is_builtin
-from tempgen_jax.sweeps import _devices, _hosts
-from tempgen_jax.sweeps._cells import Experiment, resolve
-from tempgen_jax.sweeps._grid import Grid, Source
-from tempgen_jax.sweeps._identity import digest
-from tempgen_jax.sweeps._manifest import manifest_of
+from tempgen_jax.sweeps._design.cells import Experiment, resolve
+from tempgen_jax.sweeps._design.grid import Grid, Source
+from tempgen_jax.sweeps._design.identity import digest
+from tempgen_jax.sweeps._engine.planner import choose_layout, make_jobs
+from tempgen_jax.sweeps._engine.runner import run
+from tempgen_jax.sweeps._machines import devices, hosts
+from tempgen_jax.sweeps._machines.signals import stoppable
 from tempgen_jax.sweeps._plan import Plan
-from tempgen_jax.sweeps._planner import choose_layout, make_jobs
 from tempgen_jax.sweeps._results import Results
-from tempgen_jax.sweeps._runner import run
-from tempgen_jax.sweeps._signals import stoppable
-from tempgen_jax.sweeps._store import Store, as_folder, writing
+from tempgen_jax.sweeps._store.folder import Store, as_folder, writing
+from tempgen_jax.sweeps._store.manifest import manifest_of
 from tempgen_jax.training import Training
 
 
@@ -76,19 +76,19 @@ def sweep(
     manifest = manifest_of(experiment)
     _check_hosts_agree(experiment)
     with contextlib.ExitStack() as stack:
-        own = store if _hosts.is_leader() else None
-        opened = _hosts.together(lambda: stack.enter_context(_opened(own)))
-        wanted = _hosts.from_leader(lambda: _missing(experiment, opened, keep_weights, rademacher))
+        own = store if hosts.is_leader() else None
+        opened = hosts.together(lambda: stack.enter_context(_opened(own)))
+        wanted = hosts.from_leader(lambda: _missing(experiment, opened, keep_weights, rademacher))
         # Hosts may differ in memory, so one may refuse what another accepts.
-        jobs = _hosts.together(lambda: make_jobs(experiment.trials, layout, wanted))
+        jobs = hosts.together(lambda: make_jobs(experiment.trials, layout, wanted))
         for job in jobs:
             if not is_builtin(job.static.model):
                 check_causality(job.static.model, job.trials[0].cell.source.channels)
-        _hosts.from_leader(lambda: opened.begin(manifest))
+        hosts.from_leader(lambda: opened.begin(manifest))
         _warn([*experiment.warnings, *opened.warnings()])
         with stoppable(lambda: _advice(experiment, opened, store is not None)):
             timings = run(jobs, opened, progress, keep_weights, rademacher)
-        opened.columns, opened.environments = _hosts.from_leader(
+        opened.columns, opened.environments = hosts.from_leader(
             lambda: (opened.columns, opened.environments)
         )
     results = Results(opened, manifest, timings)
@@ -131,7 +131,7 @@ def plan(
         programs=len(jobs),
         memory=max((job.memory for job in jobs), default=0),
         layout=layout,
-        devices=_devices.environment()["devices"],
+        devices=devices.environment()["devices"],
         seconds=sum(job.seconds() for job in jobs),
     )
 
@@ -161,14 +161,14 @@ def _missing(
 
 def _check_hosts_agree(experiment: Experiment) -> None:
     grid = digest([[cell.identity for cell in experiment.cells], experiment.seeds])
-    if len(set(_hosts.gather(grid.encode))) > 1:
+    if len(set(hosts.gather(grid.encode))) > 1:
         raise SettingsError("The hosts ask for different sweeps. Give each the same inputs.")
 
 
 def _advice(experiment: Experiment, store: Store, lasting: bool) -> str:
     if not lasting:
         return "This sweep had no store, so nothing is kept. Pass store= to be able to go on."
-    if not _hosts.is_leader():
+    if not hosts.is_leader():
         return "Process 0 has kept what had finished. Run the same command to go on."
     kept = sum(trial.id in store.columns for trial in experiment.trials)
     return (

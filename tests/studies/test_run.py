@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import tempgen_jax as tg
-from tempgen_jax.studies import _catalogue, _record
-from tempgen_jax.studies._study import Analysis, Design, Record, Study, Sweep
+from tempgen_jax.studies import _catalogue
+from tempgen_jax.studies._framework import archive
+from tempgen_jax.studies._framework.study import Analysis, Design, Record, Study, Sweep
 
 
 def add_study(monkeypatch, design):
@@ -53,8 +54,8 @@ def test_a_record_comes_back_exactly(tmp_path):
     table = pd.DataFrame(
         {"x": [1 / 3, np.nan, -np.inf], "n": [1, 2, 2**60], "arm": ["nan", "=1", None], "on": True}
     )
-    _record.save(Record("toy", {"a": table}), tmp_path)
-    pd.testing.assert_frame_equal(_record.load(tmp_path).tables["a"], table, check_exact=True)
+    archive.save(Record("toy", {"a": table}), tmp_path)
+    pd.testing.assert_frame_equal(archive.load(tmp_path).tables["a"], table, check_exact=True)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Certificates from held-out losses, and how many losses one takes."""

@@ -1,0 +1,87 @@
+"""How much held-out data a certificate of a given width takes."""
+
+import bisect
+from typing import Any
+
+import numpy as np
+
+from tempgen_jax import _checks
+from tempgen_jax.bounds._holdout.certificate import Holdout
+from tempgen_jax.bounds._inequalities import INEQUALITIES
+from tempgen_jax.bounds._losses import checked_losses
+from tempgen_jax.errors import NotCovered, SettingsError
+from tempgen_jax.mixing import Mixing
+
+_MAX_WINDOWS = 2**50
+
+
+def points_needed(
+    width: float,
+    *,
+    mixing: Any,
+    window: int,
+    horizon: int = 1,
+    risk: float | None = None,
+    pilot: Any = None,
+    delta: float = 0.05,
+    method: str | None = None,
+    route: str = "auto",
+    trained: str = "before",
+) -> int:
+    """The held-out losses that `certify` needs to come within `width` of their mean.
+
+    The gap to the training data is included. The series needs `window + horizon - 1` more rows.
+
+    Args:
+        width: The certificate less the held-out loss.
+        mixing: A process, or a `Mixing`.
+        window: The number of past steps that one prediction reads.
+        horizon: How many steps ahead of the newest input the target lies.
+        risk: A guess at the loss. Without this or a `pilot`, the answer holds for any loss.
+        pilot: Losses like those to come. Their small variance lowers the answer.
+        delta: The probability that the bound fails.
+        method: As in `certify`. By default "betting" with a pilot, and otherwise "kl".
+        route: As in `certify`.
+        trained: As in `certify`.
+
+    Example:
+        >>> import tempgen_jax as tg
+        >>> needed = tg.points_needed(0.05, mixing=tg.AR1(rho=0.8), window=15, risk=0.09)
+        >>> round(needed, -3)
+        6000
+    """
+    width = _checks.real("width", width, above=0, below=1)
+    span = _checks.whole("window", window, 0) + _checks.whole("horizon", horizon) - 1
+    if method is not None:
+        _checks.choice("method", method, INEQUALITIES)
+    if pilot is not None:
+        if risk is not None:
+            raise SettingsError("Give risk or pilot, not both.")
+        losses = pilot = checked_losses(pilot, "The pilot losses")
+    elif method in ("betting", "bernstein"):
+        raise SettingsError(
+            f'The width of {method} depends on the losses. Give a pilot, or use "kl".'
+        )
+    elif risk is not None:
+        losses = np.array([_checks.real("risk", risk, at_least=0, at_most=1)])
+    else:
+        losses, method = np.zeros(1), "hoeffding"  # kl is never wider, whatever the loss
+    method = method or ("kl" if pilot is None else "betting")
+    holdout = Holdout(Mixing.of(mixing), span, delta, method, route, trained, 1, pilot)
+    refusals = []
+
+    def enough(n: int) -> bool:
+        try:
+            return holdout.value(holdout.layout(n), losses) - losses.mean() <= width
+        except NotCovered as refusal:
+            refusals.append(refusal)
+            return False
+
+    if not enough(_MAX_WINDOWS):
+        if refusals:
+            raise refusals[0]
+        raise NotCovered(
+            f"A width of {width:g} needs over {_MAX_WINDOWS:.0e} points. Allow a wider bound."
+        )
+    high = next(2**power for power in range(1, 51) if enough(2**power))
+    return bisect.bisect_left(range(high), True, lo=high // 2, key=enough)

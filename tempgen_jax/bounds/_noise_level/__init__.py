@@ -1,0 +1,1 @@
+"""The variance that sets the rate of least squares on dependent data."""

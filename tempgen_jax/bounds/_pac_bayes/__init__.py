@@ -1,0 +1,1 @@
+"""PAC-Bayes: the inequality, the posterior and its certificate."""

@@ -1,0 +1,236 @@
+"""A Gaussian distribution over weights, trained to minimise its own PAC-Bayes bound."""
+
+import dataclasses
+import hashlib
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from tempgen_jax import _checks, _random
+from tempgen_jax.bounds._inequalities import TOP_RATE
+from tempgen_jax.bounds._losses import checked_values
+from tempgen_jax.bounds._pac_bayes.padding import padded
+from tempgen_jax.errors import SettingsError
+from tempgen_jax.mixing import blocking
+from tempgen_jax.models import Model, Params, check_model, initialise, jitted, predict
+from tempgen_jax.training import LOSSES, Training, fit
+
+_PRIOR_TRAINING = Training(steps=300, learning_rate=0.01, schedule="cosine", weight_decay=0.3)
+_LEARNT_SCALE, _DATA_FREE_SCALE = 0.005, 0.2
+_DELTA = 0.05  # in the objective only, where it barely moves the minimum
+_STEP = 0.03  # Adam's, in units of the prior's scale
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Posterior:
+    """A randomised forecaster: each weight is drawn from its own normal distribution.
+
+    Made by `fit_posterior`, and certified by `certify`. The certificate is for the risk averaged
+    over the draws. It is not for `mean`, nor for any one draw.
+
+    Attributes:
+        mean: The mean of each weight, in the shape of the model's `params`.
+        scale: The standard deviation of each.
+        prior_mean: The prior's mean, which depends on the first `prefix` rows at most.
+        prior_scale: The prior's standard deviation, the same for every weight.
+        prefix: The number of rows that the prior was learnt on.
+        model: The model.
+        horizon: How many steps ahead it forecasts.
+        fingerprint: A hash of the values that it was fitted on.
+
+    Example:
+        >>> import jax
+        >>> import tempgen_jax as tg
+        >>> process, model = tg.AR1(rho=0.8), tg.Linear(lags=1)
+        >>> x = process.sample(jax.random.key(0), 20_000)
+        >>> posterior = tg.fit_posterior(jax.random.key(1), model, x, mixing=process)
+        >>> posterior.prefix, posterior.kl < 1
+        (3000, True)
+        >>> weights = posterior.sample(jax.random.key(2))
+        >>> round(model.apply(weights, jax.numpy.ones((1, 1))).item(), 1)  # the forecast from 1
+        0.7
+    """
+
+    mean: Params = dataclasses.field(repr=False)
+    scale: Params = dataclasses.field(repr=False)
+    prior_mean: Params = dataclasses.field(repr=False)
+    prior_scale: float
+    prefix: int
+    model: Model
+    horizon: int
+    fingerprint: str = dataclasses.field(repr=False)
+
+    @property
+    def kl(self) -> float:
+        """The Kullback-Leibler divergence from the prior, in nats."""
+        mean, scale, prior = (
+            np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)], dtype=np.float64)
+            / self.prior_scale
+            for tree in (self.mean, self.scale, self.prior_mean)
+        )
+        return float(np.sum(((mean - prior) ** 2 + scale**2 - 1) / 2 - np.log(scale)))
+
+    def sample(self, key: PRNGKeyArray) -> Params:
+        """One draw of the weights, for `model.apply`."""
+        return draw(key, self.mean, self.scale)
+
+
+def fit_posterior(
+    key: PRNGKeyArray,
+    model: Model,
+    values: Any,
+    training: Training | None = None,
+    *,
+    mixing: Any,
+    prefix: float = 0.15,
+    prior_scale: float | None = None,
+    steps: int = 500,
+    route: str = "auto",
+) -> Posterior:
+    """Train a randomised forecaster that `certify` can vouch for with no held-out data.
+
+    The prior is centred on a model trained on the first rows. The posterior Q starts there, and
+    minimises over Q and t, on every window of `values` and with the loss min(1, err^2 / 4),
+
+        (1 - exp(E_Q mean ln(1 - t loss) - (KL + ln(1 / delta)) / size)) / t.
+
+    Choose `training`, `prefix` and `prior_scale` without looking at the rows after the prefix.
+
+    Args:
+        key: Decides the initial weights and all the noise of training.
+        model: A built-in model, or any Linen module with a `receptive_field`.
+        values: An unbroken path, oldest first. Any scaling may depend only on the prefix.
+        training: How the prior's mean is trained. Its `horizon` and `chunk` serve the posterior
+            too. Default: 300 steps of Adam, from 0.01 on a cosine, with weight decay 0.3.
+        mixing: A process, or a `Mixing`. It gives the effective size in the objective.
+        prefix: The share of the rows that the prior is learnt on. With 0 the prior is data-free,
+            centred on the initial weights.
+        prior_scale: The prior's standard deviation. Default: 0.005, or 0.2 if it is data-free.
+        steps: The posterior's training steps.
+        route: The route of `blocking` that you mean to certify by.
+
+    Example:
+        >>> import jax
+        >>> import tempgen_jax as tg
+        >>> process, model = tg.AR1(rho=0.8), tg.Linear(lags=1)
+        >>> x = process.sample(jax.random.key(0), 20_000)
+        >>> posterior = tg.fit_posterior(jax.random.key(1), model, x, mixing=process)
+        >>> found = tg.certify(x, model=model, params=posterior, mixing=process)
+        >>> round(found.value, 2)  # the true risk is 0.090
+        0.11
+
+    References:
+        Dziugaite and Roy (2017), arXiv 1703.11008. Perez-Ortiz et al. (2021), arXiv 2007.12911.
+    """
+    training = _PRIOR_TRAINING if training is None else training
+    if not isinstance(training, Training):
+        raise SettingsError(f"training must be a tg.Training(...), not {training!r}.")
+    window = check_model(model) + training.horizon - 1
+    rows = checked_values(values, window)
+    share = _checks.real("prefix", prefix, at_least=0, below=1)
+    first, steps = math.ceil(round(share * len(rows), 6)), _checks.whole("steps", steps, 1, 2**30)
+    reach = (training.context or model.receptive_field) + training.horizon - 1
+    if share and not reach < first < len(rows) - window:
+        raise SettingsError(
+            f"A prefix of {first:,} of the {len(rows):,} rows leaves no complete window on one "
+            "side. Change prefix, use more data, or set prefix=0 for a data-free prior."
+        )
+    if prior_scale is None:
+        prior_scale = _LEARNT_SCALE if first else _DATA_FREE_SCALE
+    prior_scale = _checks.real("prior_scale", prior_scale, at_least=1e-6, at_most=1e3)
+    size = blocking(mixing, len(rows) - first - window, window=window, route=route).blocks
+
+    prior_key, noise_key = _random.streams(key, ("prior", "posterior"))
+    if first:
+        fitted = jitted(model, _fit)(prior_key, padded(rows[:first], np.nan), training)
+        if fitted.diverged:
+            raise SettingsError("Training the prior diverged. Lower the learning rate.")
+        prior = fitted.params
+    else:
+        prior = jitted(model, _initialise, 1)(prior_key, rows.shape[1])
+    chunk = min(training.chunk, len(rows) - window)
+    mean, scale = jitted(model, minimise_bound, 0, 1)(
+        training.horizon, chunk, noise_key, prior, prior_scale, padded(rows), len(rows), size, steps
+    )
+    horizon = training.horizon
+    return Posterior(mean, scale, prior, prior_scale, first, model, horizon, fingerprint(rows))
+
+
+def minimise_bound(
+    model: Model,
+    horizon: int,
+    chunk: int,
+    key: PRNGKeyArray,
+    prior: Params,
+    prior_scale: Any,
+    values: Float[Array, "time channels"],
+    length: Any,
+    size: Any,
+    steps: Any,
+) -> tuple[Params, Params]:
+    """The posterior's mean and scale, from the first `length` rows. Safe under `vmap`."""
+    centre, unravel = ravel_pytree(prior)
+    window = model.receptive_field + horizon - 1
+
+    def objective(state: tuple[Array, Array, Array], key: PRNGKeyArray) -> Array:
+        shift, log_scale, logit = state  # the first two in units of the prior's scale
+        noise_key, start_key = jax.random.split(key)
+        noise = jax.random.normal(noise_key, centre.shape, centre.dtype)
+        params = unravel(centre + prior_scale * (shift + jnp.exp(log_scale) * noise))
+        # A run that overhangs an end is moved inside, so that the ends are not neglected.
+        start = jax.random.randint(start_key, (), 1 - chunk, length - window, jnp.int32)
+        start = jnp.clip(start, 0, length - window - chunk)
+        errors = run_errors(model, horizon, params, values, start, chunk)
+        rate = TOP_RATE * jax.nn.sigmoid(logit)
+        kl = jnp.sum((shift**2 + jnp.expm1(2 * log_scale)) / 2 - log_scale)
+        growth = jnp.mean(jnp.log1p(-rate * LOSSES["clipped"](errors)))
+        return -jnp.expm1(growth - (kl - math.log(_DELTA)) / size) / rate
+
+    adam = optax.scale_by_adam()
+
+    def update(step: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+        state, moments = carry
+        gradient = jax.grad(objective)(state, jax.random.fold_in(key, step))
+        direction, moments = adam.update(gradient, moments)
+        rate = (_STEP * (1 + jnp.cos(jnp.pi * step / steps)) / 2).astype(centre.dtype)
+        return jax.tree.map(lambda x, d: x - rate * d, state, direction), moments
+
+    state = (jnp.zeros_like(centre), jnp.zeros_like(centre), jnp.zeros((), centre.dtype))
+    (shift, log_scale, _), _ = jax.lax.fori_loop(0, steps, update, (state, adam.init(state)))
+    return unravel(centre + prior_scale * shift), unravel(prior_scale * jnp.exp(log_scale))
+
+
+def draw(key: PRNGKeyArray, mean: Params, scale: Params) -> Params:
+    """Weights from the normal distribution with this mean and scale."""
+    centre, unravel = ravel_pytree(mean)
+    noise = jax.random.normal(key, centre.shape, centre.dtype)
+    return unravel(centre + ravel_pytree(scale)[0] * noise)
+
+
+def run_errors(
+    model: Model, horizon: int, params: Params, values: Array, start: Array, count: int
+) -> Float[Array, "count outputs"]:
+    """The errors on `count` consecutive windows, the first of which begins at row `start`."""
+    window = model.receptive_field + horizon - 1
+    rows = jax.lax.dynamic_slice_in_dim(values, start, window + count)
+    predictions = predict(model, params, rows[:-horizon])
+    return predictions - rows[window:, : predictions.shape[1]]
+
+
+def fingerprint(rows: np.ndarray) -> str:
+    """A hash of the values as the model sees them."""
+    return hashlib.sha256(repr(rows.shape).encode() + rows.astype("<f4").tobytes()).hexdigest()
+
+
+def _fit(model: Model, key: PRNGKeyArray, values: Array, training: Training) -> Any:
+    return fit(key, model, values, training)
+
+
+def _initialise(model: Model, key: PRNGKeyArray, channels: int) -> Params:
+    return initialise(key, model, channels)

@@ -1,0 +1,1 @@
+"""Bounds that follow a path step by step."""

@@ -1,0 +1,104 @@
+"""From the losses of a learner with delayed feedback to the risk of its iterates."""
+
+import math
+from typing import Any
+
+from tempgen_jax import _checks
+from tempgen_jax.bounds._capacity.factors import deviation
+from tempgen_jax.bounds._losses import checked_losses
+from tempgen_jax.bounds._result import Bound
+from tempgen_jax.bounds._statements import blocking_terms, mixing_assumptions
+from tempgen_jax.errors import NotCovered, SettingsError
+from tempgen_jax.mixing import Mixing, blocking
+from tempgen_jax.training import OnlineFit
+
+
+def online(
+    run: Any,
+    *,
+    mixing: Any,
+    delta: float = 0.05,
+    delay: int | None = None,
+    window: int | None = None,
+) -> Bound:
+    """Bound the mean risk of an online learner's iterates. It needs no hold-out and no norm.
+
+    With delay a, B whole blocks of a windows, and a part d of delta spent on mixing:
+
+        mean risk <= mean loss + sqrt(ln(1 / (delta - d)) / (2 B)) + beta(a - window) / d
+
+    It is the risk of predicting with an iterate drawn at random, not that of the last or the best.
+
+    Args:
+        run: The result of `tg.fit_online`, whose loss min(1, err^2 / 4) is used. Or any learner's
+            losses in [0, 1], one for each consecutive window, with `delay` and `window`.
+        mixing: A `Mixing` or a process.
+        delta: The probability that the bound fails.
+        delay: The weights that predicted window t depend on no window after t - delay.
+        window: The steps from a window's first input to its target.
+
+    Example:
+        >>> import numpy as np
+        >>> import tempgen_jax as tg
+        >>> losses, mixing = np.full(20_000, 0.1), tg.Mixing.independent()
+        >>> round(tg.bounds.online(losses, mixing=mixing, delay=2, window=1).value, 3)
+        0.112
+    """
+    if isinstance(run, OnlineFit):
+        if delay is not None or window is not None:
+            raise SettingsError("A result of fit_online has its own delay and window. Omit them.")
+        run, delay, window = run.clipped_losses, run.delay, run.window
+    elif delay is None or window is None:
+        raise SettingsError("With a column of losses, give the learner's delay and its window.")
+    delay, window = _checks.whole("delay", delay), _checks.whole("window", window, 0)
+    if delay <= window:
+        raise NotCovered(
+            f"At a delay of {delay:,} the learner has already seen part of the {window + 1:,} "
+            "steps that it is scored on. tg.bounds.online_delay gives a delay that is covered."
+        )
+    losses, mixing = checked_losses(run), Mixing.of(mixing)
+    delta = _checks.real("delta", delta, above=0, below=1)
+    try:
+        found = blocking(
+            mixing, len(losses), window=window, delta=delta, route="slack", spacing=delay
+        )
+    except NotCovered as error:
+        raise NotCovered(
+            f"Too few blocks, or too short a delay: {len(losses):,} windows at a delay of "
+            f"{delay:,} give no bound when {mixing.description}. tg.bounds.online_delay gives a "
+            "delay that is covered, if there is one."
+        ) from error
+    mean = float(losses[found.indices].mean())
+    margin = float(deviation(-math.log(delta - found.failure), found.blocks))
+    return Bound(
+        value=mean + margin + found.slack,
+        method="online",
+        quantity="risk",
+        delta=delta,
+        mixing=mixing.label,
+        terms={"empirical loss": mean, "deviation": margin} | blocking_terms(found, window),
+        assumptions=(
+            *mixing_assumptions(mixing, found, window),
+            f"The risk is the mean over the first {len(found.indices):,} iterates. It is not that "
+            "of the last one, the best one or the averaged weights.",
+            f"Nothing that shaped an iterate saw the last {delay:,} windows up to the one that it "
+            "predicted. That includes the scaling, the step size and the choice of the delay.",
+        ),
+    )
+
+
+def online_delay(mixing: Any, n: int, *, window: int, delta: float = 0.05) -> int:
+    """The delay that makes `online` narrowest. It looks at no data, so it costs nothing.
+
+    Args:
+        mixing: A `Mixing` or a process.
+        n: The number of complete windows.
+        window: The model's receptive field plus the horizon, less 1.
+        delta: The probability that the bound fails.
+
+    Example:
+        >>> import tempgen_jax as tg
+        >>> tg.bounds.online_delay(tg.Mixing.independent(), 20_000, window=15)
+        16
+    """
+    return int(blocking(mixing, n, window=window, delta=delta, route="slack").spacing)

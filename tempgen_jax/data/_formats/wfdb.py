@@ -1,0 +1,96 @@
+"""PhysioNet's WFDB records, from local files only."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tempgen_jax.data._formats.detect import guarded, library
+from tempgen_jax.data._names import find, one_rate, only
+from tempgen_jax.data._options import MAX_VALUES
+from tempgen_jax.data._series import Series
+from tempgen_jax.errors import DataError
+
+# wfdb has decoded format 8 (differences) wrongly, and fails on 61 (big-endian). 0 stores nothing.
+_FORMATS = ("16", "24", "32", "80", "160", "212", "310", "311", "508", "516", "524")
+
+
+def find_record(path: Path) -> Path | None:
+    """The record that `path` names, without an extension, if its header exists."""
+    if path.suffix.lower() in (".hea", ".dat"):
+        path = path.with_suffix("")
+    elif path.is_file():
+        return None
+    return path if Path(f"{path}.hea").is_file() else None
+
+
+def signal_names(record: Path) -> list[str]:
+    wfdb = library("wfdb", "wfdb", "Reading a WFDB record")
+    with guarded("The record"):
+        return _header(wfdb, record.absolute())[1]
+
+
+def read_record(record: Path, wanted: list[str]) -> Series:
+    wfdb = library("wfdb", "wfdb", "Reading a WFDB record")
+    with guarded("The record"):
+        # wfdb fetches what looks like an address. An absolute path never does.
+        return _read(wfdb, record.absolute(), wanted)
+
+
+def _header(wfdb: Any, record: Path) -> tuple[Any, list[str]]:
+    header = wfdb.rdheader(str(record), rd_segments=True)
+    segments = getattr(header, "segments", None)
+    if segments is None and len(header.fmt or []) != header.n_sig:
+        raise DataError(f"The header does not describe {header.n_sig} signals. Copy it again.")
+    names = [(name or "").strip() or f"#{i + 1}" for i, name in enumerate(header.sig_name or [])]
+    return header, names
+
+
+def _read(wfdb: Any, record: Path, wanted: list[str]) -> Series:
+    header, names = _header(wfdb, record)
+    segments = getattr(header, "segments", None)
+    chosen = [find(name, names) for name in wanted] or [only(range(len(names)), names)]
+    layout = header if segments is None else next(s for s in segments if s is not None)
+    frames = [layout.samps_per_frame[i] or 1 for i in chosen]
+    rate = one_rate([names[i] for i in chosen], [header.fs * count for count in frames])
+    if (header.sig_len or 0) * sum(frames) > MAX_VALUES:
+        raise DataError(f"The header gives over {MAX_VALUES:,} values, which is the limit.")
+    distinct = sorted(set(chosen))
+    if segments is None:
+        verified = [_verify(wfdb, record, header, distinct)]
+    else:
+        verified = []
+        for name, part in zip(header.seg_name, segments, strict=True):
+            if part is not None and part.sig_len:
+                shared = {header.sig_name[i] for i in chosen}
+                channels = [i for i, signal in enumerate(part.sig_name) if signal in shared]
+                verified.append(_verify(wfdb, record.with_name(name), part, channels))
+    data = wfdb.rdrecord(str(record), channels=distinct, smooth_frames=False)
+    values = np.column_stack([data.e_p_signal[distinct.index(i)] for i in chosen])
+    units = ", ".join(f"{names[i]} in {data.units[distinct.index(i)]}" for i in chosen)
+    notes = [f"WFDB record at {rate:g} Hz: {units}."]
+    notes.append("Checksums match." if all(verified) else "The header gives no checksum.")
+    return Series(values, tuple(names[i] for i in chosen), rate=rate, notes=tuple(notes))
+
+
+def _verify(wfdb: Any, record: Path, header: Any, channels: list[int]) -> bool:
+    """Check the formats and checksums of `channels`, and say whether all had a checksum."""
+    for i in channels:
+        if header.fmt[i] not in _FORMATS:
+            raise DataError(
+                f"Signal {header.sig_name[i]!r} is in WFDB format {header.fmt[i]}, which is not "
+                f"supported. Convert it with WFDB's xform to one of: {', '.join(_FORMATS)}."
+            )
+    summed = [i for i in channels if header.checksum[i] is not None and header.sig_len]
+    if summed:
+        # A checksum covers the samples as stored: before skew, gain and invalid codes.
+        stored = wfdb.rdrecord(
+            str(record), channels=summed, physical=False, smooth_frames=False, ignore_skew=True
+        )
+        for i, samples in zip(summed, stored.e_d_signal, strict=True):
+            if (int(samples.sum(dtype=np.int64)) - header.checksum[i]) % 2**16:
+                raise DataError(
+                    f"Signal {header.sig_name[i]!r} fails its checksum, so {header.file_name[i]} "
+                    "is damaged or belongs to another header. Copy the record again."
+                )
+    return len(summed) == len(channels)

@@ -1,0 +1,1 @@
+"""A table to a `Series`: what each column is for, and the assembly."""

@@ -1,0 +1,157 @@
+"""From a table to a `Series`."""
+
+import numpy as np
+import pandas as pd
+
+from tempgen_jax.data._entries import Kind
+from tempgen_jax.data._names import find, fold, listing, only
+from tempgen_jax.data._options import MAX_VALUES, Options
+from tempgen_jax.data._series import Series, adopt
+from tempgen_jax.data._tables.roles import ID_NAME, Roles
+from tempgen_jax.data._tables.table import Table
+from tempgen_jax.data._time import clock as _clock
+from tempgen_jax.data._time import sampling
+from tempgen_jax.errors import DataError
+
+_SENTINELS = [-99, -99.9, -99.99, -200, -999, -999.9, -999.99, -999.25, -9999, -9999.9, -99999]
+_SENTINELS += [-32768, 99.9, 99.99, 999, 999.9, 9999, 9999.9, 99999, 32767, 65535, 1e20, -1e30]
+
+
+def to_series(table: Table, wanted: list[str], options: Options) -> Series:
+    """The columns called `wanted`, or the one signal, as evenly spaced rows."""
+    names, notes, warnings = table.names, [], []
+    chosen = [find(name, names) for name in wanted]
+    roles = Roles(table, chosen, options)
+    if not chosen:
+        chosen = [only(roles.signals(), names)]
+        if len(names) > 1:
+            notes.append(f"The signal is column {names[chosen[0]]!r} (column=).")
+    for i in chosen:
+        if table.kinds[i] in ("date", "clock") or i in roles.time:
+            raise DataError(f"Column {names[i]!r} holds times, not a signal. Choose another.")
+        if roles.is_index(i):
+            warnings.append(f"Column {names[i]!r} looks like a time or a row counter.")
+    labels = [] if options.time is False else roles.labels(chosen)
+    columns: dict[int, tuple[str, Kind]] = {i: (names[i], table.kinds[i]) for i in roles.time}
+    clock = _clock.Clock(columns, table.sample, table.notation, options)
+    values, groups = _load(table, chosen, clock, labels, roles.where, options, notes)
+    times, rate = None, None
+    if roles.time:
+        notes.append(f"Time is taken from {clock.label} (time=).")
+        times = clock.finish(notes)
+    _refuse_stacks(groups, times)
+    if times is not None:
+        values, rate = sampling.arrange(values, times, options, notes, warnings)
+    elif options.time is None:
+        notes.append("There is no time column: rows are taken as evenly spaced, oldest first.")
+    if table.notation.decimal == ",":
+        notes.append("The decimal mark is a comma (decimal=).")
+    if table.notation.grouped:
+        notes.append("Numbers have thousands separators (decimal=).")
+    for i, channel in zip(chosen, values.T, strict=True):
+        if np.isnan(channel).all():
+            raise DataError(f"Column {names[i]!r} has no values. Choose another.")
+        warnings += _sentinels(names[i], channel)
+    return Series(
+        adopt(values),
+        tuple(names[i] for i in chosen),
+        rate=rate,
+        notes=(*table.notes, *notes),
+        warnings=(*table.warnings, *warnings),
+    )
+
+
+def _load(
+    table: Table,
+    chosen: list[int],
+    clock: _clock.Clock,
+    labels: list[int],
+    where: dict[int, object],
+    options: Options,
+    notes: list[str],
+) -> tuple[np.ndarray, dict[str, pd.Categorical]]:
+    """The signals and the labels of the selected rows. Their times go to `clock`."""
+    skip_empty = bool(clock.numbers or clock.texts) or options.blank_rows == "skip"
+    parts, size, empty_rows = [], 0, 0
+    groups: dict[int, list[pd.Categorical]] = {i: [] for i in labels}
+    seen: dict[int, set[str]] = {i: set() for i in where}
+    for chunk in table.chunks(chosen + clock.numbers, clock.texts + labels + list(where)):
+        if len(table.names) > 1 and chunk.shape[1] > 1 and chunk[chosen[0]].isna().to_numpy().any():
+            empty = chunk.isna().to_numpy().all(axis=1)
+            empty_rows += int(empty.sum())
+            if skip_empty:
+                chunk = chunk.loc[~empty]
+        for i, value in where.items():
+            cells = _labels(chunk.loc[:, i])
+            seen[i].update(cells.categories[:100])
+            matches = [cell for cell in cells.categories if fold(cell) == fold(str(value))]
+            matches = [str(value)] if str(value) in matches else matches
+            chunk = chunk.loc[cells.isin(np.array(matches, object))]
+        if not len(chunk):
+            continue
+        size += len(chunk) * len(chosen)
+        if size > MAX_VALUES:
+            raise DataError(f"There are over {MAX_VALUES:,} values, the limit. Split the file.")
+        channels = [table.notation.numbers(chunk.loc[:, i], table.names[i]) for i in chosen]
+        parts.append(np.column_stack(channels))
+        clock.add(chunk)
+        for i in labels:
+            groups[i].append(_labels(chunk.loc[:, i]))
+    if not parts:
+        held = "; ".join(f"{table.names[i]!r} holds {listing(sorted(seen[i]))}" for i in where)
+        raise DataError(f"No row matches where=: {held}." if where else "There are no data rows.")
+    if empty_rows:
+        fate = "skipped" if skip_empty else "read as missing values"
+        notes.append(f"{empty_rows:,} row(s) of empty fields were {fate} (blank_rows=).")
+    union = pd.api.types.union_categoricals
+    return np.concatenate(parts), {table.names[i]: union(groups[i]) for i in labels}
+
+
+def _labels(cells: pd.Series) -> pd.Categorical:
+    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    stripped = ["" if pd.isna(cell) else str(cell).strip() for cell in distinct]
+    merged, categories = pd.factorize(np.array(stripped, object))
+    return pd.Categorical.from_codes(merged[codes], pd.Index(categories, dtype=object))
+
+
+def _refuse_stacks(groups: dict[str, pd.Categorical], times: _clock.Times | None) -> None:
+    """Refuse a long table in which some column tells several series apart."""
+    groups = {name: labels for name, labels in groups.items() if len(labels.categories) > 1}
+    if not groups:
+        return
+    repeats = 0 if times is None else int((np.diff(np.sort(times.values)) == 0).sum())
+    for name, labels in groups.items():
+        codes, count = labels.codes, len(labels.categories)
+        if 2 * count > len(codes):
+            continue
+        named = bool(ID_NAME.fullmatch(fold(name)))
+        if repeats and times is not None:
+            left = pd.DataFrame({"time": times.values, "label": codes}).duplicated().sum()
+            stacked = left <= repeats / 10 or (named and left < repeats)
+        else:
+            blocks = np.count_nonzero(codes[1:] != codes[:-1]) == count - 1
+            turns = np.array_equal(codes[count:], codes[:-count])
+            sizeable = np.bincount(codes).min() > 1 and "" not in labels.categories
+            undated = times is None or times.unit is None
+            stacked = sizeable and (named or (undated and (blocks or turns)))
+        if stacked:
+            found = [str(label) for label in labels.categories]
+            raise DataError(
+                f"The table stacks {count:,} series, told apart by column {name!r}: "
+                f"{listing(found, 8)}. Select one with where={{{name!r}: {found[0]!r}}}, or pass "
+                "time=False if the rows are one series as they stand."
+            )
+
+
+def _sentinels(name: str, values: np.ndarray) -> list[str]:
+    """A warning for each extreme value that is a usual code for missing, far from the rest."""
+    found = []
+    for extreme in sorted({np.nanmin(values), np.nanmax(values)} & set(_SENTINELS)):
+        coded = values == extreme
+        rest = values[~coded & ~np.isnan(values)]
+        if len(rest) and np.abs(rest - extreme).min() > np.std(rest.clip(-1e100, 1e100)):
+            found.append(
+                f"Column {name!r} holds {extreme:g} in {coded.sum():,} row(s), far from its other "
+                f"values. If that marks a missing value, pass missing=[{extreme:g}]."
+            )
+    return found

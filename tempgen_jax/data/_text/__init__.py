@@ -1,0 +1,1 @@
+"""Delimited text to a table: its separator, header, rows and footer."""

@@ -1,0 +1,166 @@
+"""Where the table begins in a text file, and what its columns are called."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+from tempgen_jax.data._entries import Kind, Notation, is_number, quote
+from tempgen_jax.data._names import fold
+from tempgen_jax.data._options import Options, check_width
+from tempgen_jax.data._text.rows import (
+    VALUES,
+    Row,
+    counts_up,
+    is_comment,
+    is_data,
+    split,
+    trimmed,
+    usual_rows,
+)
+from tempgen_jax.data._text.separator import SEPARATORS, guess_separator
+from tempgen_jax.errors import DataError
+
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[%°$€].{0,2}|\S{1,3}/\S{1,4}|units?|utc|deg ?[cf]?"
+    r"|yy.*|h*:?m+:ss.*|[kmμ]?[gmsvw]|h?pa"
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    sep: str
+    start: int  # the first line of data
+    names: list[str]
+    kinds: list[Kind]
+    width: int  # fields in a usual row, which may end in empty ones that have no name
+    sample: list[Row]
+    notes: list[str]
+
+
+def detect(lines: list[str], wanted: list[str], options: Options, notation: Notation) -> Layout:
+    """The layout of a file that begins with `lines`."""
+    declared = re.fullmatch(r'"?sep=([,;\t|])"?[,;\t]*', lines[0], re.IGNORECASE)
+    skip = options.header - 1 if options.header else int(bool(declared))
+    lines = [""] * skip + lines[skip:]
+    sep = options.sep or (declared[1] if declared else guess_separator(lines, options, notation))
+    rows = [row for row in split(lines, sep) if row[1]]
+    check_width(max((len(cells) for _, cells in rows), default=0))
+    kinds: list[Kind] = _kinds(rows, lines, notation)
+    width = len(kinds)
+    first, header = _top(rows, kinds, wanted, options, notation)
+    body = [row for row in rows[first:] if not is_comment(row[1], notation)]
+    if not body:
+        raise DataError("There is a header, but no rows of data.")
+    sample = [row for row in body if len(row[1]) == width]
+    used = max((len(trimmed(cells)) for _, cells in sample), default=width)
+    names = _names(header, used, sample, kinds, sep)
+    notes = [f"Fields are separated by {SEPARATORS[sep]}."] if sep in SEPARATORS else []
+    if names is None:
+        header, names = None, [""] * used
+        notes.append("There is no header: the columns are called '#1', '#2' and so on.")
+    below = [row for row in rows[:first] if header and row[0] > header[0]]
+    start = next((line for line, cells in below if _is_damaged(cells, kinds, notation)), body[0][0])
+    skipped = [row for row in rows[:first] if row is not header and row[0] < start]
+    if skipped:
+        notes.append(
+            f"Skipped {len(skipped)} line(s) above the data, from "
+            f"{quote(lines[skipped[0][0] - 1])} (header= gives the header's line)."
+        )
+    if header and width == 1 and not skipped:
+        start = header[0] + 1  # blank lines here may be missing values
+    names = [" ".join(name.split()) or f"#{i + 1}" for i, name in enumerate(names)]
+    kinds = [kinds[i] if i < width else "missing" for i in range(len(names))]
+    return Layout(sep, start, names, kinds, max(width, len(names)), sample, notes)
+
+
+def _kinds(rows: list[Row], lines: list[str], notation: Notation) -> list[Kind]:
+    """What each field of a usual row holds."""
+    usual = usual_rows(rows, notation)
+    if not usual:
+        example = f", such as line {rows[-1][0]}: {quote(lines[rows[-1][0] - 1])}" if rows else ""
+        raise DataError(
+            f"There are no rows of plain numbers, only text{example}. If the data is there, "
+            "remove any units from its cells, or name the separator with sep=."
+        )
+    return [notation.column_kind(cells) for cells in zip(*usual, strict=True)]
+
+
+def _top(
+    rows: list[Row], kinds: list[Kind], wanted: list[str], options: Options, notation: Notation
+) -> tuple[int, Row | None]:
+    """How many rows lie above the data, and the header among them."""
+    if options.header:
+        if rows[0][0] != options.header or len(rows) < 2:
+            raise DataError(f"header={options.header}, but that line is blank or the last one.")
+        return 1, rows[0]
+    first = next((i for i, (_, cells) in enumerate(rows) if is_data(cells, kinds, notation)), 0)
+    if options.header is False:
+        return first, None
+    first += _counts_columns(rows[first:])
+    return first, _header(rows[:first], wanted, notation)
+
+
+def _is_damaged(cells: list[str], kinds: list[Kind], notation: Notation) -> bool:
+    """Whether a row below the header is empty or damaged data, which is never skipped."""
+    if is_comment(cells, notation):
+        return False
+    values = [cell for cell, kind in zip(cells, kinds, strict=False) if kind in VALUES]
+    return any(map(is_number, cells)) or (any(cells) and not any(values))
+
+
+def _counts_columns(rows: list[Row]) -> bool:
+    """Whether the first row is pandas' default header: 0,1,2 or ,0,1."""
+    cells = rows[0][1]
+    labels = cells[1:] if cells[0] == "" else cells
+    if len(cells) < 2 or len(rows) < 2 or labels[0] != "0" or not counts_up(labels):
+        return False
+    if cells[0] == "":
+        return rows[1][1][0] != ""
+    return not any(row[0].isdigit() or row[-1].isdigit() for _, row in rows[1:6])
+
+
+def _header(above: list[Row], wanted: list[str], notation: Notation) -> Row | None:
+    """Of the rows just above the data, the one with most names, as against titles or units."""
+    rows = [(line, _uncomment(cells)) for line, cells in above[-4:]]
+
+    def merit(index: int) -> tuple[bool, int, int]:
+        cells = {fold(cell) for cell in rows[index][1]}
+        names = [c for c in cells if notation.kind(c) == "text" and not _UNIT.fullmatch(c)]
+        return bool(wanted) and all(fold(name) in cells for name in wanted), len(names), index
+
+    # A title has spaces of its own, so look only at rows as wide as the last one.
+    filled = [i for i, (_, cells) in enumerate(rows) if any(re.search(r"\w", c) for c in cells)]
+    alike = [i for i in filled if len(rows[i][1]) == len(rows[filled[-1]][1]) or merit(i)[0]]
+    return above[-4:][max(alike, key=merit)] if alike else None
+
+
+def _uncomment(cells: list[str]) -> list[str]:
+    """A header's cells without a leading "#", or the single quotes of PhysioNet's exports."""
+    cells = [re.sub(r"^'(.*)'$", r"\1", cell) for cell in cells]
+    return [cells[0].lstrip("# "), *cells[1:]] if cells[0][:1] == "#" else cells
+
+
+def _names(
+    header: Row | None, used: int, sample: list[Row], kinds: list[Kind], sep: str
+) -> list[str] | None:
+    """The header's names, one a column, or None if it turns out to be a title."""
+    if header is None:
+        return None
+    line, cells = header
+    comment = cells[0][:1] == "#"
+    cells = cells[1:] if sep == " " and cells[0] == "#" else _uncomment(cells)
+    if len(cells) == used - 1:
+        if sep == " " and ("date", "clock") in pairwise(kinds):  # one name for "date time"
+            return [*cells[: kinds.index("clock")], "", *cells[kinds.index("clock") :]]
+        if len(sample) > 2 and counts_up([row[0] for _, row in sample]):  # R's row names
+            return ["", *cells] if len(cells) > 1 or sep == " " else None
+    named = len(trimmed(cells))
+    if len(cells) >= used and named <= len(kinds):
+        return cells[: max(used, named)]
+    if len(cells) == 1 or sep == " " or comment:
+        return None
+    raise DataError(
+        f"The header on line {line} has {len(cells)} fields, but the rows have {len(kinds)}. "
+        "If numbers hold unquoted commas, save the file with semicolons. If that line is no "
+        "header, pass header=False or the right line's number."
+    )

@@ -1,0 +1,195 @@
+"""The report of `compare`: verdicts, baselines, sizes in the series' own units, and advice."""
+
+import collections
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from tempgen_jax import stats
+from tempgen_jax.reporting import Finding, cell_table, show, trial_warnings
+from tempgen_jax.studies._compare.facts import has_beats, length, spacing
+from tempgen_jax.studies._compare.figures import figures
+from tempgen_jax.studies._compare.pairs import MEASURES, Pair, obstacle, pairs, trials
+from tempgen_jax.studies._framework.paired import saving
+from tempgen_jax.studies._framework.stretches import EQUAL_N, MATCHED, overlap
+from tempgen_jax.studies._framework.study import MAIN, Analysis, Record
+
+NAME = "compare"
+_SPELLED_OUT = 3  # with more series than this, the pairs stand in the table only
+_LEAST_SKILL = 0.01
+
+_Facts = Mapping[str, Any]
+
+
+def analyse(record: Record) -> Analysis:
+    """Whether each difference seen at equal N survives matching, and what to do next."""
+    table, series, n_eff = record.tables[MAIN], record.context["series"], record.context["n_eff"]
+    found = pairs(table, series, n_eff)
+    skills = [_skill(table, one, len(series)) for one in series]
+    shown = found if len(series) <= _SPELLED_OUT else []
+    *others, last = (one["label"] for one in series)
+    obstacles = [text for one in series if (text := obstacle(table, one, n_eff))]
+    summary = [
+        "The gap is test loss minus training loss.",
+        *([pair.sentence for pair in shown] or _tally(found)),
+        *obstacles,
+        _skill_sentence(skills, series),
+        _advice(series, skills, obstacles),
+    ]
+    columns = ["train_loss", "test_loss", "persistence_loss", "mean_loss", "gap"]
+    return Analysis(
+        f"Is the comparison of {', '.join(others)} and {last} fair?",
+        " ".join(filter(None, summary)),
+        [*(finding for pair in shown for finding in (pair.equal, pair.matched)), *skills],
+        [*_caveats(series, record.context), *trial_warnings(table, ["arm", "source"])],
+        figures(table, series),
+        {
+            "Verdicts": pd.DataFrame(
+                {"measure": pair.measure, "difference": f"{pair.high} minus {pair.low}"}
+                | {EQUAL_N: pair.equal.ours, MATCHED: pair.matched.ours, "verdict": pair.verdict}
+                for pair in found
+            ),
+            "What each series holds": pd.DataFrame(map(_holds, series)),
+            "What each model was trained on": _per_cell(table, series, _stretch),
+            "Forecast error (root mean square) in each series' own units": _per_cell(
+                table, series, _errors
+            ),
+            "Scaled losses": cell_table(table, ["arm", "source"], columns),
+        },
+    )
+
+
+def _skill(table: Any, facts: _Facts, count: int) -> Finding:
+    own = trials(table, EQUAL_N, facts["label"])
+    last = own["persistence_loss"].mean() <= own["mean_loss"].mean()
+    column, name = ("persistence_loss", "last value") if last else ("mean_loss", "mean")
+    # On m test targets, luck alone can gain about chi-square(1) / m.
+    margin = max(_LEAST_SKILL, 4 / facts["test_targets"])
+    errors = [_rms(own[key], facts) for key in ("test_loss", column)]
+    return Finding(
+        f"On {facts['label']}, the model beats both the last value and the mean.",
+        saving(own["test_loss"], own[column], 1 - 0.05 / count),
+        expected="above",
+        no_effect=margin,
+        percent=True,
+        note=f"The reduction in test loss at equal N, from the better baseline. Its error (root "
+        f"mean square) is {errors[0]}, against {errors[1]} for the {name}. A gain under "
+        f"{margin:.0%} does not count.",
+    )
+
+
+def _skill_sentence(skills: Sequence[Finding], series: Sequence[_Facts]) -> str:
+    groups: dict[bool, list[str]] = {True: [], False: []}
+    for skill, facts in zip(skills, series, strict=True):
+        groups[skill.direction == "supported"].append(facts["label"])
+    text = f"The model beats both baselines on {', '.join(groups[True])}." * bool(groups[True])
+    if groups[False]:
+        text += f" The model shows no skill on {', '.join(groups[False])}."
+    return text.strip()
+
+
+def _tally(found: Sequence[Pair]) -> list[str]:
+    sentences = []
+    for measure in MEASURES.values():
+        counts = collections.Counter(pair.verdict for pair in found if pair.measure == measure)
+        listed = ", ".join(f"{verdict} ({count})" for verdict, count in counts.most_common())
+        sentences.append(f"The difference in {measure}, over {counts.total()} pairs: {listed}.")
+    return [*sentences, "The table of verdicts has each pair."]
+
+
+def _advice(series: Sequence[_Facts], skills: Sequence[Finding], obstacles: list[str]) -> str:
+    showing = {reason: one for one in reversed(series) for reason in one["reasons"]}  # the first
+    beats = any(map(has_beats, series))
+    steps = []
+    if obstacles:
+        steps.append("Where matching failed, report the result at equal N only.")
+    if beats:
+        steps.append(
+            "In an ECG the beat repeats, so count data in beats, not in N_eff. To match N_eff, "
+            "compare one value a beat, such as the RR interval or the R amplitude. To remove "
+            "baseline wander, add --preprocess bandpass:0.5,40. To speak of leads or patients "
+            "in general, repeat this on more records."
+        )
+    elif "cycle" in showing:
+        period = _unthinned(showing["cycle"]["period"], showing["cycle"])
+        steps.append(f"Remove the cycle with --preprocess seasonal:{period}.")
+    if "drift" in showing and not beats:
+        lag = _unthinned(1, showing["drift"])
+        step = "difference" if lag == 1 else f"difference:{lag}"
+        steps.append(f"Where the level does not settle, add --preprocess {step}.")
+    elif any(one["too_short"] for one in series):
+        steps.append("To match N_eff, record more: the warnings say how much.")
+    if any(skill.direction != "supported" for skill in skills):
+        steps.append("Where the model shows no skill, try --preset paper, or use the baseline.")
+    return f"What to do next: {steps[0][0].lower()}{' '.join(steps)[1:]}" if steps else ""
+
+
+def _unthinned(rows: float, facts: _Facts) -> int:
+    """A lag as a step counts it, since steps come before thinning. Old records have no stride."""
+    return round(rows * facts.get("stride", 1))
+
+
+def _caveats(series: Sequence[_Facts], context: Mapping[str, Any]) -> list[str]:
+    first, count = series[0], math.comb(len(series), 2)
+    found = [
+        "Every series gets the same model, context and number of steps. Each keeps its own "
+        "noise and test stretch, and matching gives the more dependent one more rows. Either "
+        f"can move a loss by itself. On {first['label']} ({spacing(first)}) the model reads "
+        f"{length(context['context'], first)} and forecasts the next row.",
+        "The intervals of differences hold the spread over seeds and an estimate of the sampling "
+        "error that all seeds share. They describe these recordings, not others like them."
+        + f" They are widened for {count} pairs (Bonferroni)."
+        * (count > 1),
+    ]
+    if len({one["scaling"] for one in series}) > 1 or first["scaling"] == "none":
+        found.append('The losses are not in one unit. Give each series scaling="standard".')
+    return found
+
+
+def _holds(facts: _Facts) -> dict[str, Any]:
+    low, high = facts["interval"]
+    return {
+        "series": facts["label"],
+        "length": length(facts["rows"], facts),
+        "sampling": spacing(facts),
+        "missing": facts["missing"],
+        "tau": length(facts["tau"], {**facts, "period": None}),
+        "N_eff of the training rows": stats.Estimate(facts["n_eff"], low, high, math.nan, 1),
+        "reliable": facts["reliable"],
+    }
+
+
+def _per_cell(table: Any, series: Sequence[_Facts], describe: Any) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"arm": arm, "series": one["label"]} | describe(own, one)
+        for arm in (EQUAL_N, MATCHED)
+        for one in series
+        if len(own := trials(table, arm, one["label"]))
+    )
+
+
+def _stretch(own: Any, facts: _Facts) -> dict[str, Any]:
+    low, middle, high = map(show, own["achieved_n_eff"].quantile([0, 0.5, 1]))
+    return {
+        "N": length(own["n"].iloc[0], facts),
+        "steps": own["steps"].iloc[0],
+        "planned N_eff": show(own["n_eff"].iloc[0]),
+        "achieved N_eff: median (range)": f"{middle} ({low} to {high})",
+        "overlap of seeds": f"{overlap(own['train_start'], own['train_stop']):.0%}",
+    }
+
+
+def _errors(own: Any, facts: _Facts) -> dict[str, str]:
+    columns = {
+        "model, training": "train_loss",
+        "model, test": "test_loss",
+        "last value": "persistence_loss",
+        "mean": "mean_loss",
+    }
+    return {name: _rms(own[column], facts) for name, column in columns.items()}
+
+
+def _rms(losses: Any, facts: _Facts) -> str:
+    return f"{show(math.sqrt(losses.mean()) * facts['scale'])} {facts['unit']}".strip()

@@ -1,0 +1,131 @@
+"""The difference between two series in each arm, and whether it survives matching."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from scipy.special import stdtrit
+
+from tempgen_jax import stats
+from tempgen_jax.reporting import Finding, show, show_estimate
+from tempgen_jax.studies._framework.stretches import EQUAL_N, MATCHED
+
+MEASURES = {"gap": "gap", "test_loss": "test loss"}
+TOLERANCE = 4 / 3  # the factor by which the median achieved N_eff may miss its target
+
+_Facts = Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Pair:
+    """Two series in one measure. `high` is the one that is larger at equal N."""
+
+    high: str
+    low: str
+    measure: str
+    equal: Finding
+    matched: Finding
+
+    @property
+    def verdict(self) -> str:
+        """What matching does to the difference, in a few words."""
+        if self.matched.withheld or math.isnan(self.matched.ours.low + self.equal.ours.low):
+            return "inconclusive"
+        if self.equal.direction != "supported":
+            hidden = self.matched.direction != "inconclusive"
+            return "appears only when matched" if hidden else "no clear difference"
+        if self.matched.direction == "inconclusive":
+            # An interval that holds both zero and the old difference decides nothing.
+            shrunk = self.matched.ours.high < self.equal.ours.value
+            return "does not survive" if shrunk else "inconclusive"
+        return "survives" if self.matched.direction == "supported" else "reverses"
+
+    @property
+    def sentence(self) -> str:
+        """The verdict with its figures."""
+        equal, matched = (show_estimate(one.ours) for one in (self.equal, self.matched))
+        text = (
+            f"At equal N, {self.high} has a larger {self.measure} than {self.low}, by {equal}."
+            if self.equal.direction == "supported"
+            else f"At equal N, {self.high} and {self.low} do not clearly differ in "
+            f"{self.measure}: {equal}."
+        )
+        ending = {
+            "survives": "The difference survives matching N_eff",
+            "reverses": "The difference reverses at matched N_eff",
+            "does not survive": "The difference does not survive matching N_eff",
+            "appears only when matched": "A difference appears only at matched N_eff",
+            "no clear difference": "Nor do they at matched N_eff",
+            "inconclusive": "The matched comparison is inconclusive",
+        }[self.verdict]
+        return f"{text} {ending}{'' if self.matched.withheld else f': {matched}'}."
+
+
+def pairs(table: Any, series: Sequence[_Facts], n_eff: float) -> list[Pair]:
+    """Every pair in every measure, with Bonferroni's correction for the number of pairs."""
+    couples = list(itertools.combinations(series, 2))
+    confidence = 1 - 0.05 / len(couples)
+    found = []
+    for (column, measure), (a, b) in itertools.product(MEASURES.items(), couples):
+        if _difference(table, EQUAL_N, column, a, b, confidence).value < 0:
+            a, b = b, a
+        withheld = " ".join(filter(None, (obstacle(table, one, n_eff) for one in (a, b))))
+        equal, matched = (
+            Finding(
+                f"At {arm}, {a['label']} has a larger {measure} than {b['label']}.",
+                _difference(table, arm, column, a, b, confidence),
+                expected="above",
+                note=f"The difference in scaled squared error, with a {100 * confidence:.4g}% "
+                "interval, paired by seed.",
+                withheld=withheld if arm == MATCHED else "",
+            )
+            for arm in (EQUAL_N, MATCHED)
+        )
+        found.append(Pair(a["label"], b["label"], measure, equal, matched))
+    return found
+
+
+def trials(table: Any, arm: str, label: str) -> Any:
+    """The finished trials of one series in one arm, by seed."""
+    own = (table["arm"] == arm) & (table["source"] == label) & (table["status"] == "ok")
+    return table[own].set_index("seed")
+
+
+def obstacle(table: Any, facts: _Facts, n_eff: float) -> str:
+    """Why this series cannot count as matched, or nothing if it can."""
+    label = facts["label"]
+    if facts["too_short"]:
+        return f"{label} is too short to match."
+    found = [] if facts["reliable"] else [f"The N_eff of {label} cannot be trusted."]
+    achieved = trials(table, MATCHED, label)["achieved_n_eff"].dropna()
+    if len(achieved) and not 1 / TOLERANCE <= achieved.median() / n_eff <= TOLERANCE:
+        reached = f"{show(achieved.median())}, not the planned {show(n_eff)}"
+        found.append(f"The training stretches of {label} hold an N_eff of {reached}.")
+    return " ".join(found)
+
+
+def _difference(
+    table: Any, arm: str, column: str, a: _Facts, b: _Facts, confidence: float
+) -> stats.Estimate:
+    """The paired difference, widened by the sampling error that all seeds share.
+
+    Seeds share one test stretch and one pool of training rows. Their spread alone would call two
+    draws of the same process different.
+    """
+    sides = [trials(table, arm, one["label"]) for one in (a, b)]
+    seeds = sides[0].index.intersection(sides[1].index)
+    sides = [side.loc[seeds] for side in sides]
+    found = stats.difference(sides[0][column], sides[1][column], confidence)
+    if found.count < 2:
+        return found
+    shared = []
+    for side, facts in zip(sides, (a, b), strict=True):
+        noise = facts["noise"]
+        shared += [side["test_loss"].mean() * noise["test"], side[column].mean() * noise["scale"]]
+        if column == "gap":
+            shared.append(side["train_loss"].mean() * noise["train"])
+    se = math.hypot(found.se, *shared)
+    half = float(stdtrit(found.count - 1, (1 + confidence) / 2)) * se
+    return dataclasses.replace(found, low=found.value - half, high=found.value + half, se=se)

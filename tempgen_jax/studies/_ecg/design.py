@@ -1,0 +1,134 @@
+"""`ecg`: the PhysioNet experiment of Gahtan and Bronstein (arXiv 2508.06066)."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import tempgen_jax as tg
+from tempgen_jax.reporting import show
+from tempgen_jax.studies._ecg import records as _ecg_records
+from tempgen_jax.studies._ecg.findings import LAGS, analyse
+from tempgen_jax.studies._framework.study import MAIN, Design, Request, Study, Sweep
+from tempgen_jax.training import usable_rows
+
+
+class Preset(NamedTuple):
+    """The size of a run."""
+
+    seeds: int
+    steps: int
+    per_database: int  # records to download
+    test_size: int = 50_000
+    sizes: tuple[int, ...] = (512, 1024, 2048, 4096, 8192, 16384)
+    depths: tuple[int, ...] = (2, 4, 8)
+
+
+PRESETS = {"quick": Preset(6, 600, 2), "paper": Preset(12, 1000, 5)}
+_FEWEST_SIZES = 3
+_STRIP_SECONDS = 4
+
+
+def design(request: Request) -> Design:
+    """N by depth on one lead, with every model scored on the same targets."""
+    preset, model = PRESETS[request.preset], tg.TCN(width=32, kernel_size=5)
+    context = dataclasses.replace(model, depth=max(preset.depths)).receptive_field
+    records = _ecg_records.load(request, preset.per_database, preset.test_size)
+    series, split = records.series, tg.split(records.series, context)
+    rate = series.prepared().rate
+    sizes = [n for n in preset.sizes if n <= split.n_train]
+    if len(sizes) < _FEWEST_SIZES or split.n_test < preset.sizes[0]:
+        raise tg.DataError(
+            f"{series.origin} is too short: it has {split.n_train:,} training and {split.n_test:,} "
+            f"test targets that follow {context:,} unbroken samples. ecg needs "
+            f"{preset.sizes[_FEWEST_SIZES - 1]:,} and {preset.sizes[0]:,}. Give a longer record."
+        )
+    warnings = records.warnings
+    if len(sizes) < len(preset.sizes):
+        warnings.append(f"N stops at {sizes[-1]:,}: there are {split.n_train:,} training targets.")
+    training = tg.Training(
+        steps=preset.steps,
+        learning_rate=5e-3,
+        schedule="cosine",
+        context=context,
+        test_size=preset.test_size,
+    )
+    targets = _targets(split.test, split.test_filled, context)[: preset.test_size]
+    scale, found = float(split.scale[0]), tg.dependence(split.train)
+    strip = split.test[targets[0] - context :][: round(_STRIP_SECONDS * rate)]
+    facts = {
+        "records": records.described,
+        "rate": rate,
+        "unit": records.unit or "file units",
+        "scale": scale,
+        "strip": [None if np.isnan(x) else float(x) * scale for x in strip[:, 0]],
+        "tau": float(found.tau),
+        "reliable": bool(found.reliable),
+        "reasons": list(found.warnings),
+    }
+    named = ", ".join(f"{r['record']} ({r['lead']}, {r['chosen as']})" for r in records.described)
+    side = "records" if len(records.described) > 1 else "record, behind a buffer"
+    settings = {
+        "preset": request.preset,
+        "records": named,
+        "reading": " ".join(series.notes),
+        "preprocessing": f"{', '.join(map(str, series.preprocess))} at {rate:g} Hz, then scaled by "
+        "the training rows. The filter is causal and a gap holds its last value, since a "
+        "zero-phase filter or interpolation would show the model its targets",
+        "task": f"predict the next sample, {show(1000 / rate)} ms ahead",
+        "N": sizes,
+        "depths": list(preset.depths),
+        "context": f"{context:,} samples before every target, whatever the depth",
+        "seeds": preset.seeds,
+        "model": f"TCN of width {model.width}, kernel {model.kernel_size}, no biases or skips",
+        "training": f"Adam at {training.learning_rate} with cosine decay, {preset.steps:,} steps "
+        f"of {training.chunk} targets at every N",
+        "test": f"{len(targets):,} targets from the last {series.test_fraction:.0%} of the {side}",
+        "not published, so ours": "records, leads, split, width, dilations, optimiser and steps",
+    }
+    over = {"depth": list(preset.depths), "n": sizes}
+    return Design(
+        {MAIN: Sweep(series, model, training, over, preset.seeds)},
+        compute=functools.partial(_with_linear_baseline, split, context, targets),
+        context=facts,
+        settings=settings,
+        warnings=warnings,
+    )
+
+
+def _with_linear_baseline(
+    split: Any, context: int, targets: np.ndarray, results: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Add the test loss of least squares on the last samples, fitted to each trial's targets."""
+    usable = _targets(split.train, split.train_filled, context)
+    rows, (inputs, wanted) = split.train_rows[usable], _lagged(split.test, targets)
+
+    @functools.cache
+    def loss(stop: int, n: int) -> float:
+        own = usable[: np.searchsorted(rows, stop)][-n:]
+        weights = np.linalg.lstsq(*_lagged(split.train, own), rcond=None)[0]
+        return float(np.mean((inputs @ weights - wanted) ** 2))
+
+    table = results[MAIN].table
+    return {MAIN: table.assign(linear_loss=list(map(loss, table["train_stop"], table["n"])))}
+
+
+def _targets(rows: np.ndarray, filled: np.ndarray, context: int) -> np.ndarray:
+    return np.flatnonzero(np.asarray(usable_rows(rows, context)) & ~filled)
+
+
+def _lagged(rows: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    windows = rows[targets[:, None] - np.arange(LAGS + 1), 0].astype(np.float64)
+    return windows[:, 1:], windows[:, 0]
+
+
+STUDY = Study(
+    "ecg",
+    "How the gap and the weight norms of a TCN scale with N and depth on ECG records: yours "
+    "(--data), or MIT-BIH and Fantasia, which it downloads.",
+    design,
+    analyse,
+    takes_data=True,
+)

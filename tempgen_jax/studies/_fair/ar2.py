@@ -1,0 +1,113 @@
+"""The comparison of `fair` on two AR(2) processes, matched by their autocorrelation times."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+import tempgen_jax as tg
+from tempgen_jax.reporting import Finding, cell_table, show, trial_warnings
+from tempgen_jax.studies._framework.paired import reduction
+from tempgen_jax.studies._framework.study import Analysis, Sweep
+
+NAME = "ar2"
+WEAK, STRONG = "weak", "strong"
+COEFFICIENTS = {WEAK: [0.1, 0.1], STRONG: [0.5, 0.3]}  # they sum to the two values of rho
+MATCHED, EQUAL_N, ALL_EQUAL = "AR(2) matched N_eff", "AR(2) equal N", "AR(2) all equal"
+ARMS = {
+    MATCHED: "at matched N_eff",
+    EQUAL_N: "with equal N, and so equal steps",
+    ALL_EQUAL: "with equal N, steps and noise",
+}
+TOLERANCE = 0.1  # how far the achieved N_eff may be from the intended one
+
+
+def sweep(model: Any, training: Any, n_eff: int, depths: tuple[int, ...], seeds: int) -> Sweep:
+    """The three arms."""
+    sources = {name: tg.AR(coefficients) for name, coefficients in COEFFICIENTS.items()}
+    few = round(n_eff * sources[WEAK].tau)
+    arms = {
+        MATCHED: {"n_eff": n_eff},
+        EQUAL_N: {"n": few},
+        ALL_EQUAL: {"n": few, "scale": "innovation"},
+    }
+    shared = {"source": sources, "depth": list(depths), "scale": "marginal"}
+    over = [{"arm": arm, **shared, **axes} for arm, axes in arms.items()]
+    return Sweep(sources[WEAK], model, training, over, seeds)
+
+
+def describe(depths: tuple[int, ...], seeds: int) -> str:
+    """The settings, none of which is published."""
+    sides = " against ".join(
+        f"({show(values)}) with tau {show(tg.AR(values).tau)}" for values in COEFFICIENTS.values()
+    )
+    return f"coefficients {sides}; depths {show(depths)}; {seeds} seeds"
+
+
+def measure(results: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
+    """Add `n_eff_achieved`: the estimate from a fresh path of each trial's process and length."""
+    table = results[NAME].table
+    longest, rows = int(table["n"].max()), []
+    sample = jax.jit(lambda process, key: process.sample(key, longest))
+    for (source, seed), trials in table.groupby(["source", "seed"]):
+        path = np.asarray(sample(tg.AR(COEFFICIENTS[source]), jax.random.key(seed)))
+        rows += [(source, seed, n, tg.dependence(path[:n]).n_eff) for n in set(trials["n"])]
+    achieved = pd.DataFrame(rows, columns=["source", "seed", "n", "n_eff_achieved"])
+    return {NAME: table.merge(achieved, how="left", on=["source", "seed", "n"])}
+
+
+def analyse(table: Any) -> Analysis:
+    """The part of the report that is about AR(2)."""
+    table = table.assign(abs_gap=table["gap"].abs())
+    arms = {arm: table[table["arm"] == arm] for arm in ARMS}
+    headline = Finding(
+        "On AR(2) at matched N_eff, the absolute gap is smaller under strong dependence.",
+        reduction(arms[MATCHED], "abs_gap", "source", WEAK, STRONG),
+        expected="above",
+        percent=True,
+        note="The reduction from the weakly to the strongly dependent process. We chose both.",
+    )
+    controls = [
+        Finding(
+            f"On AR(2), gap_cv is smaller under strong dependence {words}.",
+            reduction(arms[arm], "gap_cv", "source", WEAK, STRONG),
+            expected="above",
+            percent=True,
+        )
+        for arm, words in ARMS.items()
+    ]
+    effects = tg.plot.findings(controls, list(ARMS))
+    effects.set(xlabel="reduction in gap_cv, weak to strong (95% interval)", ylabel="arm")
+    axes = ["arm", "source", "depth"]
+    columns = ["n_eff_achieved", "test_loss", "mean_loss", "gap", "gap_cv", "abs_gap"]
+    return Analysis(
+        "",
+        "",
+        [headline, *controls, _matching(arms[MATCHED])],
+        trial_warnings(table, axes),
+        {"ar2": (effects, "The same comparison between two AR(2) processes.")},
+        {"Each AR(2) cell": cell_table(table, [*axes, "n", "steps"], columns)},
+    )
+
+
+def _matching(trials: Any) -> Finding:
+    paths = trials.drop_duplicates(["source", "seed"])
+    shares = [
+        tg.stats.mean(side["n_eff_achieved"] / side["n_eff"] - 1)
+        for _, side in paths.groupby("source")
+    ]
+    worst = max(shares, key=lambda share: abs(share.value))
+    # The larger distance from zero, over all values that the two intervals hold.
+    low = max(max(share.low, -share.high, 0.0) for share in shares)
+    high = max(max(share.high, -share.low) for share in shares)
+    return Finding(
+        f"Both AR(2) processes achieve the intended N_eff to within {TOLERANCE:.0%}.",
+        tg.stats.Estimate(abs(worst.value), low, high, worst.se, worst.count),
+        expected="below",
+        no_effect=TOLERANCE,
+        percent=True,
+        note="Our check: the larger error of the two. Rows are set from the exact autocorrelation "
+        "time, and tg.dependence then estimates N_eff from a sampled path for each seed.",
+    )

@@ -1,0 +1,1 @@
+"""What a study is, how one runs, and what several share."""

@@ -1,0 +1,62 @@
+"""Save and load the record of a run: one JSON file, with its tables column by column."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tempgen_jax.errors import StoreError
+from tempgen_jax.reporting import write_text
+from tempgen_jax.studies._framework.study import Record
+
+FILE = "record.json"
+_FORMAT = 1
+
+
+def save(record: Record, folder: Path) -> None:
+    """Write the record. Every float comes back exactly."""
+    tables = {
+        name: {column: _encode(table[column]) for column in table.columns}
+        for name, table in record.tables.items()
+    }
+    content = {"format": _FORMAT, **vars(record), "tables": tables}
+    write_text(folder / FILE, json.dumps(content, default=_plain) + "\n")
+
+
+def load(folder: Path) -> Record:
+    """The record that a run left in `folder`."""
+    path = folder / FILE
+    try:
+        content = json.loads(path.read_bytes())
+        if (version := content.pop("format")) > _FORMAT:
+            raise StoreError(f"{path} has the newer format {version}. Upgrade tempgen_jax.")
+        tables = {
+            name: pd.DataFrame({column: _decode(**saved) for column, saved in table.items()})
+            for name, table in content.pop("tables").items()
+        }
+        return Record(tables=tables, **content)
+    except StoreError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise StoreError(
+            f"Cannot read {path} ({error}). Delete it and repeat the run, which will reuse the "
+            "trials in its store."
+        ) from None
+
+
+def _encode(column: Any) -> dict[str, Any]:
+    if column.dtype.kind == "f":  # JSON has no NaN or infinity, but float() reads their names
+        values = column.to_numpy(float, na_value=np.nan).tolist()
+        return {"floats": True, "values": [x if math.isfinite(x) else str(x) for x in values]}
+    return {"floats": False, "values": column.astype(object).where(column.notna(), None).tolist()}
+
+
+def _decode(floats: bool, values: list[Any]) -> Any:
+    return np.array(values, dtype=float) if floats else values
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)

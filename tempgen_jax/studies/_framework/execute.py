@@ -1,0 +1,66 @@
+"""Carry out a design in a folder, or describe what that would do."""
+
+import importlib.metadata
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import tempgen_jax as tg
+from tempgen_jax.reporting import show, writable_folder
+from tempgen_jax.studies._framework import archive
+from tempgen_jax.studies._framework.study import MAIN, Design, Record
+from tempgen_jax.studies._outcome import Outcome, conclude
+from tempgen_jax.sweeps import Plan, Results, environment, is_leader
+
+
+def execute(study: str, design: Design, folder: Path, progress: bool | None) -> Outcome:
+    """Run a design, save its record under the name `study`, and write the report."""
+    _plans(design, folder)  # refuse a bad sweep before any trains, and before a folder is made
+    if is_leader():
+        writable_folder(folder)
+    results = {
+        name: tg.sweep(**vars(sweep), store=_store(folder, name), progress=progress)
+        for name, sweep in design.sweeps.items()
+    }
+    tables = {name: result.table for name, result in results.items()}
+    if design.compute is not None:
+        tables |= design.compute(results)
+    warnings = [*design.warnings, *(w for result in results.values() for w in result.warnings)]
+    record = Record(study, tables, design.context, design.settings, warnings, _provenance(results))
+    if is_leader():
+        archive.save(record, folder)
+        record = archive.load(folder)  # so that a later rebuild gives the same report
+    return conclude(record, folder)
+
+
+def describe(design: Design, folder: Path) -> str:
+    """What `execute` would do."""
+    lines = [f"{name}: {show(value)}" for name, value in design.settings.items()]
+    lines += [f"warning: {warning}" for warning in design.warnings]
+    for name, found in _plans(design, folder).items():
+        lines.append(f"\n{found}" if name == MAIN else f"\n{name}: {found}")
+    return "\n".join([*lines, f"Results would go to {folder}."])
+
+
+def default_folder(words: Iterable[str], fallback: str) -> Path:
+    """A folder under runs/, named by `words`."""
+    return Path("runs", re.sub(r"[^\w.]+", "-", "-".join(words))[:80].strip("-.") or fallback)
+
+
+def _plans(design: Design, folder: Path) -> dict[str, Plan]:
+    return {
+        name: tg.plan(**vars(sweep), store=_store(folder, name))
+        for name, sweep in design.sweeps.items()
+    }
+
+
+def _store(folder: Path, sweep: str) -> Path:
+    return folder / ("store" if sweep == MAIN else f"store-{sweep}")
+
+
+def _provenance(results: Mapping[str, Results]) -> dict[str, Any]:
+    """The versions and devices of the trials, and the libraries that do the work around them."""
+    info = next((result.info for result in results.values()), None) or environment()
+    around = {name: importlib.metadata.version(name) for name in ("numpy", "scipy")}
+    return {"versions": info["versions"] | around, "devices": info["devices"]}

@@ -1,0 +1,1 @@
+"""A user's own grid, read from a TOML file."""

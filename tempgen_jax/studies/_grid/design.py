@@ -1,0 +1,155 @@
+"""A user's own grid, read from a TOML file."""
+
+import dataclasses
+import functools
+import tomllib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import tempgen_jax as tg
+from tempgen_jax import _checks
+from tempgen_jax.reporting import overview
+from tempgen_jax.studies._framework.study import (
+    MAIN,
+    Analysis,
+    Design,
+    Record,
+    Request,
+    Study,
+    Sweep,
+)
+
+NAME = "grid"
+_KEYS = ("title", "seeds", "source", "model", "training", "over")
+_MAX_BYTES = 1 << 20
+
+
+def study(path: Path) -> Study:
+    """The study that the file at `path` describes. The file is read when it is designed."""
+    return Study(NAME, "A grid of your own.", functools.partial(_design, path), analyse)
+
+
+def _design(path: Path, _: Request) -> Design:
+    try:
+        return _build(_read(path), path)
+    except tg.SettingsError as error:
+        raise tg.SettingsError(f"{path}: {error}") from None
+
+
+def analyse(record: Record) -> Analysis:
+    """The overview of any sweep."""
+    found = overview(record.tables[MAIN], record.context["axes"])
+    return Analysis(record.context["title"], **found)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_BYTES + 1)
+        if len(content) <= _MAX_BYTES:
+            return tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise tg.SettingsError(f"Cannot read the file: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise tg.SettingsError("This is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise tg.SettingsError(f"This is not valid TOML: {error}.") from None
+    raise tg.SettingsError("A grid file is at most 1 MiB. Name data with `file` in [source].")
+
+
+def _build(content: dict[str, Any], path: Path) -> Design:
+    _refuse_unknown(content, _KEYS, "the file")
+    if "over" not in content:
+        raise tg.SettingsError("There is no [over] table. Add one with n or n_eff: n = [2000].")
+    builders = {"source": functools.partial(_source, folder=path.parent), "model": _model}
+    listed = content["over"] if isinstance(content["over"], list) else [content["over"]]
+    grids = [_axes(_table(grid, "over"), builders) for grid in listed]
+    sources = [source for grid in grids for source in grid.get("source", {}).values()]
+    if "source" in content or not sources:
+        sources.insert(0, builders["source"](content.get("source", {}), "source"))
+    model = _model(content.get("model", {}), "model")
+    training = _create(tg.Training, _table(content.get("training", {}), "training"), "training")
+    seeds = content.get("seeds", 3)
+
+    recordings = [source for source in sources if isinstance(source, tg.Series)]
+    settings = {key: content[key] for key in ("source", "model") if key in content}
+    settings |= {"training": dataclasses.asdict(training), "over": listed, "seeds": seeds}
+    if notes := [note for series in recordings for note in series.notes]:
+        settings["reading"] = " ".join(dict.fromkeys(notes))
+    axes = list(dict.fromkeys(axis for grid in grids for axis in grid))
+    return Design(
+        {MAIN: Sweep(sources[0], model, training, grids, seeds)},
+        context={"title": str(content.get("title", path.stem)), "axes": axes},
+        settings=settings,
+        warnings=[warning for series in recordings for warning in series.warnings],
+    )
+
+
+def _axes(grid: dict[str, Any], builders: dict[str, Callable[..., Any]]) -> dict[str, Any]:
+    """The grid, with each table under `source` or `model` built into its object."""
+    for axis in builders.keys() & grid.keys():
+        labelled = _table(grid[axis], f"over.{axis}")
+        grid[axis] = {
+            label: builders[axis](table, f"over.{axis}.{label}")
+            for label, table in labelled.items()
+        }
+    return grid
+
+
+def _source(value: Any, where: str, folder: Path) -> Any:
+    table = _table(value, where)
+    if ("process" in table) == ("file" in table):
+        raise tg.SettingsError(
+            f'[{where}] needs either process = "AR1" or file = "data.csv", and not both.'
+        )
+    if "process" in table:
+        return _create(_public("process", table.pop("process"), "sample"), table, where)
+    file = table.pop("file")
+    if not isinstance(file, str):
+        raise tg.SettingsError(f"file in [{where}] must be a path in quotes, not {file!r}.")
+    if "path" in table:  # `read` refuses every other unknown key, but has one of this name
+        raise tg.SettingsError(f"Unknown key 'path' in [{where}]. The path is given by file.")
+    return tg.read(file if file.startswith("~/") else folder / file, **table)
+
+
+def _model(value: Any, where: str) -> Any:
+    table = _table(value, where)
+    return _create(_public("model", table.pop("name", "TCN"), "receptive_field"), table, where)
+
+
+def _public(kind: str, name: Any, attribute: str) -> Any:
+    """The public dataclass of this name that has `attribute`, so new ones need no entry here."""
+    classes = {
+        public: found
+        for public in dir(tg)
+        if public[0].isupper()
+        and dataclasses.is_dataclass(found := getattr(tg, public))
+        and hasattr(found, attribute)
+    }
+    name = {public.lower(): public for public in classes}.get(str(name).lower(), name)
+    return classes[_checks.choice(kind, name, classes)]
+
+
+def _create(kind: Any, table: dict[str, Any], where: str) -> Any:
+    # Flax gives every module the fields `parent` and `name`, which are no settings.
+    fields = [f for f in dataclasses.fields(kind) if f.init and f.name not in ("parent", "name")]
+    _refuse_unknown(table, [field.name for field in fields], f"[{where}]")
+    for field in fields:
+        required = field.default is field.default_factory is dataclasses.MISSING
+        if required and field.name not in table:
+            raise tg.SettingsError(f"[{where}] needs a value for {field.name}.")
+    return kind(**table)
+
+
+def _table(value: Any, where: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise tg.SettingsError(f"{where} must be a table, written [{where}], not {value!r}.")
+    return dict(value)
+
+
+def _refuse_unknown(table: dict[str, Any], known: Iterable[str], where: str) -> None:
+    known = list(known)
+    for key in table:
+        if key not in known:
+            raise tg.SettingsError(f"Unknown key {key!r} in {where}. {_checks.suggest(key, known)}")

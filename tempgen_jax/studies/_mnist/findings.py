@@ -1,0 +1,181 @@
+"""The findings, figures and tables of the `mnist` study."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+import tempgen_jax as tg
+from tempgen_jax.reporting import Finding, show
+from tempgen_jax.stats import Estimate
+from tempgen_jax.studies._framework.study import MAIN, Analysis, Record
+from tempgen_jax.studies._mnist.trial import HIDDEN, LINEAR
+
+BITS, DELTA = 32, 0.05
+_BOUNDS = {"hoeffding": "Hoeffding bound", "vc": "VC bound"}
+_INTERVAL = "The interval covers the shuffles and the sampling error of the test set."
+
+
+def analyse(record: Record) -> Analysis:
+    """Is the gap below each bound, and does it have the bound's shape, sqrt(parameters / n)?"""
+    table = record.tables[MAIN]
+    parts = dict(list(table.groupby("classifier", sort=False)))
+    findings = [_rate(name, part) for name, part in parts.items()]
+    findings.append(_size(_largest(parts[LINEAR.name]), _largest(parts[HIDDEN.name])))
+    findings += [found for name, part in parts.items() for found in _below(name, _largest(part))]
+    figures = {}
+    for (name, part), file in zip(parts.items(), ("binary", "linear", "hidden"), strict=True):
+        figures[f"loss-{file}"] = _losses(part), f"Cross-entropy: {name}."
+        figures[f"gap-{file}"] = (
+            _gaps(part),
+            f"Training minus test accuracy, beside its bounds: {name}. Bars cover the shuffles "
+            "only. The axis is linear below 0.01.",
+        )
+    cells = [_cell(name, cell) for name, part in parts.items() for _, cell in part.groupby("n")]
+    return Analysis(
+        "Does counting parameters explain the gap on MNIST?",
+        " ".join(_summary(name, part) for name, part in parts.items()),
+        findings,
+        figures=figures,
+        tables={"Each classifier and n": pd.DataFrame(cells)},
+    )
+
+
+def _largest(part: Any) -> Any:
+    return part[part["n"] == part["n"].max()]
+
+
+def _test_error(cell: Any) -> float:
+    """The binomial standard error of the test accuracy, kept above 0 by Agresti and Coull's rule.
+
+    All shuffles share one test set, so their spread does not show it.
+    """
+    size = cell["test_size"].iloc[0]
+    share = (cell["test_accuracy"].mean() * size + 2) / (size + 4)
+    return math.sqrt(share * (1 - share) / (size + 4))
+
+
+def _widened(found: Estimate, se: float) -> Estimate:
+    """With a further, independent standard error."""
+    more = float(special.ndtri(0.975)) * se
+    low, high = (math.hypot(end - found.value, more) for end in (found.low, found.high))
+    return Estimate(
+        found.value, found.value - low, found.value + high, math.hypot(found.se, se), found.count
+    )
+
+
+def _gap(cell: Any) -> Estimate:
+    return _widened(tg.stats.mean(cell["gap"]), _test_error(cell))
+
+
+def _of_logs(found: Estimate, cells: list[Any], weights: Any) -> tuple[Estimate, str]:
+    """Widen an estimate that moves by sum(weights * d ln gap), and say if a gap may be 0.
+
+    The test errors of the cells are added at their worst correlation.
+    """
+    gaps = [_gap(cell) for cell in cells]
+    lost = [cell["n"].iloc[0] for cell, gap in zip(cells, gaps, strict=True) if not gap.low > 0]
+    if lost:
+        return found, f"The gap cannot be told from 0 at n = {show(sorted(set(lost)))}."
+    shares = [_test_error(cell) / gap.value for cell, gap in zip(cells, gaps, strict=True)]
+    return _widened(found, float(np.abs(weights) @ shares)), ""
+
+
+def _rate(name: str, part: Any) -> Finding:
+    sizes, cells = zip(*part.groupby("n"), strict=True)
+    centred = np.log(sizes) - np.log(sizes).mean()
+    exponent = tg.power_law("n", "gap", part).exponent
+    exponent, withheld = _of_logs(exponent, list(cells), centred / (centred @ centred))
+    return Finding(
+        f"The gap falls as n^-1/2, like its bound: {name}.",
+        exponent,
+        published=-0.5,
+        note=f"The exponent of n. An upper bound does not promise this rate. {_INTERVAL}",
+        withheld=withheld,
+    )
+
+
+def _size(linear: Any, hidden: Any) -> Finding:
+    found = tg.stats.ratio(*(cell.set_index("seed")["gap"] for cell in (hidden, linear)))
+    found, withheld = _of_logs(found, [hidden, linear], [found.value] * 2)
+    return Finding(
+        "A hidden layer multiplies the gap by the root of the ratio of parameters, like its bound.",
+        found,
+        published=math.sqrt(hidden["parameters"].iloc[0] / linear["parameters"].iloc[0]),
+        no_effect=1.0,
+        note=f"Its gap over the linear classifier's, at n {linear['n'].iloc[0]:,}. {_INTERVAL}",
+        withheld=withheld,
+    )
+
+
+def _below(name: str, cell: Any) -> Iterator[Finding]:
+    for column, title in _given(cell).items():
+        bound = cell[column].iloc[0]
+        yield Finding(
+            f"At n {cell['n'].iloc[0]:,} the gap is below the {title}: {name}.",
+            _gap(cell),
+            expected="below",
+            no_effect=bound,
+            note=f"Training minus test accuracy, against a bound of {show(bound)}. {_INTERVAL}",
+            withheld=f"The bound, {show(bound)}, is vacuous: no gap can pass it." * int(bound >= 1),
+        )
+
+
+def _given(part: Any) -> dict[str, str]:
+    return {column: title for column, title in _BOUNDS.items() if part[column].notna().any()}
+
+
+def _summary(name: str, part: Any) -> str:
+    cell = _largest(part)
+    n = cell["n"].iloc[0]
+    said = [f"{name.capitalize()}: at n {n:,} the gap is {show(_gap(cell))}."]
+    for column, title in _given(part).items():
+        useful = part.loc[part[column] < 1, "n"]
+        where = f"vacuous at each n tried below {useful.min():,}" if len(useful) else "vacuous"
+        if useful.empty and column == "hoeffding":  # it is proportional to n^-1/2
+            where += f" until n reaches {math.floor(n * cell[column].iloc[0] ** 2) + 1:,}"
+        elif useful.empty:
+            where += " at each n tried"
+        said.append(f"The {title} is {show(cell[column].iloc[0])}, and is {where}.")
+    return " ".join(said)
+
+
+def _cell(name: str, cell: Any) -> dict[str, Any]:
+    bounds = {title: cell[column].iloc[0] for column, title in _BOUNDS.items()}
+    return {
+        "classifier": name,
+        "n": cell["n"].iloc[0],
+        "training accuracy": cell["train_accuracy"].mean(),
+        "test accuracy": cell["test_accuracy"].mean(),
+        "gap": _gap(cell),
+        **{title: show(x) + " (vacuous)" * int(x >= 1) for title, x in bounds.items()},
+    }
+
+
+def _curves(part: Any, columns: dict[str, str], ylabel: str, ax: Any) -> Any:
+    long = part.rename(columns=columns).melt(["n", "seed"], list(columns.values()), "curve")
+    tg.plot.curves(long, "n", "value", by="curve", ax=ax)
+    ticks = sorted(set(part["n"]))[::-2]
+    ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks], fontsize="small")
+    ax.minorticks_off()
+    ax.set(xlabel="training digits, n", ylabel=f"{ylabel} (mean, 95% interval)")
+    return ax
+
+
+def _losses(part: Any) -> Any:
+    columns = {"train_loss": "training", "test_loss": "test"}
+    return _curves(part, columns, "cross-entropy", tg.plot.figure())
+
+
+def _gaps(part: Any) -> Any:
+    ax = tg.plot.figure()
+    ax.set_yscale("symlog", linthresh=0.01)
+    top = 2 * max(1, part[list(_BOUNDS)].max(axis=None))
+    ax.axhspan(1, top, color="#eeeeee", zorder=0, label="Vacuous")
+    # Curves are coloured in the order of their names, so the gap has one colour in every figure.
+    _curves(part, {"gap": "Gap, measured"} | _given(part), "accuracy gap", ax)
+    ax.set_ylim(min(0, part["gap"].min()) - 0.002, top)
+    return ax

@@ -1,0 +1,1 @@
+"""What to run: the grid, its cells, their sources and their identities."""

@@ -1,0 +1,1 @@
+"""How to run it: from one trial to batches of compiled programs."""

@@ -1,0 +1,1 @@
+"""Where to run it: devices, cores, hosts and signals."""

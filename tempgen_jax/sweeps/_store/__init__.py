@@ -1,0 +1,1 @@
+"""What is kept: the manifest, the shards and their files."""

@@ -1,0 +1,131 @@
+"""A folder of results: a manifest, and a shard for each finished batch."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from tempgen_jax.errors import SettingsError, StoreError
+from tempgen_jax.models import Params
+from tempgen_jax.sweeps._store import shards
+from tempgen_jax.sweeps._store.files import PARTIAL, unwritable, write_atomically
+from tempgen_jax.sweeps._store.manifest import Manifest, merged, read_manifest
+
+MANIFEST = "manifest.json"
+
+
+def as_folder(store: str | os.PathLike[str]) -> Path:
+    """The folder that a user named."""
+    if not isinstance(store, str | os.PathLike) or store == "":
+        raise SettingsError(f"store must be the path of a folder, not {store!r}.")
+    return Path(store).expanduser().absolute()
+
+
+class Store:
+    """What a folder holds. Making one reads it; changing it needs `writing`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest: Manifest | None = None
+        self.columns: dict[str, dict[str, Any]] = {}
+        self.weights_in: dict[str, Path] = {}
+        self.environments: dict[str, dict[str, Any]] = {}
+        self.damaged: list[Path] = []
+        try:
+            if (folder / MANIFEST).exists():
+                self.manifest = read_manifest(folder / MANIFEST)
+            for path in sorted(folder.glob("shards/*.npz")):
+                self._take(path)
+        except OSError as error:
+            raise StoreError(f"Cannot read {error.filename}: {error.strerror}.") from error
+
+    def extended(self, manifest: Manifest) -> Manifest:
+        """The manifest after adding `manifest`, or an error if that is another experiment."""
+        return manifest if self.manifest is None else merged(self.manifest, manifest, self.folder)
+
+    def has(self, trial: str, with_weights: bool, with_rademacher: bool) -> bool:
+        """Whether `trial` need not run again."""
+        if with_rademacher and "rademacher" not in self.columns.get(trial, {}):
+            return False
+        return trial in (self.weights_in if with_weights else self.columns)
+
+    def begin(self, manifest: Manifest) -> None:
+        """Record the rows that are to come, and clear what a killed run left behind."""
+        extended = self.extended(manifest)
+        if extended != self.manifest:
+            write_atomically(self.folder / MANIFEST, json.dumps(extended).encode())
+            self.manifest = extended
+        try:
+            (self.folder / "shards").mkdir(exist_ok=True)
+            for path in self.folder.glob(f"shards/*{PARTIAL}"):
+                path.unlink()
+            for path in self.damaged:
+                path.replace(path.with_suffix(".damaged"))
+        except OSError as error:
+            raise unwritable(self.folder, error) from error
+
+    def add(self, shard: bytes) -> list[str]:
+        """Save a batch, and name its trials."""
+        if not (trials := self._take(shards.write_shard(self.folder / "shards", shard))):
+            raise StoreError(f"What was written to {self.folder} reads back wrong. Check the disk.")
+        return trials
+
+    def weights(self, trial: str) -> Params:
+        """A trial's final weights."""
+        if trial not in self.weights_in:
+            raise StoreError(
+                "This trial's weights are not here. Sweep with keep_weights=True. With several "
+                "hosts, ask on process 0, or open the store with tg.load."
+            )
+        path = self.weights_in[trial]
+        weights = shards.read_weights(path, trial) if path.exists() else None
+        if weights is None:
+            raise StoreError(f"{path} is damaged or gone. Run the same sweep to train it again.")
+        return weights
+
+    def warnings(self) -> list[str]:
+        """One for each damaged shard."""
+        return [
+            f"The shard {path} is corrupt or truncated, so its trials count as not run. Running "
+            "the sweep trains those again, and no others."
+            for path in self.damaged
+        ]
+
+    def _take(self, path: Path) -> list[str]:
+        if (index := shards.read_index(path)) is None:
+            self.damaged.append(path)
+            return []
+        for trial, entry in index["trials"].items():
+            # A trial that ran again for its weights is described by that run.
+            if trial not in self.weights_in or "weights" in entry:
+                self.columns[trial] = self.columns.get(trial, {}) | entry["columns"]
+                self.environments[trial] = index["environment"]
+            else:  # but a run without weights may have added columns
+                self.columns[trial] = entry["columns"] | self.columns[trial]
+            if "weights" in entry:
+                self.weights_in[trial] = path
+        return list(index["trials"])
+
+
+@contextlib.contextmanager
+def writing(folder: Path) -> Iterator[Store]:
+    """The store at `folder`, made if need be, with other writers kept out."""
+    lock = filelock.FileLock(folder / "lock", timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise StoreError(
+            f"Another sweep is writing to {folder}. Wait for it to end, or use another store. "
+            "tg.load reads a store while it is being written."
+        ) from None
+    except OSError as error:
+        raise unwritable(folder, error) from error
+    try:
+        yield Store(folder)
+    finally:
+        lock.release()

@@ -1,0 +1,76 @@
+"""Certificates miss the true risk at most delta of the time, where the i.i.d. bound does not."""
+
+import numpy as np
+import pytest
+from scipy import signal, stats
+
+import tempgen_jax as tg
+from tempgen_jax.bounds._holdout.certificate import Holdout
+
+PATHS, DELTA = 2000, 0.05
+LIMIT = DELTA + 3 * np.sqrt(DELTA * (1 - DELTA) / PATHS)
+
+
+def autoregression(rho, n, rng):
+    """The loss 1[x > 0.5] is as dependent as the values, which is the hard case."""
+    scale = np.where(np.arange(n) > 0, np.sqrt(1 - rho**2), 1)
+    losses = [
+        signal.lfilter([1], [1, -rho], scale * rng.normal(size=n)) > 0.5 for _ in range(PATHS)
+    ]
+    return tg.AR1(rho=rho), np.array(losses), stats.norm.sf(0.5)
+
+
+def sticky_chain(flip, n, rng):
+    flips = rng.random((PATHS, n)) < flip
+    flips[:, 0] = rng.random(PATHS) < 0.5
+    chain = tg.MarkovChain([[1 - flip, flip], [flip, 1 - flip]])
+    return chain, np.cumsum(flips, axis=1) % 2 == 1, 0.5
+
+
+def miss_rate(mixing, losses, risk, method, route):
+    holdout = Holdout(tg.Mixing.of(mixing), 0, DELTA, method, route, "before", 1, None)
+    layout = holdout.layout(losses.shape[1])  # it sees no data, so every path shares it
+    used = losses[:, layout.dropped + layout.blocking.indices]
+    # For 0-1 losses a bound depends only on their count, so each count is certified once.
+    _, first, inverse = np.unique(used.sum(axis=1), return_index=True, return_inverse=True)
+    bounds = np.array([holdout.value(layout, 1.0 * used[path]) for path in first])[inverse]
+    public = tg.certify(losses[0], mixing=mixing, window=0, method=method, route=route)
+    assert public.value == pytest.approx(bounds[0]) and np.median(bounds) < 1
+    return np.mean(bounds < risk)
+
+
+@pytest.mark.parametrize(
+    ("make", "setting", "n"),
+    [
+        (autoregression, 0.8, 2000),
+        (autoregression, 0.95, 10_000),
+        (autoregression, 0.99, 50_000),
+        (sticky_chain, 0.02, 12_000),
+    ],
+)
+def test_coverage(make, setting, n):
+    process, losses, risk = make(setting, n, np.random.default_rng(0))
+    routes = ["anchors", "coupling", "slack"] + ["gaussian"] * (make is autoregression)
+    for route in routes:
+        for method in ("betting", "bernstein", "kl", "hoeffding"):
+            assert miss_rate(process, losses, risk, method, route) <= DELTA, (route, method)
+
+    # These two add to the mean loss a width that does not depend on the path.
+    delay = tg.bounds.online_delay(process, n, window=0)
+    online = tg.bounds.online(np.zeros(n), mixing=process, delay=delay, window=0)
+    counting = tg.bounds.finite_class(1, n, mixing=process)
+    for width, used in ((online.value, n - n % delay), (counting.value, n)):
+        assert width < 0.5 and np.mean(losses[:, :used].mean(axis=1) + width < risk) <= DELTA
+
+    assert miss_rate(tg.Mixing.independent(), losses, risk, "kl", "auto") > LIMIT
+
+
+def test_tuned_bets_cover_a_skewed_loss_with_few_samples():
+    """With independent data no blocking leaves room, so this tests the inequalities alone."""
+    rng, risk = np.random.default_rng(1), 0.3 / 3.3
+    for method in ("betting", "bernstein"):
+        pilot = rng.beta(0.3, 3, 200)
+        holdout = Holdout(tg.Mixing.independent(), 0, 0.2, method, "auto", "elsewhere", 1, pilot)
+        layout = holdout.layout(100)
+        bounds = np.array([holdout.value(layout, rng.beta(0.3, 3, 100)) for _ in range(400)])
+        assert np.mean(bounds < risk) <= 0.2 and np.median(bounds) < 1.5 * risk

@@ -1,0 +1,219 @@
+import csv
+import gzip
+import io
+import random
+from datetime import datetime, timedelta
+
+import numpy as np
+import pytest
+from numpy import nan
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tempgen_jax as tg
+from tempgen_jax.data._tables import assemble
+from tempgen_jax.data._text import file
+
+DATES = ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%Y%m%d"]
+DATES += ["%d %b %Y", "%B %d, %Y", "%d-%b-%y", "%m/%d/%y", "%m/%d/%Y %I:%M %p", "%a, %d %b %Y"]
+
+
+def dialect(seed):
+    """One table saved in a random way: its bytes, the signal's name and its values."""
+    pick = random.Random(seed).choice
+    rng = np.random.default_rng(seed)
+    values = np.round(rng.normal(0, 2000, 40), 2)
+    values[rng.choice(40, 3)] = nan
+    sep = pick([",", ";", "\t", "|", " "])
+    decimal, grouper = pick([(".", ""), (".", ","), (",", ""), (",", "."), (",", "\xa0")])
+    missing = pick(["NA", ".", "?", "-", "#N/A", "nan", "NULL", "n/a"] + [""] * (sep != " "))
+    form, marks = pick(DATES), str.maketrans({".": decimal, ",": grouper})
+    rows = [
+        [
+            (datetime(2021, 3, 1) + timedelta(days=day)).strftime(form),
+            missing if np.isnan(value) else f"{value:,.2f}".translate(marks),
+            pick(["Zürich", "a, b", "c; d"]),
+        ]
+        for day, value in enumerate(values)
+    ][:: pick([1, -1])]
+    if pick([0, 1]):
+        rows.insert(20, pick([[], [""] * 3]) if sep != " " else [])
+    header = pick([["Date", "Débit", "Note"], ["date ", " DÉBIT ", "note"], None])
+    title = pick([[], [["River flow, 2021"], []], [["Station", "17"], ["Rate", "1"], []]])
+    footer = pick([[], [[], ["Source: the 2021 survey"]], [["Total", "12", "x"]]])
+    text = io.StringIO()
+    quoting = pick([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+    end = pick(["\n", "\r\n", "\r"])
+    writer = csv.writer(text, delimiter=sep, quoting=quoting, lineterminator=end)
+    writer.writerows(([*title, header] if header else []) + rows + footer)
+    content = text.getvalue().encode(pick(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"]))
+    return pick([bytes, gzip.compress])(content), "débit" if header else None, values
+
+
+def test_every_dialect_reads_the_same(read):
+    for seed in range(150):
+        content, name, values = dialect(seed)
+        series = read(content, name if seed % 2 else None)
+        assert_allclose(series.values[:, 0], values, rtol=1e-15, err_msg=f"seed {seed}")
+
+
+def test_damaged_files_raise_only_data_errors(read):
+    refused = 0
+    for seed in range(200):
+        content, rng = bytearray(dialect(seed)[0]), random.Random(seed)
+        if seed % 2:
+            del content[rng.randrange(len(content)) :]
+        else:
+            for _ in range(rng.choice([1, 5, 100])):
+                content[rng.randrange(len(content))] = rng.randrange(256)
+        try:
+            read(bytes(content))
+        except tg.DataError:
+            refused += 1
+    assert refused > 100  # a cut at the end of a row leaves a valid file
+
+
+@pytest.mark.parametrize(
+    ("text", "overrides", "expected"),
+    [
+        ("2020-01-01 10:00:00,3\n2020-01-01 11:00:00,1\n", {}, [3, 1]),
+        ("Site 123456 a,3\nSite 123456 a,1\n", {}, [3, 1]),
+        ("site,x\nk,NA\nk,3\nk,1\n", {}, [nan, 3, 1]),
+        ("site,x\nk,\nk,3\nk,1\n", {}, [nan, 3, 1]),
+        ("'Time','II'\n'm:ss.mmm','mV'\n'0:00.003',1\n'0:00.000',3\n", {"column": "II"}, [3, 1]),
+        ("date,HR,x\n2020-01-01,70,3\n2020-01-02,20,1\n", {"column": "x"}, [3, 1]),
+        ("3\n1\n4", {}, [3, 1, 4]),
+        ("NA\n3\n1\n4\nNA\n", {}, [nan, 3, 1, 4, nan]),
+        ('x\n""\n3\n1\n""\n', {}, [nan, 3, 1, nan]),
+        ("x\n3,5\n1,25\n4\n", {}, [3.5, 1.25, 4]),
+        ("x\n1,234.5\n987.5\n2,000.0\n", {}, [1234.5, 987.5, 2000]),
+        ("3,5\n1,25\n4,0\n", {"decimal": ","}, [3.5, 1.25, 4]),
+        ("3,5\n1,25\n4,0\n", {"sep": ",", "column": "#2"}, [5, 25, 0]),
+        ("x\n\n3\n\n1\n", {"blank_rows": "missing"}, [nan, 3, nan, 1]),
+        ("x\n3\n\n1\n", {"blank_rows": "skip"}, [3, 1]),
+        ("a,b\n3,1\n,\n4,1\n\n2,7\n,\n", {"column": "a"}, [3, nan, 4, 2]),
+        ('t,x\n0,"1,234"\n1,"2,500"\n', {"decimal": "."}, [1234, 2500]),
+        ("t;x\n0;1.234\n1;2.500\n", {"decimal": ","}, [1234, 2500]),
+        ("t;x\n0;1.234\n1;0.500\n", {}, [1.234, 0.5]),
+        ("t,x\n0,1.234\n1,2.500\n", {}, [1.234, 2.5]),
+        ("# t x\n0.0   3e0\n# pause\n0.5\t1e0\n1.0  4e0\n", {"column": "x"}, [3, 1, 4]),
+        ("t x\n0 3,5\n1 1,5\n2 4,5\n", {}, [3.5, 1.5, 4.5]),
+        ("time x\n2020-01-01 10:00 3\n2020-01-01 11:00 1\n", {"column": "x"}, [3, 1]),
+        ('"x" "y"\n"1" 3 0\n"2" 1 0\n"3" 4 0\n', {"column": "x"}, [3, 1, 4]),
+        (",0\n0,3.5\n1,1.5\n2,4.5\n", {}, [3.5, 1.5, 4.5]),
+        ("0,1\n3.5,2.5\n1.5,7.5\n", {"column": "0"}, [3.5, 1.5]),
+        ("sep=;\nt;x\n(s);(mV)\n0;3\n1;1\n", {"column": "x"}, [3, 1]),
+        ("t,x,\n0,3,\n1,1,\n", {}, [3, 1]),
+        ("t,x\n0,3,\n1,1,\n", {}, [3, 1]),
+        ('x,note\n3,"a\nb"\n1,5" of rain\n4,c\n', {}, [3, 1, 4]),
+        ("t,x\n0,\N{MINUS SIGN}3\n1, NA \n2,1\n", {}, [-3, nan, 1]),
+        ("t,x\n0,3\n1,-999.0\n2,off\n3,inf\n", {"missing": [-999, "off", "inf"]}, [3, *[nan] * 3]),
+        ("a,b\n1,2\nt,x\n0,3\n1,1\n2,9\n", {"header": 3, "footer": 1}, [3, 1]),
+        ("x,x\n3,5\n1,9\n", {"column": "#2"}, [5, 9]),
+    ],
+)
+def test_values(read, text, overrides, expected):
+    assert_array_equal(read(text, **overrides).values[:, 0], expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("t,x\n", "no rows"),
+        ('t,x\n0,"1,234"\n1,"2,500"\n', "Line 2.*'1,234' is ambiguous.*decimal="),
+        ("t;x\n0;1.234\n1;2.500\n", "'1.234' is ambiguous"),
+        ("t;x\n0;1,5\n1;2.5\n2;0,5\n", "decimal mark"),
+        ("3,5\n1,25\n4,0\n", "ambiguous.*sep="),
+        ("x\n3\n1\n4\n<5\n", "Line 5 .* '<5'"),
+        ("x\n3\n1\n4\ninf\n", "Line 5 .* infinite"),
+        ("t,x\n0,3\n1,abc\n2,4\n", "Line 3 of column 'x': 'abc' is not a number"),
+        ("t,x\n0,abc\n1,3\n2,4\n3,1\n", "Line 2 .* 'abc'"),
+        ("t,x\n0,3\n1,4\n2,abc\n", "Line 4 .* 'abc'"),
+        ("x\n3\n1\n4\n1.2e", "Line 5"),
+        ("t,x\n0,3\n1,inf\n2,4\n", "Line 3 .* infinite"),
+        ("t,x,s\n0,3,a\n1,a\n2,4,a\n3,1,a\n", "Line 3 has 2 field"),
+        ("t,x\n0,3\n1,1,5\n2\n3,4\n4,1\n5,9\n", "Line 3 has 3 field"),
+        ("t x\n0 3\n1\n2 4\n3 1\n", "Line 3 has 1 field"),
+        ("date,x\n2020-01-01,3\n2020-01-02,1\n2020-01-0", "Line 4.*cut short"),
+        ("date,x\n2020-01-01,3,5\n2020-01-02,1,5\n", "header on line 1 has 2 fields"),
+        ('x,s\n3,a\n1,"b\n4,c\n1,d"\n5,e\n9,f\n2,g\n', "Line 3.*quote"),
+        ("t,x\n0,3\n1,1\x005\n", "NUL"),
+        ("a,b\n3,1\n1,5\n4,2\n", "2 signals: 'a', 'b'"),
+        ("price,n\n$3.5,7\n$1.5,2\n$4.0,9\n", "2 signals: 'price', 'n'"),
+        ("No,date\n1,2020-01-01\n2,2020-01-02\n", "No column holds a signal"),
+        ("PK\x03\x04", "Excel"),
+        pytest.param(",".join(["1.5"] * 10_001), "10,000 columns", id="wide"),
+        pytest.param("1" * 2**21, "line is longer", id="long"),
+    ],
+)
+def test_refusals_name_the_cause(read, text, message):
+    with pytest.raises(tg.DataError, match=message):
+        read(text)
+
+
+def test_columns_by_name(read):
+    text = "date, Flow ,=1+1\n2020-01-01,3,2\n2020-01-02,1,7\n"
+    series = read(text, ["=1+1", "flow"], stride=2, rate=5)
+    assert (series.names, series.origin) == (("=1+1", "Flow"), "table.csv")
+    assert (series.values.tolist(), series.stride, series.rate) == ([[2, 3], [7, 1]], 2, 5)
+    with pytest.raises(tg.DataError, match="Did you mean 'Flow'"):
+        read(text, "flw")
+    with pytest.raises(tg.DataError, match="holds times"):
+        read(text, "date")
+
+
+def test_guesses_are_noted(read):
+    series = read("Größe\nDate;x\n14/01/2020;1.000,5\n13/01/2020;2\nEnd\n".encode("cp1252"))
+    notes = " ".join(series.notes)
+    for guess in ("semicolon", "cp1252", "Größe", "End", "day first", "reversed", "thousands"):
+        assert guess in notes
+
+
+def test_doubtful_lines_in_a_single_column_get_a_warning(read):
+    series = read("x\n3\n\n1\n4\n\n")
+    assert_array_equal(series.values[:, 0], [3, nan, 1, 4])
+    assert "blank_rows='skip'" in series.warnings[0]
+    assert read("x\r\r\n3\r\r\n1\r\r\n4\r\r\n").values[:, 0].tolist() == [3, 1, 4]
+    assert "'off', which was taken for a footer" in read("x\n3\n1\n4\noff\n").warnings[0]
+    assert read("x\n3\n1\n4\n\nEnd\n").warnings == ()
+
+
+def test_sentinel_warns_only_when_far_from_the_rest(read):
+    assert "missing=[-999]" in read("x\n3\n-999\n1\n4\n").warnings[0]
+    assert read("x\n970\n999\n985\n998\n").warnings == ()
+
+
+def test_faults_and_marks_past_the_head_are_seen(read, monkeypatch):
+    monkeypatch.setattr(file, "_BLOCK", 2000)
+    values = np.random.default_rng(0).integers(0, 99, 3000).astype(float)
+    lines = ["t;x", *(f"{t};{x:g}" for t, x in enumerate(values)), "Source: us"]
+    lines[2001], values[2000] = "2000;1,5", 1.5
+    assert_array_equal(read("\n".join(lines)).values[:, 0], values)
+    for line, message in [("2000;1.500", "ambiguous"), ("2000;1;5", "3 field"), ("2000", "1 f")]:
+        lines[2001] = line
+        with pytest.raises(tg.DataError, match=f"Line 2002.*{message}"):
+            read("\n".join(lines))
+
+
+@pytest.mark.parametrize(("module", "limit"), [(file, "MAX_BYTES"), (assemble, "MAX_VALUES")])
+def test_limits_count_unpacked_text(read, monkeypatch, module, limit):
+    monkeypatch.setattr(module, limit, 1000)
+    with pytest.raises(tg.DataError, match="limit"):
+        read(gzip.compress(b"3\n1\n" * 2000))
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [{"seperator": ";"}, {"sep": "ab"}, {"encoding": "x"}, {"header": 0}, {"column": 1}],
+)
+def test_bad_overrides(read, overrides):
+    with pytest.raises(tg.SettingsError):
+        read("x\n3\n1\n", **overrides)
+
+
+def test_bad_paths(tmp_path):
+    for path, message in [(tmp_path / "no.csv", "no such file"), (tmp_path, "folder")]:
+        with pytest.raises(tg.DataError, match=message):
+            tg.read(path)
+    with pytest.raises(tg.DataError, match="address"):
+        tg.read((tmp_path / "a.csv").as_uri())

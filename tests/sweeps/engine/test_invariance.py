@@ -1,0 +1,145 @@
+"""A trial's result depends on its own settings and seed, and on nothing else."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from sweep_tools import LINEAR, MODEL, TRAINING, assert_same, compilations, run_python
+
+import tempgen_jax as tg
+from tempgen_jax.sweeps._engine import compile as _compile
+from tempgen_jax.sweeps._engine import planner
+
+OVER = {"rho": [0.2, 0.8], "depth": [1, 2], "n": [150, 900]}
+
+
+@pytest.fixture(scope="module")
+def grid():
+    return tg.sweep(tg.AR1(), MODEL, TRAINING, over=OVER, seeds=3)
+
+
+def test_alone_and_in_a_grid(grid):
+    alone = tg.sweep(tg.AR1(rho=0.8), MODEL, TRAINING, over={"n": 150}, seeds=[2]).table
+    assert_same(
+        alone, grid.table.query("rho == 0.8 and depth == 2 and n == 150 and seed == 2"), 1e-5
+    )
+
+
+def test_order_of_the_grid(grid):
+    backwards = {name: values[::-1] for name, values in reversed(OVER.items())}
+    assert_same(tg.sweep(tg.AR1(), MODEL, TRAINING, backwards, [2, 1, 0]).table, grid.table)
+
+
+def test_fused_is_one_program_and_equals_grouped(grid):
+    with compilations() as seen:
+        fused = tg.sweep(tg.AR1(), MODEL, TRAINING, over=OVER, seeds=3, layout="fused")
+    assert len(seen) == 1
+    assert_same(fused.table, grid.table, 1e-4)
+    for row in (0, len(grid.table) - 1):  # a shallow trial's weights lose the gated layers
+        jax.tree.map(
+            lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4),
+            fused.weights(row),
+            grid.weights(row),
+        )
+
+
+def test_fused_equals_grouped_with_every_option_on_a_recording_with_gaps():
+    values = np.random.default_rng(0).normal(size=(1500, 2))
+    values[[5, 300, 301, 1400], 0] = np.nan
+    model = dataclasses.replace(MODEL, residual=True, weight_norm=True, dropout=0.2, outputs=1)
+    training = tg.Training(steps=6, chunk=64, batch=2, horizon=2, clip_norm=1.0)
+    with pytest.warns(tg.TempgenWarning, match="receptive field varies from 5 to 13"):
+        grouped, fused = (
+            tg.sweep(tg.Series(values), model, training, {"depth": [1, 2], "n": 700}, 2, layout=x)
+            for x in ("grouped", "fused")
+        )
+    assert_same(fused.table, grouped.table, 1e-4)
+
+
+@pytest.mark.parametrize("private", [True, False])  # accelerators have no private runtimes
+def test_four_devices_equal_one_and_do_not_communicate(grid, tmp_path, private):
+    out = run_python(f"""
+        import os, jax, tempgen_jax as tg
+        os.environ["PJRT_NPROC"] = "3"
+        from sweep_tools import MODEL, TRAINING
+        from tempgen_jax.sweeps._engine import compile as _compile
+        from tempgen_jax.sweeps._machines import cores
+        tg.use_cpu_cores(4)
+        if not {private}:
+            cores.private_devices = list
+        over = {OVER | {"depth": [2]}}
+        tg.sweep(tg.AR1(), MODEL, TRAINING, over=over, seeds=3, store={str(tmp_path)!r})
+        (executables,) = _compile._compiled.values()
+        clients = {{id(x.runtime_executable().client) for x in executables}}
+        print(len(clients), executables[0].as_text())
+        assert os.environ["PJRT_NPROC"] == "3"
+    """)
+    four = tg.load(tmp_path)
+    assert four.info["devices"].startswith("4 x") or jax.default_backend() != "cpu"
+    assert_same(four.table, grid.table.query("depth == 2"), 1e-5)
+    assert out.startswith("4 " if private and jax.default_backend() == "cpu" else "1 ")
+    assert "while" in out
+    assert not any(op in out for op in ("all-reduce", "all-gather", "collective-permute"))
+
+
+def test_a_model_that_calls_back_to_python_runs_on_several_devices():
+    out = run_python("""
+        import flax.linen as nn, jax, tempgen_jax as tg
+        tg.use_cpu_cores(2)
+
+        class Talkative(nn.Module):
+            talks: bool
+            receptive_field = 1
+
+            @nn.compact
+            def __call__(self, x):
+                if self.talks:
+                    jax.debug.callback(lambda _: None, x)
+                return nn.Conv(1, (1,), kernel_init=nn.initializers.orthogonal())(x)
+
+        training = tg.Training(steps=3, chunk=16, test_size=100)
+        for talks in (True, False):
+            print(*tg.sweep(tg.AR1(), Talkative(talks), training, {"n": 64}, 2).table["test_loss"])
+    """)
+    talking, silent = np.loadtxt(out.splitlines())
+    np.testing.assert_allclose(talking, silent, rtol=1e-5)
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="only CPU programs have options")
+@pytest.mark.parametrize("unknown", [{}, {"xla_cpu_no_such_thing": 1}])
+def test_an_option_that_xla_has_dropped_leaves_ynnpack_off(unknown):
+    lowered = jax.jit(lambda x: x @ x).lower(np.ones((256, 256), np.float32))
+    assert "ynn" not in _compile._compile(lowered, unknown).as_text().partition("ENTRY")[2]
+
+
+def test_small_batches_change_nothing(grid, monkeypatch, tmp_path):
+    monkeypatch.setattr(planner, "_CPU_BATCH_COST", 1)
+    results = tg.sweep(tg.AR1(), MODEL, TRAINING, over=OVER, seeds=3, store=tmp_path)
+    assert len(list(tmp_path.glob("shards/*"))) > 2 or jax.default_backend() != "cpu"
+    assert_same(results.table, grid.table)
+
+
+def test_traced_axes_add_no_program():
+    model = tg.Linear(lags=3)  # used by no other test, so that the count starts cold
+    over = {"rho": [0.1, 0.5, 0.9], "n": [100, 333, 900], "learning_rate": [0.1, 0.01]}
+    with compilations() as first:
+        table = tg.sweep(tg.AR1(), model, TRAINING, over=over, seeds=4, layout="grouped").table
+    assert (len(first), len(table)) == (1, 72)
+    if jax.default_backend() == "cpu":  # an accelerator's vmap width follows the trial count
+        with compilations() as second:
+            tg.sweep(tg.AR1(), model, TRAINING, {"rho": [-0.3], "n": [700], "steps": [3, 9]}, 40)
+        assert not second
+
+
+@pytest.mark.parametrize("layout", ["grouped", "fused"])
+def test_a_diverged_trial_is_marked_and_touches_no_other(layout):
+    training = dataclasses.replace(TRAINING, optimizer="sgd", clip_norm=1e30)
+    over = {"n": 900, "learning_rate": [0.01, 1e6]}
+    with pytest.warns(tg.TempgenWarning, match="2 of 4 trials diverged"):
+        mixed = tg.sweep(tg.AR1(), LINEAR, training, over, 2, layout=layout)
+    calm = tg.sweep(tg.AR1(), LINEAR, training, {"n": 900}, 2, layout="grouped")
+    assert mixed.table["status"].tolist() == ["ok", "ok", "diverged", "diverged"]
+    assert mixed.table.loc[2:, ["gap", "train_loss", "gap_bound"]].isna().all(axis=None)
+    assert_same(mixed.table[:2], calm.table, 1e-5)
+    assert mixed.summary("gap")[["trials", "diverged"]].values.tolist() == [[2, 2]]

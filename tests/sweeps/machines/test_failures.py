@@ -1,0 +1,148 @@
+"""Kills, signals, full disks, exhausted memory and lost hosts cost no finished trial."""
+
+import errno
+import os
+import random
+import signal
+import socket
+import time
+
+import jax
+import pytest
+from sweep_tools import LINEAR, TRAINING, assert_same, python, wait_for_shards
+
+import tempgen_jax as tg
+from tempgen_jax.sweeps._engine import compile as _compile
+from tempgen_jax.sweeps._engine import planner
+
+KILLS = int(os.environ.get("TEMPGEN_TEST_KILLS", "3"))
+OVER, SEEDS = {"rho": [0.2, 0.8], "n": 900, "steps": 500}, max(150, 9 * KILLS)
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return tg.sweep(tg.AR1(), LINEAR, TRAINING, OVER, SEEDS).table
+
+
+@pytest.fixture(scope="module")
+def start(tmp_path_factory):
+    """Start the sweep in another process, with the smallest batches and a shared program cache."""
+    cache = str(tmp_path_factory.mktemp("cache"))
+
+    def start(store, seeds=SEEDS, **environment):
+        code = f"""
+            import tempgen_jax as tg
+            from sweep_tools import LINEAR, TRAINING
+            from tempgen_jax.sweeps._engine import planner as planner
+            planner._CPU_BATCH_COST = 1
+            tg.use_cpu_cores(2)
+            tg.use_hosts()
+            results = tg.sweep(tg.AR1(), LINEAR, TRAINING, {OVER}, {seeds}, store={str(store)!r})
+            print(len(results.table), results.table["gap"].sum())
+        """
+        environment |= {"JAX_COMPILATION_CACHE_DIR": cache, "JAX_PLATFORMS": "cpu"}
+        return python(code, **environment)
+
+    return start
+
+
+def shards(store):
+    return len(list(store.glob("shards/*.npz")))
+
+
+def test_kills_at_random_moments(start, expected, tmp_path, tmp_path_factory):
+    moments = random.Random(0)
+    for _ in range(KILLS):
+        process = start(tmp_path)
+        wait_for_shards(process, tmp_path, shards(tmp_path))
+        time.sleep(moments.uniform(0, 0.02))
+        process.kill()
+        process.communicate()
+        assert process.returncode == -signal.SIGKILL
+    assert KILLS <= len(tg.load(tmp_path).table) < len(expected)
+    whole = tmp_path_factory.mktemp("uninterrupted")
+    for process in (start(tmp_path), start(whole)):
+        _, err = process.communicate(timeout=200)
+        assert process.returncode == 0, err
+    assert_same(tg.load(tmp_path).table, tg.load(whole).table)
+    assert not list(tmp_path.glob("shards/*.partial"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_keeps_what_has_finished_and_says_how_to_go_on(start, tmp_path, number):
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a child inherits "ignore"
+    process = start(tmp_path)
+    signal.signal(signal.SIGINT, previous)
+    wait_for_shards(process, tmp_path, 2)
+    process.send_signal(number)
+    _, err = process.communicate(timeout=100)
+    assert process.returncode in (-signal.SIGINT, 128 + signal.SIGTERM)
+    assert f"of {2 * SEEDS} trials are kept in {tmp_path}. Run the same command" in err
+    assert len(tg.load(tmp_path).table) >= 3
+
+
+def test_two_hosts_equal_one_and_losing_one_loses_nothing(start, expected, tmp_path):
+    def hosts(seeds=(SEEDS, SEEDS)):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            address = f"127.0.0.1:{probe.getsockname()[1]}"
+        cluster = {"TEMPGEN_COORDINATOR": address, "TEMPGEN_PROCESSES": "2"}
+        return [start(tmp_path, seeds[i], TEMPGEN_PROCESS_ID=str(i), **cluster) for i in (0, 1)]
+
+    first, second = hosts()
+    wait_for_shards(first, tmp_path, 5)
+    second.kill()
+    second.communicate()
+    time.sleep(1)
+    first.kill()  # as a scheduler would; JAX itself gives up only after 100 s
+    _, err = first.communicate()
+    assert 5 < len(tg.load(tmp_path).table) < len(expected), err
+
+    outputs = [process.communicate(timeout=200) for process in hosts()]
+    assert_same(tg.load(tmp_path).table, expected, 1e-5)
+    assert outputs[0][0].split()[-2:] == outputs[1][0].split()[-2:] != []
+    assert tg.load(tmp_path).info["devices"] == "4 x cpu"
+
+    for process in hosts(seeds=(1, 2)):
+        assert "different sweeps" in process.communicate(timeout=200)[1]
+
+
+def test_half_a_cluster_setting_is_refused(monkeypatch):
+    monkeypatch.setenv("TEMPGEN_PROCESSES", "2")
+    with pytest.raises(tg.SettingsError, match="Set all of TEMPGEN_COORDINATOR"):
+        tg.use_hosts()
+
+
+def test_a_full_disk(expected, tmp_path, monkeypatch):
+    fsync = os.fsync
+
+    def filling(descriptor):
+        if shards(tmp_path):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        fsync(descriptor)
+
+    with monkeypatch.context() as patch, pytest.raises(tg.StoreError, match="is full"):
+        patch.setattr(os, "fsync", filling)
+        patch.setattr(planner, "_MAX_WIDTH", 1)
+        tg.sweep(tg.AR1(), LINEAR, TRAINING, OVER, SEEDS, store=tmp_path)
+    assert 0 < len(tg.load(tmp_path).table) < len(expected)
+    assert_same(tg.sweep(tg.AR1(), LINEAR, TRAINING, OVER, SEEDS, store=tmp_path).table, expected)
+
+
+def test_a_batch_that_runs_out_of_memory_is_halved(expected, monkeypatch):
+    compiled, tried = _compile.compiled, []
+
+    def small_device(job, *args):
+        tried.append(job.width)
+        if job.width > room:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return compiled(job, *args)
+
+    monkeypatch.setattr(_compile, "compiled", small_device)
+    room, seeds = 1, 2 * jax.device_count()
+    table = tg.sweep(tg.AR1(), LINEAR, TRAINING, OVER, seeds, layout="fused").table
+    assert tried[:3] == [4, 2, 1]
+    assert_same(table, expected[expected["seed"] < seeds], 1e-5)
+    room = 0
+    with pytest.raises(tg.SettingsError, match="out of memory on a single trial"):
+        tg.sweep(tg.AR1(), LINEAR, TRAINING, OVER, 1)
