@@ -1,7 +1,7 @@
 """Windows, splits, losses and the pure training loop."""
 
 from tempgen_jax.training._fit import Fitted, fit, has_diverged
-from tempgen_jax.training._losses import LOSSES
+from tempgen_jax.training._losses import LOSSES, clipped_loss
 from tempgen_jax.training._norm_control import check_norm_control
 from tempgen_jax.training._online import OnlineFit, fit_online
 from tempgen_jax.training._optimise import optimise
@@ -21,6 +21,7 @@ __all__ = [
     "Training",
     "check_context",
     "check_norm_control",
+    "clipped_loss",
     "fit",
     "fit_online",
     "has_diverged",
