@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from tempgen_jax import _checks
+from tempgen_jax._arrays import OVER_TIME, as_numbers
 from tempgen_jax.errors import DataError, NotCovered
 from tempgen_jax.models import Model, Params, jitted, predict
 from tempgen_jax.training import LOSSES
@@ -110,10 +111,5 @@ def _predictions(model: Model, params: Params, inputs: np.ndarray) -> np.ndarray
 
 
 def _numbers(data: Any, name: str) -> np.ndarray:
-    try:
-        array = np.ma.filled(np.ma.asarray(data, dtype=np.float64), np.nan)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise DataError(f"{name} must be an array of numbers: {error}.") from error
-    if array.ndim not in (1, 2) or not array.size:
-        raise DataError(f"{name} must have a row for each step, not shape {array.shape}.")
+    array = as_numbers(data, name, OVER_TIME, fix="Give a row for each step.", parse=True)
     return array.reshape(len(array), -1)

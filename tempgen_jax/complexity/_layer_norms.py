@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from tempgen_jax._arrays import as_numbers
 from tempgen_jax.errors import SettingsError
 
 Kernel = Float[Array, "taps inputs outputs"]
@@ -55,13 +56,8 @@ def operator_norm(kernel: Float[ArrayLike, "taps inputs outputs"]) -> Scalar:
         >>> round(float(tg.operator_norm(np.ones((5, 1, 1)))), 2)  # reshaped, it would be 2.24
         5.0
     """
-    weights = kernel if isinstance(kernel, jax.Array) else np.asarray(kernel)
-    real = weights.dtype.kind in "biu" or jnp.issubdtype(weights.dtype, jnp.floating)
-    if weights.ndim not in (2, 3) or not weights.size or not real:
-        raise SettingsError(
-            f"A kernel is real, with shape (taps, in, out) or (in, out), not {weights.dtype} with "
-            f"shape {weights.shape}."
-        )
+    shapes = ("taps in out", "in out")
+    weights = as_numbers(kernel, "A kernel", shapes, error=SettingsError, cast=False)
     dtype = jnp.result_type(weights, np.float32)
     if isinstance(weights, np.ndarray):
         _check_range(weights, dtype)

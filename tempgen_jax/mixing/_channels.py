@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tempgen_jax._arrays import OVER_TIME, as_numbers
 from tempgen_jax.errors import DataError
 
 
@@ -31,24 +32,8 @@ def channels(x: Any) -> Iterator[Channel]:
 
 
 def _table(x: Any) -> np.ndarray:
-    try:
-        table = np.asarray(x)
-        if table.dtype.kind in "cmMSU":
-            raise TypeError(f"its type is {table.dtype}")
-        if table.dtype == object and hasattr(x, "to_numpy"):
-            table = x.to_numpy(dtype=np.float64, na_value=np.nan)
-        table = table.astype(np.float64, copy=False)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise DataError(
-            f"A series must hold real numbers, with NaN where one is missing ({error}). "
-            "To open a file, use tg.read."
-        ) from None
-    if np.ma.isMaskedArray(x):
-        table = np.where(np.ma.getmaskarray(x), np.nan, table)
-    if table.ndim not in (1, 2) or table.size == 0:
-        raise DataError(
-            f"A series has shape (time,) or (time, channels) and is not empty; got {table.shape}."
-        )
+    fix = "Use NaN where a value is missing. To open a file, use tg.read."
+    table = as_numbers(x, "A series", OVER_TIME, fix=fix)
     table = table.reshape(len(table), -1)
     if table.shape[1] > table.shape[0]:
         raise DataError(

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from tempgen_jax import _checks
+from tempgen_jax._arrays import as_numbers
 from tempgen_jax._settings import assign
 from tempgen_jax.errors import SettingsError
 
@@ -19,15 +20,11 @@ _LARGEST = 1e15  # squares must fit the float32 that paths are drawn in
 def numbers(name: str, value: Any) -> np.ndarray:
     """`value` as a float64 array that is finite and not empty."""
     concrete(name, value)
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        raise SettingsError(f"The rows of {name} must all have the same length.") from None
-    if array.dtype.kind not in "iuf" or not array.size or not np.all(np.abs(array) <= _LARGEST):
-        raise SettingsError(
-            f"{name} must hold finite numbers of size at most {_LARGEST:g}, not {value!r:.80}."
-        )
-    return array.astype(np.float64)
+    fix = f"Give finite numbers of size at most {_LARGEST:g}, not {value!r:.80}."
+    array = as_numbers(value, name, fix=fix, error=SettingsError)
+    if not array.size or not np.all(np.abs(array) <= _LARGEST):
+        raise SettingsError(f"{name} is empty, missing or too large. {fix}")
+    return array.copy()
 
 
 def square(name: str, value: Any) -> np.ndarray:

@@ -8,17 +8,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks
+from tempgen_jax._arrays import as_numbers
 from tempgen_jax.errors import DataError, SettingsError
 
 
 def numbers(name: str, values: Any, fix: str = "") -> np.ndarray:
     """`values` in float64, with NaN where one is missing or masked."""
-    try:
-        if isinstance(values, pd.Series):
-            return values.to_numpy(dtype=np.float64, na_value=np.nan)
-        return np.ma.filled(np.ma.asarray(values, dtype=np.float64), np.nan)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"{name} must hold numbers: {error}. {fix}".strip()) from None
+    return as_numbers(values, name, fix=fix, parse=True)
 
 
 def vector(name: str, values: ArrayLike) -> np.ndarray:

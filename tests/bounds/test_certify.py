@@ -113,7 +113,7 @@ def test_the_result_says_what_it_is(losses):
         ([0.1] * 60, {}, "Too few blocks.*points_needed"),
         ([0.1], {}, "Too few blocks"),
         ([], {}, "a row for each step"),
-        (["a"], {}, "array of numbers"),
+        (["a"], {}, "array of real numbers"),
         (np.zeros((500, 2)), {}, "one column"),
         ([0.1] * 500, {"window": None}, "window="),
         ([0.1] * 500, {"delta": 1}, "delta must be"),

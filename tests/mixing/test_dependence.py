@@ -181,7 +181,7 @@ def test_any_tiny_series_gives_finite_figures_or_a_clear_error():
 @pytest.mark.parametrize(
     ("x", "message"),
     [
-        ([], "not empty"),
+        ([], "not be empty"),
         ([1.0], "too short"),
         ([np.nan] * 5, "0 of the 2 values"),
         ([0, 1, np.inf], "infinite at index 2"),

@@ -69,7 +69,7 @@ def test_pandas_series_are_paired_by_index():
     [
         (lambda: stats.mean(A, 95), "confidence"),
         (lambda: stats.mean([[1, 2], [3, 4]]), "one number per seed"),
-        (lambda: stats.mean(["a"]), "values must hold numbers"),
+        (lambda: stats.mean(["a"]), "values must be an array of real numbers"),
         (lambda: stats.difference(A, B[:1]), "8 values and b has 1"),
         (lambda: stats.ratio(pd.Series(A)[:4], pd.Series(B)[4:]), "Index both by seed"),
     ],

@@ -63,7 +63,7 @@ def test_a_trial_in_two_arms_counts_once():
     [
         ({"target": "gapp"}, "Did you mean 'gap'"),
         ({"by": "width"}, "width"),
-        ({"measures": "status"}, "must hold numbers"),
+        ({"measures": "status"}, "must be an array of real numbers"),
         ({"confidence": 95}, "confidence"),
         ({"results": [1, 2]}, "not a list"),
     ],

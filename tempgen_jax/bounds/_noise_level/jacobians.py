@@ -7,16 +7,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
+from tempgen_jax._arrays import OVER_TIME, as_numbers
 from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.models import Model, Params, check_model, predict
 
 _MAX_PARAMETERS = 4096
 _MAX_ENTRIES = 20_000_000
+_SLOPES = ("time", "time parameters", "time outputs parameters")
 
 
 def given(data: Any, jacobians: Any) -> tuple[np.ndarray, np.ndarray]:
     """A user's residuals and Jacobians, checked against each other."""
-    residuals, jacobians = _rows(data, "The residuals"), _finite(jacobians, "The jacobians", 3)
+    residuals = _rows(data, "The residuals")
+    jacobians = _finite(jacobians, "The jacobians", _SLOPES)
     slopes = jacobians if jacobians.ndim == 3 else jacobians.reshape(len(jacobians), 1, -1)
     if slopes.shape[:2] != residuals.shape:
         n, outputs = residuals.shape
@@ -53,30 +56,21 @@ def of_model(
     batch = min(n, 128)  # starts past the end are clamped, and spare a second program
     with jax.default_matmul_precision("highest"):
         found = jax.lax.map(one, jnp.arange(n + -n % batch), batch_size=batch)
-    predictions = _finite(np.asarray(found[0])[:n], "The model's predictions", 2)
-    slopes = _finite(np.asarray(found[1])[:n], "The model's derivatives", 3)
+    predictions = _finite(np.asarray(found[0])[:n], "The model's predictions", OVER_TIME)
+    slopes = _finite(np.asarray(found[1])[:n], "The model's derivatives", _SLOPES)
     # A derivative that is zero but for rounding must not count as a direction.
     sizes = np.abs(slopes).max(axis=(0, 1))
     return values[reach:, :outputs] - predictions, slopes * (sizes > 1e-6 * sizes.max())
 
 
 def _rows(data: Any, name: str) -> np.ndarray:
-    array = _finite(data, name, 2)
+    array = _finite(data, name, OVER_TIME)
     return array.reshape(len(array), -1)
 
 
-def _finite(values: Any, name: str, max_axes: int) -> np.ndarray:
-    try:
-        array = np.asarray(values)
-    except (TypeError, ValueError):
-        raise DataError(f"{name} must be an array of numbers, with rows of one shape.") from None
-    if array.dtype.kind not in "biuf" or not 1 <= array.ndim <= max_axes or not array.size:
-        raise DataError(
-            f"{name} must be numbers on 1 to {max_axes} axes, time first, not {array.dtype} of "
-            f"shape {array.shape}."
-        )
-    array = np.asarray(array, np.float64)
-    bad = ~(np.abs(array) < 1e100) | np.ma.getmask(values)  # larger squares could overflow
+def _finite(values: Any, name: str, shapes: tuple[str, ...]) -> np.ndarray:
+    array = as_numbers(values, name, shapes, fix="Give a row for each step.")
+    bad = ~(np.abs(array) < 1e100)  # larger squares could overflow
     if bad.any():
         raise DataError(
             f"{name} are missing, infinite or above 1e100 at row {np.argwhere(bad)[0, 0]:,}. Use "
