@@ -2,9 +2,9 @@
 
 from tempgen_jax.data._download import fetch, fetch_physionet
 from tempgen_jax.data._formats.idx import Digits, fetch_mnist, read_mnist
-from tempgen_jax.data._prepare import between, cut, joined, processed
+from tempgen_jax.data._pieces import between, joined
 from tempgen_jax.data._read import columns, read
-from tempgen_jax.data._series import Series
+from tempgen_jax.data._series import Series, cut, processed
 from tempgen_jax.data._steps import BandPass, Difference, FillGaps, Resample, Seasonal, Step
 
 __all__ = [

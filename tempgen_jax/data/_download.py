@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tempgen_jax.data._formats.detect import library
+from tempgen_jax.data._libraries import library
 from tempgen_jax.errors import DataError
 
 CACHE_VARIABLE = "TEMPGEN_CACHE"
@@ -19,25 +19,48 @@ _PINNED = {
 _TIMEOUT = 20  # seconds of silence
 
 
-def fetch(name: str, files: Mapping[str, str | None], mirrors: Sequence[str]) -> Path:
+def fetch(
+    name: str, files: Mapping[str, str | None], mirrors: Sequence[str], then: Sequence[str] = ()
+) -> Path:
     """The cache folder of a data set, once it holds every file. Cached files are checked again.
 
     Args:
         name: The data set's folder in the cache.
         files: From a file's name to its checksum, as "sha256:..." or "md5:...". None is unchecked.
         mirrors: The addresses of folders that hold the files, tried in order.
+        then: Files that are needed next, for the message if a download fails.
     """
-    return _fetch(name, files, mirrors, list(files))
+    folder = cache_folder() / name
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise DataError(
+            f"Cannot make the cache {folder}: {error.strerror}. Set {CACHE_VARIABLE} to a folder "
+            "that you can write to."
+        ) from error
+    for file, checksum in files.items():
+        faults = []
+        for mirror in mirrors:
+            if not (fault := _retrieve(f"{mirror.rstrip('/')}/{file}", checksum, folder / file)):
+                break
+            faults.append(fault)
+        else:
+            absent = [
+                other for other in [*files, *then] if other == file or not (folder / other).exists()
+            ]
+            raise DataError(
+                f"Cannot download {file}: {'; '.join(faults)}. Run again, or fetch "
+                f"{', '.join(absent)} from {mirrors[0].rstrip('/')}/ and put them in {folder}."
+            )
+    return folder
 
 
 def fetch_physionet(database: str, records: Sequence[str]) -> list[Path]:
     """The paths of WFDB records of a database such as "mitdb/1.0.0", checked against its list."""
-    override = os.environ.get(PHYSIONET_VARIABLE)
-    mirrors = [
-        f"{base.rstrip('/')}/{database}" for base in ([override] if override else _PHYSIONET)
-    ]
+    bases = [override] if (override := os.environ.get(PHYSIONET_VARIABLE)) else _PHYSIONET
+    mirrors = [f"{base.rstrip('/')}/{database}" for base in bases]
     files = [f"{record}.{suffix}" for record in records for suffix in ("hea", "dat")]
-    listing = _fetch(database, {_SUMS: None}, mirrors, [_SUMS, *files]) / _SUMS
+    listing = fetch(database, {_SUMS: None}, mirrors, files) / _SUMS
     lines = re.findall(r"(?m)^([0-9a-f]{64})[ *]+(\S+)", listing.read_text("ascii", "replace"))
     sums = {file: value for value, file in lines}
     for file in files:
@@ -55,36 +78,9 @@ def cache_folder() -> Path:
     """Where downloads are kept."""
     from platformdirs import user_cache_path
 
-    chosen = os.environ.get(CACHE_VARIABLE)
-    if chosen:
+    if chosen := os.environ.get(CACHE_VARIABLE):
         return Path(chosen).expanduser()
     return user_cache_path("tempgen_jax", appauthor=False) / "data"
-
-
-def _fetch(
-    name: str, files: Mapping[str, str | None], mirrors: Sequence[str], needed: Sequence[str]
-) -> Path:
-    folder = cache_folder() / name
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise DataError(
-            f"Cannot make the cache {folder}: {error.strerror}. Set {CACHE_VARIABLE} to a folder "
-            "that you can write to."
-        ) from error
-    for file, checksum in files.items():
-        faults = []
-        for mirror in mirrors:
-            if not (fault := _retrieve(f"{mirror.rstrip('/')}/{file}", checksum, folder / file)):
-                break
-            faults.append(fault)
-        else:
-            absent = [other for other in needed if other == file or not (folder / other).exists()]
-            raise DataError(
-                f"Cannot download {file}: {'; '.join(faults)}. Run again, or fetch "
-                f"{', '.join(absent)} from {mirrors[0].rstrip('/')}/ and put them in {folder}."
-            )
-    return folder
 
 
 def _retrieve(url: str, checksum: str | None, path: Path) -> str:

@@ -1,4 +1,4 @@
-"""What a cell holds (a number, a date, a time of day, text or nothing), and its value."""
+"""What an entry holds (a number, a date, a time of day, text or nothing), and its value."""
 
 import re
 from collections import Counter
@@ -43,22 +43,22 @@ _MINUS = "\N{MINUS SIGN}"
 _FLOAT = re.compile(r"[-+]?(\d+\.?\d*(e[-+]?\d+)?|inf)", re.IGNORECASE)
 
 
-def is_number(cell: str) -> bool:
-    cell = cell.replace(_MINUS, "-")
-    return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
+def is_number(entry: str) -> bool:
+    entry = entry.replace(_MINUS, "-")
+    return any(pattern.fullmatch(entry) for pattern in _NUMBER.values())
 
 
-def plain_number(cell: str, decimal: str) -> str | None:
-    """`cell` as Python spells it, if it is a number with this decimal mark."""
-    cell = cell.replace(_MINUS, "-")
-    if not _NUMBER[decimal].fullmatch(cell):
+def plain_number(entry: str, decimal: str) -> str | None:
+    """`entry` as Python spells it, if it is a number with this decimal mark."""
+    entry = entry.replace(_MINUS, "-")
+    if not _NUMBER[decimal].fullmatch(entry):
         return None
-    return _THOUSANDS[decimal].sub("", cell).replace(",", ".")
+    return _THOUSANDS[decimal].sub("", entry).replace(",", ".")
 
 
-def quote(cell: Any) -> str:
-    """A cell as a message shows it."""
-    text = cell if isinstance(cell, str) else "" if pd.isna(cell) else str(cell)
+def quote(entry: Any) -> str:
+    """An entry as a message shows it."""
+    text = entry if isinstance(entry, str) else "" if pd.isna(entry) else str(entry)
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
@@ -66,7 +66,7 @@ class Notation:
     """How one table writes its numbers and missing values.
 
     Args:
-        decimal: The decimal mark, or None until a cell such as 0,5 or 1,234.5 shows it.
+        decimal: The decimal mark, or None until an entry such as 0,5 or 1,234.5 shows it.
         missing: The user's own spellings of a missing value.
     """
 
@@ -78,51 +78,51 @@ class Notation:
         self.spellings = {case(s) for s in (*MISSING, *missing) for case in (str, str.lower)}
         self.grouped = False  # whether a thousands separator was met
 
-    def kind(self, cell: str) -> Kind:
-        if is_number(cell):
+    def kind(self, entry: str) -> Kind:
+        if is_number(entry):
             return "number"
-        if cell.lower() in self.spellings:
+        if entry.lower() in self.spellings:
             return "missing"
-        if _DATE.fullmatch(cell):
+        if _DATE.fullmatch(entry):
             return "date"
-        return "clock" if _CLOCK.fullmatch(cell) else "text"
+        return "clock" if _CLOCK.fullmatch(entry) else "text"
 
-    def column_kind(self, cells: Iterable[str]) -> Kind:
+    def column_kind(self, entries: Iterable[str]) -> Kind:
         """The commonest kind of value, with ties against text."""
-        counts: Counter[Kind] = Counter(self.kind(cell) for cell in cells)
+        counts: Counter[Kind] = Counter(self.kind(entry) for entry in entries)
         del counts["missing"]
         kinds: list[Kind] = ["missing", "date", "clock", "number", "text"]
         return max(kinds, key=counts.__getitem__)
 
-    def learn(self, cells: Iterable[str]) -> None:
-        """Settle the decimal mark, if `cells` show it and agree."""
+    def learn(self, entries: Iterable[str]) -> None:
+        """Settle the decimal mark, if `entries` show it and agree."""
         if self.decimal is None:
             marks = set()
-            for cell in cells:
-                fits = [m for m, p in _NUMBER.items() if p.fullmatch(cell.replace(_MINUS, "-"))]
+            for entry in entries:
+                fits = [m for m, p in _NUMBER.items() if p.fullmatch(entry.replace(_MINUS, "-"))]
                 if len(fits) == 1:
                     marks.add(fits[0])
             if len(marks) == 1:
                 self.decimal = marks.pop()
 
-    def numbers(self, cells: pd.Series, name: str) -> np.ndarray:
+    def numbers(self, entries: pd.Series, name: str) -> np.ndarray:
         """The values of a column whose index holds line numbers. Nothing is coerced to NaN."""
-        if cells.dtype.kind in "iuf":
-            values = cells.to_numpy(np.float64, na_value=np.nan, copy=True)
+        if entries.dtype.kind in "iuf":
+            values = entries.to_numpy(np.float64, na_value=np.nan, copy=True)
         else:
-            values = self._parse(cells, name)
+            values = self._parse(entries, name)
         if self.codes:
             values[np.isin(values, self.codes)] = np.nan
         infinite = np.isinf(values)
         if infinite.any():
             raise DataError(
-                f"Line {cells.index[int(infinite.argmax())]} of column {name!r} is infinite. "
+                f"Line {entries.index[int(infinite.argmax())]} of column {name!r} is infinite. "
                 "Correct it, or read it as missing with missing=['inf', '-inf']."
             )
         return values
 
-    def _parse(self, cells: pd.Series, name: str) -> np.ndarray:
-        text = cells.astype("string").fillna("").str.strip()
+    def _parse(self, entries: pd.Series, name: str) -> np.ndarray:
+        text = entries.astype("string").fillna("").str.strip()
         present = ~text.str.lower().isin(self.spellings).to_numpy(bool)
         text = text.loc[present].str.replace(_MINUS, "-")
         if self.decimal is None:
@@ -130,12 +130,12 @@ class Notation:
         decimal = self.decimal or "."
         bad = text.loc[~text.str.fullmatch(_NUMBER[decimal].pattern)]
         if len(bad):
-            line, cell = bad.index[0], bad.iloc[0]
-            if is_number(cell):
+            line, word = bad.index[0], bad.iloc[0]
+            if is_number(word):
                 fix = f"The decimal mark was taken to be {decimal!r}: correct it, or set decimal=."
             else:
-                fix = f"Correct it, or pass missing=[{quote(cell)}] if it marks a missing value."
-            raise DataError(f"Line {line} of column {name!r}: {quote(cell)} is not a number. {fix}")
+                fix = f"Correct it, or pass missing=[{quote(word)}] if it marks a missing value."
+            raise DataError(f"Line {line} of column {name!r}: {quote(word)} is not a number. {fix}")
         if self.decimal is None:
             unclear = text.loc[text.str.contains("[.,]" if self.doubt_point else ",")]
             if len(unclear):
@@ -146,6 +146,6 @@ class Notation:
                 )
         plain = text.str.replace(_THOUSANDS[decimal].pattern, "", regex=True)
         self.grouped |= not plain.equals(text)
-        values = np.full(len(cells), np.nan)
+        values = np.full(len(entries), np.nan)
         values[present] = plain.str.replace(",", ".").to_numpy(object).astype(np.float64)
         return values

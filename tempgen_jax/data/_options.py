@@ -13,7 +13,7 @@ MAX_BYTES = 16 * 2**30  # after unpacking
 MAX_LINE = 2**20  # characters
 MAX_COLUMNS = 10_000
 MAX_VALUES = 500_000_000  # rows x chosen channels
-MAX_CELLS = 50_000_000  # of a sheet
+MAX_ENTRIES = 50_000_000  # of a sheet
 HEAD_ROWS = 1000  # that guesses are made from
 
 _CHOICES = {
@@ -81,6 +81,13 @@ class Options:
         if not all(isinstance(item, str | numbers.Real) for item in missing):
             raise SettingsError(f"missing takes numbers and texts, not {self.missing!r}.")
         object.__setattr__(self, "missing", tuple(str(item) for item in missing))
+
+
+def check_size(values: int = 0, size: int = 0) -> None:
+    if values > MAX_VALUES or size > MAX_BYTES:
+        found = f"{values:,} values" if values > MAX_VALUES else f"{size / 2**30:,.1f} GiB"
+        limits = f"{MAX_VALUES:,} values and {MAX_BYTES / 2**30:g} GiB"
+        raise DataError(f"There are {found} or more, and the limits are {limits}. Split the file.")
 
 
 def check_width(columns: int) -> None:

@@ -2,32 +2,17 @@
 
 import dataclasses
 import os
-from collections.abc import Generator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tempgen_jax import _checks
-from tempgen_jax.data._formats import detect, edf, wfdb
 from tempgen_jax.data._options import Options, as_names
 from tempgen_jax.data._series import Series
-from tempgen_jax.errors import DataError, SettingsError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from tempgen_jax.data._tables.table import Table
-
-_ANY_TABLE = "blank_rows decimal missing time dayfirst date_format gaps repeats where"
-_KEYWORDS = {
-    "text": f"{_ANY_TABLE} encoding sep header footer",
-    "Excel": f"{_ANY_TABLE} sheet header footer",
-    "NumPy": f"{_ANY_TABLE} key time_axis",
-    "Parquet": _ANY_TABLE,
-    "pandas": _ANY_TABLE,
-    "EDF": "",
-    "WFDB": "",
-}
 _SERIES_SETTINGS = ("rate", "stride", "test_fraction", "buffer", "preprocess", "scaling")
 
 
@@ -56,7 +41,7 @@ def read(
             - `missing`: more numbers or texts that mark a missing value.
             - `time`: the time column or columns, or False to take the rows as they stand.
             - `dayfirst`, or a `date_format` as for `strptime`.
-            - `gaps`: skipped times become NaN within the file's "calendar" (the default), become
+            - `gaps`: holes in the times become NaN within the file's "calendar" (the default),
               NaN everywhere ("missing"), or are ignored ("close").
             - `repeats`: merge rows of one time by "first", "last" or "mean".
             - `where`: {column: value}, to select one series from a long table.
@@ -75,22 +60,23 @@ def read(
         >>> series.names, series.values.ravel().tolist()
         (('Level',), [1.0, 1.5, nan, 2.5])
     """
+    from tempgen_jax.data._formats import detect  # late, since a Series alone needs no pandas
+    from tempgen_jax.data._tables.assemble import to_series
+
     overrides, settings = _sorted(overrides)
     wanted = [] if column is None else as_names("column", column)
-    with _located(path, overrides) as (kind, source):
-        if kind in ("WFDB", "EDF"):
-            series = (wfdb if kind == "WFDB" else edf).read_record(source, wanted)
-        else:
-            from tempgen_jax.data._tables.assemble import to_series
-
-            options = Options(**overrides)
-            with _opened(kind, source, wanted, options) as table:
+    with detect.located(path) as (kind, source):
+        options = kind.options(overrides)
+        if isinstance(kind, detect.TableFormat):
+            with kind.open(source, options, wanted, False) as table:
                 series = to_series(table, wanted, options)
+        else:
+            series = kind.read(source, wanted)
     if not isinstance(path, str | os.PathLike):
         return dataclasses.replace(series, **settings)
     notes = series.notes
-    if kind not in ("WFDB", detect.named(source)):
-        notes = (f"The content is {kind}, whatever the file's name says.", *notes)
+    if not kind.locate and kind is not detect.named(source):
+        notes = (f"The content is {kind.name}, whatever the file's name says.", *notes)
     return dataclasses.replace(series, origin=Path(path).name, notes=notes, **settings)
 
 
@@ -112,17 +98,17 @@ def columns(
         >>> tg.columns(pd.DataFrame({"No": [1, 2, 3], "rain": [4, 0, 1], "wind": [2, 7, 3]}))
         ['rain', 'wind']
     """
-    overrides, _ = _sorted(overrides)
-    with _located(path, overrides) as (kind, source):
-        if kind in ("WFDB", "EDF"):
-            names = (wfdb if kind == "WFDB" else edf).signal_names(source)
-            found = range(len(names))
-        else:
-            from tempgen_jax.data._tables.roles import Roles
+    from tempgen_jax.data._formats import detect
+    from tempgen_jax.data._tables.roles import Roles
 
-            options = Options(**overrides)
-            with _opened(kind, source, [], options, head=True) as table:
+    overrides, _ = _sorted(overrides)
+    with detect.located(path) as (kind, source):
+        options = kind.options(overrides)
+        if isinstance(kind, detect.TableFormat):
+            with kind.open(source, options, [], True) as table:
                 names, found = table.names, Roles(table, [], options).signals()
+        else:
+            found = range(len(names := kind.names(source)))
     return [names[i] if names.count(names[i]) == 1 else f"#{i + 1}" for i in found]
 
 
@@ -133,61 +119,3 @@ def _sorted(keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         _checks.choice("keyword", name, known)
     keywords = {name: value for name, value in keywords.items() if value is not None}
     return keywords, {name: keywords.pop(name) for name in _SERIES_SETTINGS if name in keywords}
-
-
-@contextmanager
-def _located(path: Any, overrides: dict[str, Any]) -> Generator[tuple[str, Any]]:
-    """The format and what its reader takes. Errors raised meanwhile get the file's name."""
-    if not isinstance(path, str | os.PathLike):
-        import pandas as pd
-
-        if isinstance(path, pd.Series):
-            path = path.to_frame("x" if path.name is None else path.name)
-        if not isinstance(path, pd.DataFrame):
-            raise SettingsError(
-                f"read takes a path or a pandas object, not a {type(path).__name__}. "
-                "For an array, use tg.Series(values)."
-            )
-        yield _accepting("pandas", overrides), path
-        return
-    if "://" in str(path):
-        raise DataError(f"{path} is an address. Download the file, and give its path.")
-    file = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on Excel's ~$ files)
-    try:
-        record = wfdb.find_record(file)
-        if record is None and not file.exists():
-            raise DataError(f"There is no such file or WFDB record in {file.absolute().parent}.")
-        if record is None and not file.is_file():
-            raise DataError("This is a folder or a pipe. Give the path of a file.")
-        yield _accepting("WFDB" if record else detect.detect(file), overrides), record or file
-    except DataError as error:
-        raise DataError(f"{file.name or file}: {error}") from error.__cause__
-    except OSError as error:
-        raise DataError(f"Cannot read {file}: {error.strerror or error}.") from error
-
-
-def _accepting(kind: str, overrides: dict[str, Any]) -> str:
-    if extra := [name for name in overrides if name not in _KEYWORDS[kind].split()]:
-        raise SettingsError(f"{', '.join(extra)} cannot be set for {kind} data. Leave it out.")
-    return kind
-
-
-@contextmanager
-def _opened(
-    kind: str, source: Any, wanted: list[str], options: Options, head: bool = False
-) -> Generator["Table"]:
-    # Imported here, so that a Series made from an array does not load pandas.
-    from tempgen_jax.data._formats import excel, parquet
-    from tempgen_jax.data._formats import numpy as _numpy
-    from tempgen_jax.data._tables import frame
-    from tempgen_jax.data._text import table as _text
-
-    if kind == "Excel":
-        with excel.open_table(source, wanted, options, head) as table:
-            yield table
-    elif kind == "text":
-        yield _text.TextTable(source, wanted, options)
-    elif kind == "pandas":
-        yield frame.FrameTable(source, options)
-    else:
-        yield (parquet if kind == "Parquet" else _numpy).open_table(source, options)

@@ -1,5 +1,6 @@
 """A recording in memory, with the settings that say how a sweep uses it."""
 
+import itertools
 import math
 import weakref
 from collections.abc import Iterable
@@ -9,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from tempgen_jax import _checks
-from tempgen_jax.data._prepare import joined, processed
+from tempgen_jax._arrays import OVER_TIME, as_numbers
+from tempgen_jax.data._pieces import Piece, joined
 from tempgen_jax.data._steps import Step, as_steps
 from tempgen_jax.errors import DataError, SettingsError
 
 _DESCRIPTIVE = {"descriptive": True}
+_BUFFER_SHARE = 0.02
 
 # Arrays that a Series has copied, checked and frozen, so that `replace` need not do it again.
 _checked: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
@@ -64,7 +67,7 @@ class Series:
     starts: tuple[int, ...] = field(default=(0,), metadata=_DESCRIPTIVE, kw_only=True)
 
     def __post_init__(self) -> None:
-        values = _frozen(self.values)
+        values = frozen(self.values)
         channels = values.shape[1]
         names = _texts(self.names)
         if not names:
@@ -95,7 +98,7 @@ class Series:
         """Several records as one source, with the settings of the first.
 
         A sweep tests on the last `test_fraction` of the records, at least one, and trains on the
-        others. No window, filter or filled gap crosses from one record to the next.
+        others. No window, filter or filled hole crosses from one record to the next.
 
         Example:
             >>> import tempgen_jax as tg
@@ -191,32 +194,12 @@ def _texts(value: Any) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(str(item) for item in value)
 
 
-def adopt(values: np.ndarray) -> np.ndarray:
-    """Freeze a reader's own array, so that a Series need not copy it."""
-    return _frozen(values, copy=None)
-
-
-def _frozen(values: Any, copy: bool | None = True) -> np.ndarray:
-    """`values` as a read-only float64 array of shape (time, channels)."""
+def frozen(values: Any, copy: bool | None = True) -> np.ndarray:
+    """`values` as a read-only float64 array (time, channels). A reader's own needs no copy."""
     if _checked.get(id(values)) is values and values is not None:
         return values
-    try:
-        kind = np.asarray(values).dtype
-        if kind.kind in "cmMSUV" and "float" not in kind.name:  # bfloat16 has the kind "V"
-            raise TypeError(f"these have the type {kind}")
-        array = np.array(values, dtype=np.float64, order="C", copy=copy)
-    except (TypeError, ValueError) as error:
-        raise DataError(
-            f"A series needs real numbers: {error}. To read a file, use tg.read(path)."
-        ) from error
-    if np.ma.isMaskedArray(values):
-        array[np.ma.getmaskarray(values)] = np.nan
-    if array.ndim not in (1, 2) or array.size == 0:
-        raise DataError(
-            f"A series has the shape (time,) or (time, channels) and is not empty, "
-            f"but these values have the shape {array.shape}."
-        )
-    array = array.reshape(len(array), -1)
+    array = as_numbers(values, "A series", OVER_TIME, fix="To read a file, use tg.read(path).")
+    array = np.array(array, order="C", copy=copy).reshape(len(array), -1)
     infinite = np.isinf(array).any(axis=1)
     if infinite.any():
         raise DataError(
@@ -225,3 +208,28 @@ def _frozen(values: Any, copy: bool | None = True) -> np.ndarray:
     array.flags.writeable = False
     _checked[id(array)] = array
     return array
+
+
+def cut(series: Series) -> tuple[int, int]:
+    """The row at which training stops, and the one at which testing starts.
+
+    Several records are cut between two of them, so that no patient or run is on both sides.
+    """
+    rows, starts = len(series.values), series.starts
+    if len(starts) > 1:
+        held_out = min(max(round(series.test_fraction * len(starts)), 1), len(starts) - 1)
+        return starts[-held_out], starts[-held_out]
+    test_start = rows - round(series.test_fraction * rows)
+    buffer = math.ceil(_BUFFER_SHARE * rows) if series.buffer is None else series.buffer
+    return test_start - buffer, test_start
+
+
+def processed(series: Series) -> list[Piece]:
+    """Each record after the series' steps, and before thinning."""
+    pieces = [
+        Piece(series.values[a:b], np.arange(a, b), np.zeros(b - a, bool), series.rate)
+        for a, b in itertools.pairwise([*series.starts, len(series.values)])
+    ]
+    for step in series.preprocess:
+        pieces = step._apply(pieces, cut(series)[0])
+    return pieces

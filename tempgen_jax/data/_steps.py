@@ -1,6 +1,6 @@
 """Preprocessing steps. Each is causal, and fits what it must on training rows alone.
 
-A zero-phase filter or an interpolated gap would put a target into its own inputs, and a forecast
+A zero-phase filter or an interpolated hole would put a target into its own inputs, and a forecast
 would then look better than it is.
 """
 
@@ -8,21 +8,13 @@ import abc
 import dataclasses
 import re
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tempgen_jax import _checks
+from tempgen_jax.data._pieces import Piece
 from tempgen_jax.errors import DataError, SettingsError
-
-
-class Piece(NamedTuple):
-    """One record on its way through the steps."""
-
-    values: np.ndarray  # (time, channels)
-    rows: np.ndarray  # the newest row of the recording that each row was made from
-    filled: np.ndarray  # rows that were made up, which are never targets
-    rate: float | None
 
 
 class Step(abc.ABC):
@@ -44,7 +36,7 @@ class Step(abc.ABC):
 
 @dataclasses.dataclass(frozen=True)
 class BandPass(Step):
-    """A causal Butterworth filter, restarted after each gap. As text: "bandpass:0.5,40".
+    """A causal Butterworth filter, restarted after each hole. As text: "bandpass:0.5,40".
 
     Args:
         low: The lower edge in Hz, or 0 for a low-pass filter.
@@ -110,14 +102,11 @@ class Resample(Step):
     def _one(self, piece: Piece, old: float) -> Piece:
         smooth = _filtered(piece.values, 8, 0.4 * self.rate, old)
         at = np.arange(int((len(smooth) - 1) * self.rate / old) + 1) * old / self.rate
-        before, after = (
-            np.floor(at).astype(int),
-            np.minimum(np.ceil(at).astype(int), len(smooth) - 1),
-        )
+        before = np.floor(at).astype(int)
+        after = np.minimum(np.ceil(at).astype(int), len(smooth) - 1)
         values = smooth[before] + (at - before)[:, None] * (smooth[after] - smooth[before])
-        return Piece(
-            values, piece.rows[after], piece.filled[before] | piece.filled[after], self.rate
-        )
+        filled = piece.filled[before] | piece.filled[after]
+        return Piece(values, piece.rows[after], filled, self.rate)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -170,10 +159,8 @@ class Seasonal(Step):
     def _apply(self, pieces: list[Piece], train_stop: int) -> list[Piece]:
         phases = [np.arange(len(piece.values)) % self.period for piece in pieces]
         known = np.concatenate([(piece.rows < train_stop) & ~piece.filled for piece in pieces])
-        values, phase = (
-            np.concatenate([p.values for p in pieces])[known],
-            np.concatenate(phases)[known],
-        )
+        values = np.concatenate([p.values for p in pieces])[known]
+        phase = np.concatenate(phases)[known]
         means = np.stack([self._means(column, phase) for column in values.T], axis=1)
         return [
             p._replace(values=p.values - means[at]) for p, at in zip(pieces, phases, strict=True)
@@ -193,12 +180,12 @@ class Seasonal(Step):
 
 @dataclasses.dataclass(frozen=True)
 class FillGaps(Step):
-    """Hold the last value across short gaps, so that windows may span them. As text: "fill:3".
+    """Hold the last value across short holes, so that windows may span them. As text: "fill:3".
 
-    A filled row serves as an input. It is never scored as a target.
+    A gap here is a hole: a run of missing rows. A filled row is an input, and never a target.
 
     Args:
-        limit: The longest gap to fill, in rows. Longer ones stay missing throughout.
+        limit: The longest hole to fill, in rows. Longer ones stay missing throughout.
 
     Example:
         >>> import tempgen_jax as tg

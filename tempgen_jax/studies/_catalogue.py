@@ -1,28 +1,21 @@
 """The list of ready-made studies."""
 
-from tempgen_jax.studies._blocking import design as _blocking
-from tempgen_jax.studies._certificates import design as _certificates
-from tempgen_jax.studies._ecg import design as _ecg
-from tempgen_jax.studies._fair import design as _fair
-from tempgen_jax.studies._framework.study import Study
-from tempgen_jax.studies._mnist import design as _mnist
-from tempgen_jax.studies._rademacher import design as _rademacher
-from tempgen_jax.studies._scaling import design as _scaling
-from tempgen_jax.studies._sharp_rates import design as _sharp_rates
+from importlib import import_module
 
-STUDIES: dict[str, Study] = {
-    study.name: study
-    for study in [
-        _fair.STUDY,
-        _scaling.STUDY,
-        _blocking.STUDY,
-        _certificates.STUDY,
-        _ecg.STUDY,
-        _mnist.STUDY,
-        _rademacher.STUDY,
-        _sharp_rates.STUDY,
-    ]
-}
+from tempgen_jax.studies._framework.study import Study
+
+_FOLDERS = (
+    "_fair",
+    "_scaling",
+    "_blocking",
+    "_certificates",
+    "_ecg",
+    "_mnist",
+    "_rademacher",
+    "_sharp_rates",
+)
+_LISTED = [import_module(f"{__package__}.{folder}.design").STUDY for folder in _FOLDERS]
+STUDIES: dict[str, Study] = {study.name: study for study in _LISTED}
 
 
 def available() -> dict[str, str]:

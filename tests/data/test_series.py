@@ -45,3 +45,9 @@ def test_reading_imports_neither_jax_nor_wfdb(tmp_path):
     code = "import sys, tempgen_jax as t; t.read('a.csv'); print({'jax', 'wfdb'} & {*sys.modules})"
     run = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert run.stdout.strip() == "set()"
+
+
+def test_a_series_from_an_array_imports_no_pandas():
+    code = "import sys, tempgen_jax as t; t.Series([3, 1]); print('pandas' in sys.modules)"
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert run.stdout.strip() == "False"

@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -7,12 +9,12 @@ import pytest
 import tempgen_jax as tg
 from tempgen_jax.studies import _catalogue
 from tempgen_jax.studies._framework import archive
-from tempgen_jax.studies._framework.study import Analysis, Design, Record, Study, Sweep
+from tempgen_jax.studies._framework.study import Analysis, Archive, Design, Study, Sweep
 
 
 def add_study(monkeypatch, design):
-    def analyse(record):
-        return Analysis("Toy", f"{sorted(record.tables)} {dict(record.context)}")
+    def analyse(saved):
+        return Analysis("Toy", f"{sorted(saved.tables)} {dict(saved.context)}")
 
     monkeypatch.setitem(_catalogue.STUDIES, "toy", Study("toy", "", lambda _: design, analyse))
 
@@ -50,11 +52,11 @@ def test_a_study_may_have_several_sweeps_and_tables(tmp_path, monkeypatch):
     assert len(tg.load(tmp_path / "store-weak").table) == 1
 
 
-def test_a_record_comes_back_exactly(tmp_path):
+def test_an_archive_comes_back_exactly(tmp_path):
     table = pd.DataFrame(
         {"x": [1 / 3, np.nan, -np.inf], "n": [1, 2, 2**60], "arm": ["nan", "=1", None], "on": True}
     )
-    archive.save(Record("toy", {"a": table}), tmp_path)
+    archive.save(Archive("toy", {"a": table}), tmp_path)
     pd.testing.assert_frame_equal(archive.load(tmp_path).tables["a"], table, check_exact=True)
 
 
@@ -67,7 +69,16 @@ def test_a_record_comes_back_exactly(tmp_path):
         ('{"format": 1, "study": "unheard of", "tables": {}}', "Upgrade"),
     ],
 )
-def test_an_unreadable_record_is_refused(tmp_path, text, message):
+def test_an_unreadable_archive_is_refused(tmp_path, text, message):
     (tmp_path / "record.json").write_text(text)
     with pytest.raises(tg.StoreError, match=message):
         tg.studies.rebuild(tmp_path)
+
+
+def test_every_study_folder_is_listed_and_imports_no_other():
+    root = Path(_catalogue.__file__).parent
+    folders = {path.parent.name for path in root.glob("*/design.py")}
+    assert folders == {*_catalogue._FOLDERS, "_compare", "_grid"}
+    for path in root.glob("*/*.py"):
+        used = set(re.findall(r"tempgen_jax\.studies(?:\.| import )(\w+)", path.read_text("utf-8")))
+        assert used <= {path.parent.name, "_framework"}, path

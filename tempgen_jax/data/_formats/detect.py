@@ -1,23 +1,27 @@
-"""Which format a file is in, and what the readers of binary formats share."""
+"""The list of formats, and which of them a file is in."""
 
-import importlib
+import os
 import re
-import warnings
 import zipfile
 from collections.abc import Generator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from tempgen_jax.data._options import MAX_BYTES
-from tempgen_jax.errors import DataError, TempgenError
+import pandas as pd
 
-_SUFFIXES = {
-    "Excel": (".xlsx", ".xlsm", ".xls"),
-    "Parquet": (".parquet", ".pq"),
-    "NumPy": (".npy", ".npz"),
-    "EDF": (".edf", ".bdf", ".rec"),
-}
+from tempgen_jax.data._formats.format import Format, TableFormat
+from tempgen_jax.data._libraries import guarded
+from tempgen_jax.data._options import MAX_BYTES
+from tempgen_jax.data._tables.frame import FrameTable
+from tempgen_jax.data._text.table import TextTable
+from tempgen_jax.errors import DataError, SettingsError
+
+_MODULES = ("wfdb", "excel", "parquet", "numpy", "edf")
+FORMATS: list[Format] = [import_module(f"{__package__}.{name}").FORMAT for name in _MODULES]
+TEXT = TableFormat("text", read=TextTable, keywords="encoding sep header footer")  # all else
+_PANDAS = TableFormat("pandas", read=lambda frame, options, *_: FrameTable(frame, options))
 _REFUSED = {
     rb"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected Excel workbook",
     rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)\b": "a web page or XML",
@@ -31,33 +35,35 @@ _REFUSED = {
 _MOST_INFLATION = 100
 
 
-def detect(path: Path) -> str:
-    """The format, by content: "text", "Excel", "Parquet", "NumPy" or "EDF"."""
+def _detect(path: Path) -> tuple[Format, Path]:
+    """The format, by content, and the path that its reader takes."""
+    for kind in FORMATS:
+        if kind.locate and (record := kind.locate(path)):
+            return kind, record
+    if not path.exists():
+        raise DataError(f"There is no such file or WFDB record in {path.absolute().parent}.")
+    if not path.is_file():
+        raise DataError("This is a folder or a pipe. Give the path of a file.")
     with path.open("rb") as file:
         head = file.read(256)
     if head.startswith(b"PK\x03\x04"):
-        return _zipped(path)
-    if head.startswith(b"PAR1\x15"):
-        return "Parquet"
-    if head.startswith(b"\x93NUMPY"):
-        return "NumPy"
-    stamped = re.fullmatch(rb"(\d\d[.:]\d\d[.:]..){2}", head[168:184])
-    if head.startswith(b"\xffBIOSEMI") or (
-        b"0       ".startswith(head[:8]) and (stamped or named(path) == "EDF")
-    ):
-        return "EDF"
+        return _zipped(path), path
+    for kind in FORMATS:
+        patterns = kind.magic, kind.weak_magic * (kind is named(path))
+        if any(pattern and re.match(pattern, head) for pattern in patterns):
+            return kind, path
     for pattern, what in _REFUSED.items():
         if re.match(pattern, head):
             raise _unsupported(what)
-    return "text"
+    return TEXT, path
 
 
-def named(path: Path) -> str:
+def named(path: Path) -> Format:
     """The format that the extension stands for."""
-    return next((kind for kind, ends in _SUFFIXES.items() if path.suffix.lower() in ends), "text")
+    return next((kind for kind in FORMATS if path.suffix.lower() in kind.suffixes.split()), TEXT)
 
 
-def _zipped(path: Path) -> str:
+def _zipped(path: Path) -> Format:
     with guarded("The Excel workbook or zip archive"), zipfile.ZipFile(path) as archive:
         members = archive.infolist()
     names = {member.filename for member in members}
@@ -70,10 +76,9 @@ def _zipped(path: Path) -> str:
         )
     if "xl/workbook.bin" in names:
         raise _unsupported("a binary Excel workbook (.xlsb)")
-    if any(name.startswith("xl/") for name in names):
-        return "Excel"
-    if any(name.endswith(".npy") for name in names):
-        return "NumPy"
+    for kind in FORMATS:
+        if kind.member and any(re.search(kind.member, name) for name in names):
+            return kind
     if "content.xml" in names:
         raise _unsupported("an OpenDocument file (.ods)")
     raise DataError("This is a zip archive. Unpack it, and give the path of a file inside.")
@@ -83,31 +88,25 @@ def _unsupported(what: str) -> DataError:
     return DataError(f"This is {what}. Save the table as .xlsx, CSV or Parquet.")
 
 
-def library(module: str, extra: str, task: str) -> Any:
-    """The optional module that `task` needs, or an error with the line that installs it."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise DataError(
-            f"{task} needs the {extra} extra. "
-            f'In a clone of the project, run: pip install ".[{extra}]"'
-        ) from error
-
-
 @contextmanager
-def guarded(what: str) -> Generator[None]:
-    """Turn whatever a library raises on a damaged file, even a bare Exception, into a DataError."""
+def located(path: Any) -> Generator[tuple[Format, Any]]:
+    """The format and what its reader takes. Errors raised meanwhile get the file's name."""
+    if not isinstance(path, str | os.PathLike):
+        if isinstance(path, pd.Series):
+            path = path.to_frame("x" if path.name is None else path.name)
+        if not isinstance(path, pd.DataFrame):
+            raise SettingsError(
+                f"read takes a path or a pandas object, not a {type(path).__name__}. "
+                "For an array, use tg.Series(values)."
+            )
+        yield _PANDAS, path
+        return
+    if "://" in str(path):
+        raise DataError(f"{path} is an address. Download the file, and give its path.")
+    file = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on Excel's ~$ files)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about styles, or faults that are checked for here
-            yield
-    except TempgenError:
-        raise
-    except FileNotFoundError as error:
-        name = Path(error.filename or str(error)).name
-        raise DataError(f"{what}'s file {name} is missing from its folder.") from error
-    except MemoryError as error:
-        raise DataError(f"{what} does not fit in memory. Split it.") from error
-    except Exception as error:
-        cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
-        raise DataError(f"{what} is cut short or garbled ({cause}). Copy it again.") from error
+        yield _detect(file)
+    except DataError as error:
+        raise DataError(f"{file.name or file}: {error}") from error.__cause__
+    except OSError as error:
+        raise DataError(f"Cannot read {file}: {error.strerror or error}.") from error

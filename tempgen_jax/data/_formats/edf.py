@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from tempgen_jax.data._formats.detect import guarded, library
+from tempgen_jax.data._formats.format import SignalFormat
+from tempgen_jax.data._libraries import guarded, library
 from tempgen_jax.data._names import find, one_rate, only
-from tempgen_jax.data._options import MAX_BYTES, MAX_VALUES
+from tempgen_jax.data._options import MAX_VALUES, check_size
 from tempgen_jax.data._series import Series
 from tempgen_jax.errors import DataError
 
+_MAGIC = rb"\xffBIOSEMI|0 {7}(?s:.{160})(\d\d[.:]\d\d[.:]..){2}"  # the version, then the date
 
-class _Layout:
+
+class _Header:
     """Where the bytes lie. edfio shortens a cut file, and joins records across a pause."""
 
     def __init__(self, path: Path) -> None:
@@ -40,30 +43,28 @@ class _Layout:
                 f"The header gives {declared:,} data records, but the file holds {self.records:,}"
                 f"{' and part of one' if rest else ''}: it is cut short or garbled. Copy it again."
             )
-        if size > MAX_BYTES:
-            raise DataError(f"The file is over the limit of {MAX_BYTES / 2**30:g} GiB. Split it.")
+        check_size(size=size)
 
 
-def signal_names(path: Path) -> list[str]:
+def _names(path: Path) -> list[str]:
     with guarded("The EDF file"):
-        return _Layout(path).names
+        return _Header(path).names
 
 
-def read_record(path: Path, wanted: list[str]) -> Series:
+def _read(path: Path, wanted: list[str]) -> Series:
     edfio = library("edfio", "edf", "Reading an EDF file")
     with guarded("The EDF file"):
-        layout = _Layout(path)
-        names = layout.names
+        header = _Header(path)
+        names = header.names
         chosen = [find(_unpadded(name), names) for name in wanted]
         chosen = chosen or [only(range(len(names)), names)]
-        edf = (edfio.read_bdf if layout.bdf else edfio.read_edf)(path, header_encoding="latin-1")
+        edf = (edfio.read_bdf if header.bdf else edfio.read_edf)(path, header_encoding="latin-1")
         signals, names = [edf.signals[i] for i in chosen], [names[i] for i in chosen]
         rate = one_rate(names, [signal.sampling_frequency for signal in signals])
         length = signals[0].samples_per_data_record
-        starts = _starts(path, layout, rate, length)
+        starts = _starts(path, header, rate, length)
         rows = int(starts[-1]) + length
-        if rows * len(signals) > MAX_VALUES:
-            raise DataError(f"The recording spans over {MAX_VALUES:,} values, which is the limit.")
+        check_size(rows * len(signals))
         values = np.column_stack([_physical(signal) for signal in signals])
         units = [signal.physical_dimension or "no unit" for signal in signals]
     each = ", ".join(f"{name} in {unit}" for name, unit in zip(names, units, strict=True))
@@ -91,14 +92,19 @@ def _physical(signal: Any) -> np.ndarray:
     return signal.data
 
 
-def _starts(path: Path, layout: _Layout, rate: float, length: int) -> np.ndarray:
+def _starts(path: Path, header: _Header, rate: float, length: int) -> np.ndarray:
     """The first sample of each data record, from the onset that opens its annotations."""
-    if not layout.paused:
-        return np.arange(layout.records) * length
-    low, high = layout.edges[layout.annotations[0] :][:2]
-    data = np.memmap(path, np.uint8, "r", layout.start, (layout.records, int(layout.edges[-1])))
+    if not header.paused:
+        return np.arange(header.records) * length
+    low, high = header.edges[header.annotations[0] :][:2]
+    data = np.memmap(path, np.uint8, "r", header.start, (header.records, int(header.edges[-1])))
     onsets = np.array([float(row.tobytes().split(b"\x14")[0]) for row in data[:, low:high]])
     steps = np.rint(np.diff(onsets) * rate)
     if not (steps >= length).all():
         raise ValueError("its data records overlap in time")
     return np.concatenate([[0], steps.clip(max=MAX_VALUES).astype(np.int64).cumsum()])
+
+
+FORMAT = SignalFormat(
+    "EDF", ".edf .bdf .rec", magic=_MAGIC, weak_magic=rb"0 {7}|(0 *)?\Z", read=_read, names=_names
+)

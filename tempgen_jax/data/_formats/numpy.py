@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 from numpy.lib import format as npy
 
-from tempgen_jax.data._formats.detect import guarded
+from tempgen_jax.data._formats.format import TableFormat
+from tempgen_jax.data._libraries import guarded
 from tempgen_jax.data._names import find, listing
-from tempgen_jax.data._options import MAX_BYTES, MAX_VALUES, Options, check_width
+from tempgen_jax.data._options import Options, check_size, check_width
 from tempgen_jax.data._tables.frame import FrameTable
 from tempgen_jax.errors import DataError, SettingsError
 
 
-def open_table(path: Path, options: Options) -> FrameTable:
+def _open(path: Path, options: Options, *_: object) -> FrameTable:
     notes: list[str] = []
     with guarded("The NumPy file"), path.open("rb") as file:
         if file.peek(2)[:2] == b"PK":
@@ -49,7 +50,7 @@ def _from_archive(archive: zipfile.ZipFile, key: str | None, notes: list[str]) -
         if len(names) > 1 and not (flat and len(sizes) == 1):
             each = listing([f"{name} {shapes[name]}" for name in names])
             raise DataError(f"There are several arrays: {each}. Choose one with key=.")
-        _check_size(len(names) * max(sizes), 0)
+        check_size(len(names) * max(sizes))
         if left := [name for name in members if name not in names]:
             notes.append(f"Single values were left out: {listing(left)} (rate= sets the rate).")
     else:
@@ -75,7 +76,7 @@ def _load(file: IO[bytes], size: int) -> np.ndarray:
             "Save it as numbers, with array.astype(float)."
         )
     count = math.prod(shape)
-    _check_size(count, count * dtype.itemsize)
+    check_size(count, count * dtype.itemsize)
     if (held := size - file.tell()) != count * dtype.itemsize:
         raise DataError(
             f"An array of shape {shape} takes {count * dtype.itemsize:,} bytes, not {held:,}: the "
@@ -83,14 +84,6 @@ def _load(file: IO[bytes], size: int) -> np.ndarray:
         )
     file.seek(0)
     return npy.read_array(file, allow_pickle=False)
-
-
-def _check_size(values: int, size: int) -> None:
-    if values > MAX_VALUES or size > MAX_BYTES:
-        raise DataError(
-            f"The file declares {values:,} values. The limits are {MAX_VALUES:,} values and "
-            f"{MAX_BYTES / 2**30:g} GiB. Split the file."
-        )
 
 
 def _frame(name: str, array: np.ndarray, axis: int | None, notes: list[str]) -> pd.DataFrame:
@@ -126,3 +119,8 @@ def _native(array: np.ndarray) -> np.ndarray:
     if array.dtype.kind == "c":
         raise DataError("The array is complex. Save its real part or its magnitude.")
     return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+FORMAT = TableFormat(
+    "NumPy", ".npy .npz", "key time_axis", magic=rb"\x93NUMPY", member=r"\.npy\Z", read=_open
+)

@@ -8,23 +8,25 @@ from typing import Any
 
 import pandas as pd
 
-from tempgen_jax.data._formats.detect import guarded, library
-from tempgen_jax.data._options import HEAD_ROWS, MAX_BYTES, MAX_VALUES, Options, check_width
+from tempgen_jax.data._formats.format import TableFormat
+from tempgen_jax.data._libraries import guarded, library
+from tempgen_jax.data._options import (
+    HEAD_ROWS,
+    Options,
+    check_size,
+    check_width,
+)
 from tempgen_jax.data._tables.frame import FrameTable
 from tempgen_jax.errors import DataError
 
 
-def open_table(path: Path, options: Options) -> FrameTable:
+def _open(path: Path, options: Options, *_: object) -> FrameTable:
     arrow = library("pyarrow", "parquet", "Reading a Parquet file")
     with _opened(path) as file:
         meta, schema = file.metadata, file.schema_arrow
         check_width(len(schema.names))
         size = sum(meta.row_group(i).total_byte_size for i in range(meta.num_row_groups))
-        if meta.num_rows > MAX_VALUES or size > MAX_BYTES:
-            raise DataError(
-                f"The file declares {meta.num_rows:,} rows in {size / 2**30:,.1f} GiB. The limits "
-                f"are {MAX_VALUES:,} values and {MAX_BYTES / 2**30:g} GiB. Split the file."
-            )
+        check_size(meta.num_rows, size)
         if not meta.num_rows:
             raise DataError("The table is empty.")
         described = (schema.pandas_metadata or {}).get("index_columns", [])
@@ -42,8 +44,7 @@ def _load(path: Path, stored: list[str], index: list[str], positions: list[int])
     names = [stored[i] for i in positions]
     with _opened(path) as file:
         rows = file.metadata.num_rows
-        if rows * len(names) > MAX_VALUES:
-            raise DataError(f"There are over {MAX_VALUES:,} values, the limit. Split the file.")
+        check_size(rows * len(names))
         table = file.read(names + index).select(names + index)
         if len(table) != rows:
             raise ValueError(f"{len(table):,} of {rows:,} rows were found")
@@ -58,3 +59,6 @@ def _opened(path: Path) -> Generator[Any]:
     parquet = library("pyarrow.parquet", "parquet", "Reading a Parquet file")
     with guarded("The Parquet file"), path.open("rb") as source:
         yield parquet.ParquetFile(source, page_checksum_verification=True)
+
+
+FORMAT = TableFormat("Parquet", ".parquet .pq", magic=rb"PAR1\x15", read=_open)

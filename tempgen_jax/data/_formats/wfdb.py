@@ -1,13 +1,16 @@
 """PhysioNet's WFDB records, from local files only."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tempgen_jax.data._formats.detect import guarded, library
+from tempgen_jax.data._formats.format import SignalFormat
+from tempgen_jax.data._libraries import guarded, library
 from tempgen_jax.data._names import find, one_rate, only
-from tempgen_jax.data._options import MAX_VALUES
+from tempgen_jax.data._options import check_size
 from tempgen_jax.data._series import Series
 from tempgen_jax.errors import DataError
 
@@ -15,7 +18,7 @@ from tempgen_jax.errors import DataError
 _FORMATS = ("16", "24", "32", "80", "160", "212", "310", "311", "508", "516", "524")
 
 
-def find_record(path: Path) -> Path | None:
+def _locate(path: Path) -> Path | None:
     """The record that `path` names, without an extension, if its header exists."""
     if path.suffix.lower() in (".hea", ".dat"):
         path = path.with_suffix("")
@@ -24,17 +27,11 @@ def find_record(path: Path) -> Path | None:
     return path if Path(f"{path}.hea").is_file() else None
 
 
-def signal_names(record: Path) -> list[str]:
-    wfdb = library("wfdb", "wfdb", "Reading a WFDB record")
-    with guarded("The record"):
-        return _header(wfdb, record.absolute())[1]
-
-
-def read_record(record: Path, wanted: list[str]) -> Series:
+def _call(task: Callable[..., Any], record: Path, *arguments: Any) -> Any:
     wfdb = library("wfdb", "wfdb", "Reading a WFDB record")
     with guarded("The record"):
         # wfdb fetches what looks like an address. An absolute path never does.
-        return _read(wfdb, record.absolute(), wanted)
+        return task(wfdb, record.absolute(), *arguments)
 
 
 def _header(wfdb: Any, record: Path) -> tuple[Any, list[str]]:
@@ -50,11 +47,10 @@ def _read(wfdb: Any, record: Path, wanted: list[str]) -> Series:
     header, names = _header(wfdb, record)
     segments = getattr(header, "segments", None)
     chosen = [find(name, names) for name in wanted] or [only(range(len(names)), names)]
-    layout = header if segments is None else next(s for s in segments if s is not None)
-    frames = [layout.samps_per_frame[i] or 1 for i in chosen]
+    first = header if segments is None else next(s for s in segments if s is not None)
+    frames = [first.samps_per_frame[i] or 1 for i in chosen]
     rate = one_rate([names[i] for i in chosen], [header.fs * count for count in frames])
-    if (header.sig_len or 0) * sum(frames) > MAX_VALUES:
-        raise DataError(f"The header gives over {MAX_VALUES:,} values, which is the limit.")
+    check_size((header.sig_len or 0) * sum(frames))
     distinct = sorted(set(chosen))
     if segments is None:
         verified = [_verify(wfdb, record, header, distinct)]
@@ -94,3 +90,8 @@ def _verify(wfdb: Any, record: Path, header: Any, channels: list[int]) -> bool:
                     "is damaged or belongs to another header. Copy the record again."
                 )
     return len(summed) == len(channels)
+
+
+FORMAT = SignalFormat(
+    "WFDB", locate=_locate, read=partial(_call, _read), names=lambda path: _call(_header, path)[1]
+)

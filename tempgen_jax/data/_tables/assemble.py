@@ -5,12 +5,12 @@ import pandas as pd
 
 from tempgen_jax.data._entries import Kind
 from tempgen_jax.data._names import find, fold, listing, only
-from tempgen_jax.data._options import MAX_VALUES, Options
-from tempgen_jax.data._series import Series, adopt
+from tempgen_jax.data._options import Options, check_size
+from tempgen_jax.data._series import Series, frozen
 from tempgen_jax.data._tables.roles import ID_NAME, Roles
 from tempgen_jax.data._tables.table import Table
-from tempgen_jax.data._time import clock as _clock
 from tempgen_jax.data._time import sampling
+from tempgen_jax.data._time.clock import Clock, Times
 from tempgen_jax.errors import DataError
 
 _SENTINELS = [-99, -99.9, -99.99, -200, -999, -999.9, -999.99, -999.25, -9999, -9999.9, -99999]
@@ -33,7 +33,7 @@ def to_series(table: Table, wanted: list[str], options: Options) -> Series:
             warnings.append(f"Column {names[i]!r} looks like a time or a row counter.")
     labels = [] if options.time is False else roles.labels(chosen)
     columns: dict[int, tuple[str, Kind]] = {i: (names[i], table.kinds[i]) for i in roles.time}
-    clock = _clock.Clock(columns, table.sample, table.notation, options)
+    clock = Clock(columns, table.sample, table.notation, options)
     values, groups = _load(table, chosen, clock, labels, roles.where, options, notes)
     times, rate = None, None
     if roles.time:
@@ -53,7 +53,7 @@ def to_series(table: Table, wanted: list[str], options: Options) -> Series:
             raise DataError(f"Column {names[i]!r} has no values. Choose another.")
         warnings += _sentinels(names[i], channel)
     return Series(
-        adopt(values),
+        frozen(values, copy=None),
         tuple(names[i] for i in chosen),
         rate=rate,
         notes=(*table.notes, *notes),
@@ -64,7 +64,7 @@ def to_series(table: Table, wanted: list[str], options: Options) -> Series:
 def _load(
     table: Table,
     chosen: list[int],
-    clock: _clock.Clock,
+    clock: Clock,
     labels: list[int],
     where: dict[int, object],
     options: Options,
@@ -82,16 +82,15 @@ def _load(
             if skip_empty:
                 chunk = chunk.loc[~empty]
         for i, value in where.items():
-            cells = _labels(chunk.loc[:, i])
-            seen[i].update(cells.categories[:100])
-            matches = [cell for cell in cells.categories if fold(cell) == fold(str(value))]
+            entries = _labels(chunk.loc[:, i])
+            seen[i].update(entries.categories[:100])
+            matches = [entry for entry in entries.categories if fold(entry) == fold(str(value))]
             matches = [str(value)] if str(value) in matches else matches
-            chunk = chunk.loc[cells.isin(np.array(matches, object))]
+            chunk = chunk.loc[entries.isin(np.array(matches, object))]
         if not len(chunk):
             continue
         size += len(chunk) * len(chosen)
-        if size > MAX_VALUES:
-            raise DataError(f"There are over {MAX_VALUES:,} values, the limit. Split the file.")
+        check_size(size)
         channels = [table.notation.numbers(chunk.loc[:, i], table.names[i]) for i in chosen]
         parts.append(np.column_stack(channels))
         clock.add(chunk)
@@ -107,14 +106,14 @@ def _load(
     return np.concatenate(parts), {table.names[i]: union(groups[i]) for i in labels}
 
 
-def _labels(cells: pd.Series) -> pd.Categorical:
-    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-    stripped = ["" if pd.isna(cell) else str(cell).strip() for cell in distinct]
+def _labels(entries: pd.Series) -> pd.Categorical:
+    codes, distinct = pd.factorize(entries, use_na_sentinel=False)
+    stripped = ["" if pd.isna(entry) else str(entry).strip() for entry in distinct]
     merged, categories = pd.factorize(np.array(stripped, object))
     return pd.Categorical.from_codes(merged[codes], pd.Index(categories, dtype=object))
 
 
-def _refuse_stacks(groups: dict[str, pd.Categorical], times: _clock.Times | None) -> None:
+def _refuse_stacks(groups: dict[str, pd.Categorical], times: Times | None) -> None:
     """Refuse a long table in which some column tells several series apart."""
     groups = {name: labels for name, labels in groups.items() if len(labels.categories) > 1}
     if not groups:

@@ -42,16 +42,16 @@ class FrameTable:
         self.names = [_name(label, i) for i, label in enumerate(head.columns)]
         self.names += [_name(head.index.names[level] or "index", 0) for level in levels]
         columns = [self._typed(column) for column in raw]
-        cells = [_texts(column) for column in columns]
+        entries = [_texts(column) for column in columns]
         self.kinds: list[Kind] = [
             _kind(column, texts, self.notation)
-            for column, texts in zip(columns, cells, strict=True)
+            for column, texts in zip(columns, entries, strict=True)
         ]
         if self.notation.decimal == ",":
             for i, column in enumerate(columns):
                 if column.dtype.kind == "f":
-                    cells[i] = [cell.replace(".", ",") for cell in cells[i]]
-        self.sample = pd.DataFrame(dict(enumerate(cells)), dtype=object)
+                    entries[i] = [entry.replace(".", ",") for entry in entries[i]]
+        self.sample = pd.DataFrame(dict(enumerate(entries)), dtype=object)
 
     def chunks(self, numbers: list[int], texts: list[int]) -> Iterator[pd.DataFrame]:
         needed = sorted({*numbers, *texts})
@@ -90,10 +90,10 @@ class FrameTable:
             return column.where(column.notna(), np.nan).astype(np.float64)
         return column.map(self._text, na_action="ignore").astype("string")
 
-    def _text(self, cell: Any) -> str:
-        if isinstance(cell, float | np.floating):  # so that 1.234 cannot pass for thousands
-            return f"{cell:.17e}".replace(".", self.notation.decimal or ".")
-        return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+    def _text(self, entry: Any) -> str:
+        if isinstance(entry, float | np.floating):  # so that 1.234 cannot pass for thousands
+            return f"{entry:.17e}".replace(".", self.notation.decimal or ".")
+        return entry.decode(errors="replace") if isinstance(entry, bytes) else str(entry)
 
 
 def _kind(column: pd.Series, texts: list[str], notation: Notation) -> Kind:
@@ -122,4 +122,4 @@ def _name(label: Any, position: int) -> str:
 
 
 def _texts(column: pd.Series) -> list[str]:
-    return ["" if pd.isna(cell) else str(cell).strip() for cell in column.tolist()]
+    return ["" if pd.isna(entry) else str(entry).strip() for entry in column.tolist()]

@@ -62,20 +62,20 @@ class Roles:
 
     def _is_signal(self, column: int) -> bool:
         table = self._table
-        name, kind, cells = table.names[column], table.kinds[column], table.sample[column]
+        name, kind, entries = table.names[column], table.kinds[column], table.sample[column]
         if column in self._heads:
             dated = part(name) in ("year", "quarter", "month", "day", "doy", "hour")
             return not self.is_index(column) and not (dated and fold(name) != "hr")
         if kind == "text":  # numbers with units get refused, not passed over for another column
-            return 2 * sum(map(bool, map(_AMOUNT.fullmatch, cells))) > len(cells)
+            return 2 * sum(map(bool, map(_AMOUNT.fullmatch, entries))) > len(entries)
         return kind == "missing" and not table.complete  # values may start further down
 
     def _is_label(self, column: int) -> bool:
         """Whether a column is named as an ID or repeats itself, as remarks and counters do not."""
-        name, cells = self._table.names[column], self._table.sample[column]
+        name, entries = self._table.names[column], self._table.sample[column]
         if column in self._heads and _is_counter(name, self._heads[column]):
             return False
-        return bool(ID_NAME.fullmatch(fold(name))) or 2 * len(set(cells)) <= len(cells)
+        return bool(ID_NAME.fullmatch(fold(name))) or 2 * len(set(entries)) <= len(entries)
 
 
 def _numeric_heads(table: Table) -> dict[int, np.ndarray]:
@@ -86,9 +86,9 @@ def _numeric_heads(table: Table) -> dict[int, np.ndarray]:
     return {i: np.array([_rough(row[i], comma) for row in rows]) for i in numeric}
 
 
-def _rough(cell: str, comma: bool) -> float:
+def _rough(entry: str, comma: bool) -> float:
     try:
-        value = float(cell.replace(".", "").replace(",", ".") if comma else cell)
+        value = float(entry.replace(".", "").replace(",", ".") if comma else entry)
     except ValueError:
         return np.nan
     return value if abs(value) < 1e100 else np.nan
@@ -112,7 +112,7 @@ def _is_counter(name: str, head: np.ndarray) -> bool:
     if len(steps) < 2 or step == 0:
         return False
     even = np.abs(steps - step) < 1e-6 * abs(step)
-    if name == "#1" and len(steps) >= 10:  # an unnamed first column, with gaps or rounding
+    if name == "#1" and len(steps) >= 10:  # an unnamed first column, with holes or rounding
         onward = (steps / step > 0.5) | (head[1:] == head[0])
         return bool(onward.all() and np.mean(np.abs(steps / step - 1) < 0.4) >= 0.8)
     return bool(even.all() and (len(steps) >= 4 or (step == 1 and head[0] in (0, 1))))
@@ -158,7 +158,7 @@ def _time_columns(
     # Times in an unknown spelling get refused, since they may run backwards or skip.
     unknown = [i for i, kind in enumerate(kinds) if kind == "text"]
     unknown = [i for i in unknown if TIME_NAME.fullmatch(fold(names[i]))]
-    unknown = [i for i in unknown if any(re.search(r"\d", cell) for cell in sample[i])]
+    unknown = [i for i in unknown if any(re.search(r"\d", entry) for entry in sample[i])]
     return unknown[:1] or calendar or clocks[:1] or counters[:1]
 
 

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tempgen_jax.data._options import MAX_BYTES, MAX_LINE
+from tempgen_jax.data._options import MAX_LINE, check_size
 from tempgen_jax.errors import DataError
 
-_HEAD = 2**18  # characters that the layout is guessed from
+_HEAD = 2**18  # characters that the structure is guessed from
 _BLOCK = 2**21
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -25,7 +25,7 @@ _MARKS = {
 class TextFile:
     def __init__(self, path: Path, encoding: str | None) -> None:
         self._path = path
-        _check_size(path.stat().st_size)
+        check_size(size=path.stat().st_size)
         with self._bytes() as file:
             self.encoding = encoding or _encoding(file.read(_HEAD))
 
@@ -49,7 +49,7 @@ class TextFile:
                 if len(ahead) < _BLOCK:  # keep the footer in one piece
                     block, ahead = block + ahead, ""
                 size += len(block)
-                _check_size(size)
+                check_size(size=size)
                 yield block, not ahead
                 block = ahead
 
@@ -112,8 +112,3 @@ def _read_block(file: io.TextIOWrapper) -> str:
             if not line or line.count('"') % 2:
                 break
     return block
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise DataError(f"The text is over the limit of {MAX_BYTES / 2**30:g} GiB. Split the file.")

@@ -5,7 +5,7 @@ import re
 from tempgen_jax.data._entries import Notation, is_number, quote
 from tempgen_jax.data._names import fold
 from tempgen_jax.data._options import Options
-from tempgen_jax.data._text.header import Layout
+from tempgen_jax.data._text.header import Structure
 from tempgen_jax.data._text.rows import is_data, split
 
 _MOST_LINES = 100
@@ -13,30 +13,30 @@ _QUALIFIED = re.compile(r"[<>~≤≥$€£¥(]=? ?-?[\d.,]+\)?|[-+]?inf(inity)?"
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg|count|min|max):?")
 
 
-def is_footer(cells: list[str], layout: Layout, notation: Notation) -> bool:
+def is_footer(entries: list[str], structure: Structure, notation: Notation) -> bool:
     """Whether a row at the end is a remark or a total. A damaged row of data is neither."""
-    filled = [cell for cell in cells if cell]
+    filled = [entry for entry in entries if entry]
     if not filled:
-        return cells != [""]  # a lone "" is how pandas writes a missing value
-    pairs = list(zip(cells, layout.kinds, strict=False))
-    if any(kind in ("date", "clock") and notation.kind(cell) == kind for cell, kind in pairs):
+        return entries != [""]  # a lone "" is how pandas writes a missing value
+    pairs = list(zip(entries, structure.kinds, strict=False))
+    if any(kind in ("date", "clock") and notation.kind(entry) == kind for entry, kind in pairs):
         return False
-    if any(_TOTAL.fullmatch(fold(cell)) for cell in filled):
-        labels = {cell for _, row in layout.sample[:-5] for cell in row}
-        if any(_TOTAL.fullmatch(fold(cell)) and cell not in labels for cell in filled):
+    if any(_TOTAL.fullmatch(fold(entry)) for entry in filled):
+        labels = {entry for _, row in structure.sample[:-5] for entry in row}
+        if any(_TOTAL.fullmatch(fold(entry)) and entry not in labels for entry in filled):
             return True
     if re.match(r"\d+ (rows?|records?)\b", " ".join(filled)):
         return True
-    if any(kind == "number" and _QUALIFIED.fullmatch(cell) for cell, kind in pairs):
+    if any(kind == "number" and _QUALIFIED.fullmatch(entry) for entry, kind in pairs):
         return False
     if notation.kind(filled[0]) != "text" or re.match(r"[-+.]?\d", filled[0]):
         return False
-    return not is_data(cells, layout.kinds, notation)
+    return not is_data(entries, structure.kinds, notation)
 
 
 def without_footer(
     block: str,
-    layout: Layout,
+    structure: Structure,
     notation: Notation,
     options: Options,
     notes: list[str],
@@ -49,10 +49,10 @@ def without_footer(
     dropped = []
     while lines and (stated is None or len(dropped) < stated):
         last = lines[-1].rpartition("\n")[2]
-        cells = split([last], layout.sep)[0][1]
+        entries = split([last], structure.sep)[0][1]
         if stated is None and (
-            (keep_blanks and not any(cells) and not any(dropped))
-            or not is_footer(cells, layout, notation)
+            (keep_blanks and not any(entries) and not any(dropped))
+            or not is_footer(entries, structure, notation)
             or (last.count('"') % 2 and any(map(is_number, last.split(","))))
         ):
             break
@@ -62,7 +62,7 @@ def without_footer(
         dropped.append(last.strip())
         if stated is None and sum(bool(d.strip(",;|\t")) for d in dropped) > _MOST_LINES:
             return block if block.endswith("\n") else block + "\n"  # too long for a footer
-    if stated is None and dropped and _like_a_row(dropped[-1], layout):
+    if stated is None and dropped and _like_a_row(dropped[-1], structure):
         warnings.append(
             f"The data ends at {quote(dropped[-1])}, which was taken for a footer. If it marks "
             "a missing value, name it with missing=. If not, footer= confirms it."
@@ -75,9 +75,9 @@ def without_footer(
     return "".join(f"{line}\n" for line in lines)
 
 
-def _like_a_row(line: str, layout: Layout) -> bool:
+def _like_a_row(line: str, structure: Structure) -> bool:
     """Whether a line has a word, and no more, wherever a number is due."""
-    cells = split([line], layout.sep)[0][1]
-    due = [cell for cell, kind in zip(cells, layout.kinds, strict=False) if kind == "number"]
-    words = [cell for cell in due if len(cell.split()) == 1 and not is_number(cell)]
-    return len(cells) == len(layout.kinds) and len(words) == len(due) > 0
+    entries = split([line], structure.sep)[0][1]
+    due = [entry for entry, kind in zip(entries, structure.kinds, strict=False) if kind == "number"]
+    words = [entry for entry in due if len(entry.split()) == 1 and not is_number(entry)]
+    return len(entries) == len(structure.kinds) and len(words) == len(due) > 0

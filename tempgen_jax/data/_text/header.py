@@ -27,7 +27,7 @@ _UNIT = re.compile(
 
 
 @dataclass(frozen=True)
-class Layout:
+class Structure:
     sep: str
     start: int  # the first line of data
     names: list[str]
@@ -37,14 +37,14 @@ class Layout:
     notes: list[str]
 
 
-def detect(lines: list[str], wanted: list[str], options: Options, notation: Notation) -> Layout:
-    """The layout of a file that begins with `lines`."""
+def detect(lines: list[str], wanted: list[str], options: Options, notation: Notation) -> Structure:
+    """The structure of a file that begins with `lines`."""
     declared = re.fullmatch(r'"?sep=([,;\t|])"?[,;\t]*', lines[0], re.IGNORECASE)
     skip = options.header - 1 if options.header else int(bool(declared))
     lines = [""] * skip + lines[skip:]
     sep = options.sep or (declared[1] if declared else guess_separator(lines, options, notation))
     rows = [row for row in split(lines, sep) if row[1]]
-    check_width(max((len(cells) for _, cells in rows), default=0))
+    check_width(max((len(entries) for _, entries in rows), default=0))
     kinds: list[Kind] = _kinds(rows, lines, notation)
     width = len(kinds)
     first, header = _top(rows, kinds, wanted, options, notation)
@@ -52,14 +52,14 @@ def detect(lines: list[str], wanted: list[str], options: Options, notation: Nota
     if not body:
         raise DataError("There is a header, but no rows of data.")
     sample = [row for row in body if len(row[1]) == width]
-    used = max((len(trimmed(cells)) for _, cells in sample), default=width)
+    used = max((len(trimmed(entries)) for _, entries in sample), default=width)
     names = _names(header, used, sample, kinds, sep)
     notes = [f"Fields are separated by {SEPARATORS[sep]}."] if sep in SEPARATORS else []
     if names is None:
         header, names = None, [""] * used
         notes.append("There is no header: the columns are called '#1', '#2' and so on.")
     below = [row for row in rows[:first] if header and row[0] > header[0]]
-    start = next((line for line, cells in below if _is_damaged(cells, kinds, notation)), body[0][0])
+    start = next((line for line, row in below if _is_damaged(row, kinds, notation)), body[0][0])
     skipped = [row for row in rows[:first] if row is not header and row[0] < start]
     if skipped:
         notes.append(
@@ -70,7 +70,7 @@ def detect(lines: list[str], wanted: list[str], options: Options, notation: Nota
         start = header[0] + 1  # blank lines here may be missing values
     names = [" ".join(name.split()) or f"#{i + 1}" for i, name in enumerate(names)]
     kinds = [kinds[i] if i < width else "missing" for i in range(len(names))]
-    return Layout(sep, start, names, kinds, max(width, len(names)), sample, notes)
+    return Structure(sep, start, names, kinds, max(width, len(names)), sample, notes)
 
 
 def _kinds(rows: list[Row], lines: list[str], notation: Notation) -> list[Kind]:
@@ -82,7 +82,7 @@ def _kinds(rows: list[Row], lines: list[str], notation: Notation) -> list[Kind]:
             f"There are no rows of plain numbers, only text{example}. If the data is there, "
             "remove any units from its cells, or name the separator with sep=."
         )
-    return [notation.column_kind(cells) for cells in zip(*usual, strict=True)]
+    return [notation.column_kind(entries) for entries in zip(*usual, strict=True)]
 
 
 def _top(
@@ -93,51 +93,51 @@ def _top(
         if rows[0][0] != options.header or len(rows) < 2:
             raise DataError(f"header={options.header}, but that line is blank or the last one.")
         return 1, rows[0]
-    first = next((i for i, (_, cells) in enumerate(rows) if is_data(cells, kinds, notation)), 0)
+    first = next((i for i, (_, entries) in enumerate(rows) if is_data(entries, kinds, notation)), 0)
     if options.header is False:
         return first, None
     first += _counts_columns(rows[first:])
     return first, _header(rows[:first], wanted, notation)
 
 
-def _is_damaged(cells: list[str], kinds: list[Kind], notation: Notation) -> bool:
+def _is_damaged(entries: list[str], kinds: list[Kind], notation: Notation) -> bool:
     """Whether a row below the header is empty or damaged data, which is never skipped."""
-    if is_comment(cells, notation):
+    if is_comment(entries, notation):
         return False
-    values = [cell for cell, kind in zip(cells, kinds, strict=False) if kind in VALUES]
-    return any(map(is_number, cells)) or (any(cells) and not any(values))
+    values = [entry for entry, kind in zip(entries, kinds, strict=False) if kind in VALUES]
+    return any(map(is_number, entries)) or (any(entries) and not any(values))
 
 
 def _counts_columns(rows: list[Row]) -> bool:
     """Whether the first row is pandas' default header: 0,1,2 or ,0,1."""
-    cells = rows[0][1]
-    labels = cells[1:] if cells[0] == "" else cells
-    if len(cells) < 2 or len(rows) < 2 or labels[0] != "0" or not counts_up(labels):
+    entries = rows[0][1]
+    labels = entries[1:] if entries[0] == "" else entries
+    if len(entries) < 2 or len(rows) < 2 or labels[0] != "0" or not counts_up(labels):
         return False
-    if cells[0] == "":
+    if entries[0] == "":
         return rows[1][1][0] != ""
     return not any(row[0].isdigit() or row[-1].isdigit() for _, row in rows[1:6])
 
 
 def _header(above: list[Row], wanted: list[str], notation: Notation) -> Row | None:
     """Of the rows just above the data, the one with most names, as against titles or units."""
-    rows = [(line, _uncomment(cells)) for line, cells in above[-4:]]
+    rows = [(line, _uncomment(entries)) for line, entries in above[-4:]]
 
     def merit(index: int) -> tuple[bool, int, int]:
-        cells = {fold(cell) for cell in rows[index][1]}
-        names = [c for c in cells if notation.kind(c) == "text" and not _UNIT.fullmatch(c)]
-        return bool(wanted) and all(fold(name) in cells for name in wanted), len(names), index
+        entries = {fold(entry) for entry in rows[index][1]}
+        names = [c for c in entries if notation.kind(c) == "text" and not _UNIT.fullmatch(c)]
+        return bool(wanted) and all(fold(name) in entries for name in wanted), len(names), index
 
     # A title has spaces of its own, so look only at rows as wide as the last one.
-    filled = [i for i, (_, cells) in enumerate(rows) if any(re.search(r"\w", c) for c in cells)]
+    filled = [i for i, (_, entries) in enumerate(rows) if any(re.search(r"\w", c) for c in entries)]
     alike = [i for i in filled if len(rows[i][1]) == len(rows[filled[-1]][1]) or merit(i)[0]]
     return above[-4:][max(alike, key=merit)] if alike else None
 
 
-def _uncomment(cells: list[str]) -> list[str]:
-    """A header's cells without a leading "#", or the single quotes of PhysioNet's exports."""
-    cells = [re.sub(r"^'(.*)'$", r"\1", cell) for cell in cells]
-    return [cells[0].lstrip("# "), *cells[1:]] if cells[0][:1] == "#" else cells
+def _uncomment(entries: list[str]) -> list[str]:
+    """A header's entries without a leading "#", or the single quotes of PhysioNet's exports."""
+    entries = [re.sub(r"^'(.*)'$", r"\1", entry) for entry in entries]
+    return [entries[0].lstrip("# "), *entries[1:]] if entries[0][:1] == "#" else entries
 
 
 def _names(
@@ -146,21 +146,21 @@ def _names(
     """The header's names, one a column, or None if it turns out to be a title."""
     if header is None:
         return None
-    line, cells = header
-    comment = cells[0][:1] == "#"
-    cells = cells[1:] if sep == " " and cells[0] == "#" else _uncomment(cells)
-    if len(cells) == used - 1:
+    line, entries = header
+    comment = entries[0][:1] == "#"
+    entries = entries[1:] if sep == " " and entries[0] == "#" else _uncomment(entries)
+    if len(entries) == used - 1:
         if sep == " " and ("date", "clock") in pairwise(kinds):  # one name for "date time"
-            return [*cells[: kinds.index("clock")], "", *cells[kinds.index("clock") :]]
+            return [*entries[: kinds.index("clock")], "", *entries[kinds.index("clock") :]]
         if len(sample) > 2 and counts_up([row[0] for _, row in sample]):  # R's row names
-            return ["", *cells] if len(cells) > 1 or sep == " " else None
-    named = len(trimmed(cells))
-    if len(cells) >= used and named <= len(kinds):
-        return cells[: max(used, named)]
-    if len(cells) == 1 or sep == " " or comment:
+            return ["", *entries] if len(entries) > 1 or sep == " " else None
+    named = len(trimmed(entries))
+    if len(entries) >= used and named <= len(kinds):
+        return entries[: max(used, named)]
+    if len(entries) == 1 or sep == " " or comment:
         return None
     raise DataError(
-        f"The header on line {line} has {len(cells)} fields, but the rows have {len(kinds)}. "
+        f"The header on line {line} has {len(entries)} fields, but the rows have {len(kinds)}. "
         "If numbers hold unquoted commas, save the file with semicolons. If that line is no "
         "header, pass header=False or the right line's number."
     )

@@ -20,7 +20,7 @@ def guess_separator(lines: list[str], options: Options, notation: Notation) -> s
     for sep in SEPARATORS:
         usual = usual_rows(split(probe, sep), notation)
         if usual and len(usual[0]) > 1 and 3 * len(usual) >= len(probe):
-            padding = sep in "\t " and all(cells[0].endswith((",", ";")) for cells in usual)
+            padding = sep in "\t " and all(entries[0].endswith((",", ";")) for entries in usual)
             if not padding:
                 found[sep] = usual
     sep = min(found, key=lambda sep: 2 * len(found[sep]) <= len(probe), default=_ONE_COLUMN)
@@ -37,7 +37,7 @@ def guess_separator(lines: list[str], options: Options, notation: Notation) -> s
         return sep if len(split(above[-1:], sep)[0][1]) > 1 else _ONE_COLUMN
     if options.decimal or any(sep not in lines[i].strip() for i in whole[:-1]):
         return _ONE_COLUMN
-    if len(found[sep]) >= 5 and counts_up([cells[0] for cells in found[sep]]):
+    if len(found[sep]) >= 5 and counts_up([entries[0] for entries in found[sep]]):
         return sep
     raise DataError(
         f"Lines such as {quote(lines[whole[0]])} are ambiguous: each may be one number or several "
@@ -49,6 +49,6 @@ def _commas_are_decimal(found: dict[str, list[list[str]]], notation: Notation) -
     """Whether spaces leave less unexplained than commas do, and no comma in a bare word."""
     left = {s: [c for row in found[s] for c in row if notation.kind(c) == "text"] for s in ", "}
     size = {s: len(re.findall(r"\w", "".join(left[s]))) / len(found[s]) for s in ", "}
-    digits = {s: any(re.search(r"\d", cell) for cell in left[s]) for s in ", "}
-    bare = any("," in cell and " " not in cell for cell in left[" "])
+    digits = {s: any(re.search(r"\d", entry) for entry in left[s]) for s in ", "}
+    bare = any("," in entry and " " not in entry for entry in left[" "])
     return not bare and (size[" "] < size[","] or digits[","] > digits[" "])

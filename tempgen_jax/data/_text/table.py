@@ -28,7 +28,7 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 class TextTable:
     """A `Table` over a text file, which may be gzipped."""
 
-    def __init__(self, path: Path, wanted: list[str], options: Options) -> None:
+    def __init__(self, path: Path, options: Options, wanted: list[str], *_: object) -> None:
         self._file, self._options = TextFile(path, options.encoding), options
         lines, self.complete = self._file.head(HEAD_ROWS + (options.header or 0))
         if not any(line.strip() for line in lines):
@@ -36,19 +36,19 @@ class TextTable:
         if (options.header or 0) > len(lines):
             raise DataError(f"header={options.header} is past the head of the file.")
         self.notation = Notation(options.decimal, options.missing)
-        self._layout = layout = header.detect(lines, wanted, options, self.notation)
-        self.names, self.kinds = layout.names, layout.kinds
-        self.notes, self.warnings, self.index = list(layout.notes), [], []
+        self._structure = structure = header.detect(lines, wanted, options, self.notation)
+        self.names, self.kinds = structure.names, structure.kinds
+        self.notes, self.warnings, self.index = list(structure.notes), [], []
         if self._file.encoding != "utf-8-sig":
             self.notes.append(f"The encoding is {self._file.encoding} (encoding=).")
-        rows = list(layout.sample)
-        while rows and is_footer(rows[-1][1], layout, self.notation):
+        rows = list(structure.sample)
+        while rows and is_footer(rows[-1][1], structure, self.notation):
             rows.pop()
         self.sample = pd.DataFrame([c for _, c in rows], [n for n, _ in rows], dtype=object)
         self.sample = self.sample.reindex(columns=range(len(self.names)), fill_value="")
-        self.notation.doubt_point = layout.sep == ";"
+        self.notation.doubt_point = structure.sep == ";"
         numeric = [i for i, kind in enumerate(self.kinds) if kind == "number"]
-        self.notation.learn(cells[i] for _, cells in rows for i in numeric)
+        self.notation.learn(entries[i] for _, entries in rows for i in numeric)
         self._blank_lines = self._blank_values = 0
         # Alone in its column a blank is a missing value, unless the text is double-spaced.
         spaced = len(rows) > 2 and all(b[0] - a[0] > 1 for a, b in pairwise(rows))
@@ -92,11 +92,11 @@ class TextTable:
 
     def _blocks(self) -> Iterator[tuple[str, int, int]]:
         """Each block of the body, with its first line's number and how many lines it has."""
-        line = self._layout.start
+        line = self._structure.start
         for block, last in self._file.blocks(line):
             if last:
                 block = without_footer(
-                    block, self._layout, self.notation, self._options, self.notes, self.warnings
+                    block, self._structure, self.notation, self._options, self.notes, self.warnings
                 )
             if count := _count(block, "\n"):
                 yield block, line, count
@@ -106,7 +106,7 @@ class TextTable:
         self, block: str, line: int, count: int, numbers: list[int], texts: list[int]
     ) -> pd.DataFrame | None:
         """The block, if each line is one full row. pandas would pad a short row silently."""
-        sep, width = self._layout.sep, self._layout.width
+        sep, width = self._structure.sep, self._structure.width
         if sep != " " and _count(block, sep) != count * (width - 1):
             return None
         if "#" in block and (block[0] == "#" or "\n#" in block):
@@ -129,20 +129,20 @@ class TextTable:
         lines, width = block.split("\n")[:-1], len(self.names)
         kept, index = io.StringIO(), []
         writer = csv.writer(kept, quoting=csv.QUOTE_ALL, lineterminator="\n")
-        for number, cells in split(lines, self._layout.sep, line, strict=True):
-            if not cells and self._blank_rows == "missing":
+        for number, entries in split(lines, self._structure.sep, line, strict=True):
+            if not entries and self._blank_rows == "missing":
                 self._blank_values += 1
-                cells = [""] * width
-            if not cells or is_comment(cells, self.notation):
+                entries = [""] * width
+            if not entries or is_comment(entries, self.notation):
                 self._blank_lines += 1
                 continue
-            if (len(cells) < width and any(cells)) or any(cells[width:]):
+            if (len(entries) < width and any(entries)) or any(entries[width:]):
                 raise DataError(
-                    f"Line {number} has {len(cells)} field(s) where the table has {width}: "
+                    f"Line {number} has {len(entries)} field(s) where the table has {width}: "
                     f"{quote(lines[number - line])}. The file may be cut short or garbled. "
                     "Correct the line, or drop the last lines with footer=."
                 )
-            writer.writerow((cells + [""] * (width - len(cells)))[:width])
+            writer.writerow((entries + [""] * (width - len(entries)))[:width])
             index.append(number)
         if not index:
             return pd.DataFrame(columns=range(width))
@@ -159,16 +159,16 @@ class TextTable:
         frame = self._read_csv(block, sep, texts, dtype | iso)
         try:
             for i in iso:
-                cells = np.asarray(frame[i], iso[i])
-                if (np.strings.str_len(cells) != self._iso[i]).any():
+                entries = np.asarray(frame[i], iso[i])
+                if (np.strings.str_len(entries) != self._iso[i]).any():
                     raise ValueError("the times differ in length")
-                frame[i] = cells.astype("datetime64[us]")
+                frame[i] = entries.astype("datetime64[us]")
         except (ValueError, KeyError):  # as text they get their line number, or another spelling
             return self._read_csv(block, sep, texts, dtype)
         return frame
 
     def _read_csv(self, block: str, sep: str, texts: list[int], dtype: Any) -> pd.DataFrame:
-        notation, columns = self.notation, range(self._layout.width)
+        notation, columns = self.notation, range(self._structure.width)
         return pd.read_csv(
             io.BytesIO(block.encode()),
             sep=r"\s+" if sep == " " else sep,

@@ -76,13 +76,13 @@ class Clock:
 
     def add(self, chunk: pd.DataFrame) -> None:
         for i, (name, _) in self._columns.items():
-            cells = chunk.loc[:, i]
+            entries = chunk.loc[:, i]
             if i in self._dates:
-                self._dates[i].add(cells)
+                self._dates[i].add(entries)
             elif i in self.texts:
-                self._parts[i].append(times_of_day(cells, name))
+                self._parts[i].append(times_of_day(entries, name))
             else:
-                values = self._notation.numbers(cells, name)
+                values = self._notation.numbers(entries, name)
                 if np.isnan(values).any():
                     raise DataError(
                         f"Line {chunk.index[np.isnan(values).argmax()]} has no time in column "

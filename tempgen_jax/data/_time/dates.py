@@ -52,12 +52,12 @@ class Dates:
             }
         self._parts: dict[str, list[np.ndarray]] = {order: [] for order in self._formats}
 
-    def add(self, cells: pd.Series) -> None:
+    def add(self, entries: pd.Series) -> None:
         failures = []
-        if cells.dtype.kind != "M" and not pd.api.types.is_string_dtype(cells.dtype):
-            cells = cells.astype("string")
+        if entries.dtype.kind != "M" and not pd.api.types.is_string_dtype(entries.dtype):
+            entries = entries.astype("string")
         for order in list(self._parts):
-            times, bad = self._parse(cells, self._formats[order])
+            times, bad = self._parse(entries, self._formats[order])
             if bad is None:
                 self._parts[order].append(times)
             else:
@@ -66,9 +66,9 @@ class Dates:
         if not self._parts:
             at = max(failures)
             raise DataError(
-                f"Line {cells.index[at]} of column {self._name!r}: {quote(cells.iloc[at])} is not "
-                "a date in a known spelling. Correct it, give date_format=, or pass time=False to "
-                "take the rows as they stand."
+                f"Line {entries.index[at]} of column {self._name!r}: {quote(entries.iloc[at])} "
+                "is not a date in a known spelling. Correct it, give date_format=, or pass "
+                "time=False to take the rows as they stand."
             )
 
     def finish(self, notes: list[str]) -> np.ndarray:
@@ -94,22 +94,22 @@ class Dates:
             notes.append(f"Dates are read {order} (dayfirst=, date_format=).")
         return times
 
-    def _parse(self, cells: pd.Series, dates: list[str]) -> tuple[np.ndarray, int | None]:
-        """The times, and the position of the first cell that is not one."""
-        if cells.dtype.kind == "M":
-            times = cells.to_numpy("datetime64[us]").astype(np.int64)
+    def _parse(self, entries: pd.Series, dates: list[str]) -> tuple[np.ndarray, int | None]:
+        """The times, and the position of the first entry that is not one."""
+        if entries.dtype.kind == "M":
+            times = entries.to_numpy("datetime64[us]").astype(np.int64)
             return times, int(times.argmin()) if (times == NO_TIME).any() else None
         if self._stated:
             try:
-                times = _convert(cells.astype("string").str.strip(), self._stated)
+                times = _convert(entries.astype("string").str.strip(), self._stated)
             except (ValueError, re.error) as error:
                 raise SettingsError(f"date_format {self._stated!r} is invalid: {error}") from error
             return times, int(times.argmin()) if (times == NO_TIME).any() else None
-        times = np.full(len(cells), NO_TIME)
+        times = np.full(len(entries), NO_TIME)
         if re.match(r"\d{4}-\d\d|\d{8}T", self._example):
-            times = _convert(cells, "ISO8601")
+            times = _convert(entries, "ISO8601")
         left = np.flatnonzero(times == NO_TIME)
-        text = cells.iloc[left].astype("string").fillna("").str.strip()
+        text = entries.iloc[left].astype("string").fillna("").str.strip()
         text = text.str.replace(
             r"^(\d{4})[- ]?[Qq]([1-4])$", lambda m: f"{m[1]}/{3 * int(m[2]) - 2}", regex=True
         )
@@ -123,18 +123,18 @@ class Dates:
         return times, None
 
 
-def times_of_day(cells: pd.Series, name: str) -> np.ndarray:
-    """Cells such as 14:05, 2:05:30 PM or 3:07.25 (minutes and seconds)."""
-    if cells.dtype.kind == "m" and not cells.hasnans:
-        return cells.to_numpy("timedelta64[us]").astype(np.int64)
+def times_of_day(entries: pd.Series, name: str) -> np.ndarray:
+    """Entries such as 14:05, 2:05:30 PM or 3:07.25 (minutes and seconds)."""
+    if entries.dtype.kind == "m" and not entries.hasnans:
+        return entries.to_numpy("timedelta64[us]").astype(np.int64)
     pattern = r"(?i)^\s*(\d{1,6}):([0-5]\d)(?::([0-5]\d))?(?:[.,](\d+))?\s*(?:([AP])M)?\s*$"
-    codes, distinct = pd.factorize(cells.astype("string").fillna(""))
+    codes, distinct = pd.factorize(entries.astype("string").fillna(""))
     times = np.empty(len(distinct), np.int64)
-    for i, cell in enumerate(distinct):
-        match = re.match(pattern, cell.strip("'"))
+    for i, text in enumerate(distinct):
+        match = re.match(pattern, text.strip("'"))
         if not match:
             raise DataError(
-                f"Line {cells.index[(codes == i).argmax()]} of column {name!r}: {quote(cell)} is "
+                f"Line {entries.index[(codes == i).argmax()]} of column {name!r}: {quote(text)} is "
                 "not a time of day. Correct it, or pass time=False to take the rows as they stand."
             )
         hour, minute, second, fraction, half = match.groups()
@@ -146,17 +146,17 @@ def times_of_day(cells: pd.Series, name: str) -> np.ndarray:
     return times[codes]
 
 
-def _convert(cells: pd.Series, form: str) -> np.ndarray:
-    times = pd.to_datetime(cells, format=form, errors="coerce", utc=True, cache=False)
+def _convert(entries: pd.Series, form: str) -> np.ndarray:
+    times = pd.to_datetime(entries, format=form, errors="coerce", utc=True, cache=False)
     return times.dt.tz_localize(None).to_numpy("datetime64[us]").astype(np.int64)
 
 
-def _format(cell: str, dates: list[str]) -> str | None:
-    for date, time in product(dates, _TIMES[1:] if ":" in cell else _TIMES[:1]):
-        if ("%b" in date.lower()) != bool(re.search(r"(?i)(?!utc|gmt)\b[a-z]{3}|\d[a-z]{3}", cell)):
+def _format(text: str, dates: list[str]) -> str | None:
+    for date, time in product(dates, _TIMES[1:] if ":" in text else _TIMES[:1]):
+        if ("%b" in date.lower()) != bool(re.search(r"(?i)(?!utc|gmt)\b[a-z]{3}|\d[a-z]{3}", text)):
             continue
         try:
-            datetime.strptime(cell, date + time)
+            datetime.strptime(text, date + time)
         except ValueError:
             continue
         return date + time

@@ -1,4 +1,4 @@
-"""Rows with times as an evenly sampled series: in order, once each, with gaps as NaN."""
+"""Rows with times as an evenly sampled series: in order, once each, with holes as NaN."""
 
 import numpy as np
 import pandas as pd

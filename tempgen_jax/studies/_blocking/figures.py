@@ -1,4 +1,4 @@
-"""The figures of `blocking`. `cells` maps (rule, window) to a row of the study's table."""
+"""The figures of `blocking`. `cells` maps (rule, reach) to a row of the study's table."""
 
 from typing import Any
 
@@ -15,17 +15,17 @@ _RULES = {
 }
 
 
-def figures(process: Any, n: int, cells: Any, window: int, delta: float) -> dict[str, Any]:
-    """Each figure with its caption. The first two show the model's `window`."""
+def figures(process: Any, n: int, cells: Any, reach: int, delta: float) -> dict[str, Any]:
+    """Each figure with its caption. The first two show the model's `reach`."""
     return {
         "figure-1-blocking-scheme": (
-            _scheme(cells, window),
+            _scheme(cells, reach),
             "Each block of d + 1 points keeps one anchor. The loss there also reads the "
-            f"{window} points before it, so only the space between two windows lets the process "
+            f"{reach} points before it, so only the space between two windows lets the process "
             "forget. Windows longer than the delay overlap.",
         ),
         "figure-6-beta-against-delay": (
-            _decay(process, n, cells, window),
+            _decay(process, n, cells, reach),
             f"N beta(d) at N = {n:,}. The paper's delay is the first at which the envelope is "
             "below 1. A window moves the curve right by its length. The best delay gives the "
             "narrowest Hoeffding bound, once dependence is paid for. All values are exact.",
@@ -37,9 +37,9 @@ def figures(process: Any, n: int, cells: Any, window: int, delta: float) -> dict
     }
 
 
-def _scheme(cells: Any, window: int) -> Any:
+def _scheme(cells: Any, reach: int) -> Any:
     ax = tg.plot.figure(height=2.8)
-    chosen = [cells[rule, window] for rule in ("paper", "best")]
+    chosen = [cells[rule, reach] for rule in ("paper", "best")]
     length = 2 * (max(cell.delay for cell in chosen) + 1) + 2
     for row, cell in enumerate(chosen):
         anchors = np.arange(cell.delay, length, cell.delay + 1)
@@ -47,20 +47,20 @@ def _scheme(cells: Any, window: int) -> Any:
         ax.plot(range(length), [row] * length, ".", color=GREY, markersize=2, label=names[0])
         ax.plot(anchors, [row] * len(anchors), "o", color=ORANGE, label=names[1])
         ax.vlines(anchors + 0.5, row - 0.36, row + 0.36, "k", linewidth=0.8, label=names[2])
-        left = anchors - window - 0.5
-        ax.barh(row, window + 1, 0.36, left, color=BLUE, alpha=0.3, label=names[3])
+        left = anchors - reach - 0.5
+        ax.barh(row, reach + 1, 0.36, left, color=BLUE, alpha=0.3, label=names[3])
     legend_above(ax, 2)
     ax.set_yticks([0, 1], [f"{_RULES[cell.rule][0]}\nd = {cell.delay}" for cell in chosen])
     ax.set(xlabel="time step", xlim=(-1, length), ylim=(1.6, -0.6))
     return ax
 
 
-def _decay(process: Any, n: int, cells: Any, window: int) -> Any:
+def _decay(process: Any, n: int, cells: Any, reach: int) -> Any:
     ax = tg.plot.figure(height=4.2)
     mixing, (scale, rate) = tg.Mixing.of(process), process.envelope
-    delays = np.arange(1, cells["best", window].delay + 8)
+    delays = np.arange(1, cells["best", reach].delay + 8)
     ax.plot(delays, n * scale * np.exp(-rate * delays), "--", color=GREY, label="envelope")
-    for span, colour, line, marker in ((0, BLUE, "-", "o"), (window, GREEN, "-.", "D")):
+    for span, colour, line, marker in ((0, BLUE, "-", "o"), (reach, GREEN, "-.", "D")):
         name, best = f"window {span}" if span else "no window", cells["best", span].delay
         ax.plot(delays, n * mixing.beta(delays, span), line, color=colour, label=f"exact, {name}")
         label = f"best delay, {name}: {best}"
@@ -75,15 +75,15 @@ def _decay(process: Any, n: int, cells: Any, window: int) -> Any:
 
 def _misses(cells: Any, delta: float) -> Any:
     ax = tg.plot.figure()
-    windows = sorted({window for _, window in cells})
-    places = np.arange(len(windows))
+    reaches = sorted({reach for _, reach in cells})
+    places = np.arange(len(reaches))
     for rule, (label, colour, marker) in _RULES.items():
-        rates = [cells[rule, window].miss_rate for window in windows]
+        rates = [cells[rule, reach].miss_rate for reach in reaches]
         value, low, high = np.array([(rate.value, rate.low, rate.high) for rate in rates]).T
         ax.plot(places, value, color=colour, marker=marker, markersize=4, label=label)
         ax.vlines(places, low, high, color=colour)
     ax.axhline(delta, color="k", linestyle=":", label=f"allowed: {delta:.0%}")
-    ax.set_xticks(places, [f"{window:,}" for window in windows])
+    ax.set_xticks(places, [f"{reach:,}" for reach in reaches])
     ax.yaxis.set_major_formatter(PercentFormatter(1.0, decimals=0))
     ax.set(xlabel="model's window (steps)", ylabel="miss rate (95% interval)")
     legend_above(ax, 2)

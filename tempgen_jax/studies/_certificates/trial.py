@@ -11,14 +11,19 @@ import jax.numpy as jnp
 import numpy as np
 
 import tempgen_jax as tg
+from tempgen_jax._windows import reach_of
+from tempgen_jax.training import clipped_loss
 
 DELTA = 0.05
 ROUTES = ("gaussian", "blocking")
 INEQUALITIES = ("betting", "bernstein", "kl", "hoeffding")
+GAUSSIAN, BLOCKING = "held-out betting, gaussian", "held-out betting, blocking"
+PAC_BAYES, HOEFFDING, PAPER = "PAC-Bayes, gaussian", "held-out hoeffding, gaussian", "tcn"
 IID, DATA_FREE = "held-out kl, i.i.d.", "PAC-Bayes, data-free"
 
 MODEL = tg.TCN(depth=3, kernel_size=3, width=12)  # at 8, some runs lose their ReLUs and stall
-WINDOW = MODEL.receptive_field
+FIELD = MODEL.receptive_field
+REACH = reach_of(FIELD, 1)
 # These were tuned on paths other than the study's.
 SHARE, PRIOR_SCALE, DATA_FREE_STEPS = 0.15, 0.003, 2000
 TRAINING = tg.Training(steps=600, learning_rate=0.01, schedule="cosine", weight_decay=1.0)
@@ -39,7 +44,7 @@ class Sizes:
     targets: int = 1000
 
 
-class Entry(NamedTuple):
+class Pending(NamedTuple):
     """A bound that is yet to be computed, and the true risk of what it is about."""
 
     method: str
@@ -54,35 +59,37 @@ def trial(rho: float, n: int, seed: int, sizes: Sizes) -> list[dict[str, Any]]:
     key = jax.random.fold_in(jax.random.key(seed), _STREAM)
     path_key, test_key, fit_key, draw_key = jax.random.split(key, 4)
     longest = np.asarray(_sample(process, path_key, sizes.longest))
-    test = np.asarray(_sample(process, test_key, sizes.stretches * (sizes.targets + WINDOW)))
+    test = np.asarray(_sample(process, test_key, sizes.stretches * (sizes.targets + FIELD)))
     test = test.reshape(sizes.stretches, -1, 1)
-    entries = [
+    bounds = [
         *_with_a_posterior(process, longest[:n], test, fit_key, draw_key),
         *_on_all_points(process, longest, n, test, fit_key),
         _online(process, longest, n, test, fit_key),
     ]
-    trivial = float(_clipped(test.astype(np.float64)).mean())
-    return [{"rho": rho, "n": n, "seed": seed} | _row(entry, trivial) for entry in entries]
+    trivial = float(clipped_loss(test.astype(np.float64)).mean())
+    return [{"rho": rho, "n": n, "seed": seed} | _row(pending, trivial) for pending in bounds]
 
 
-def _row(entry: Entry, trivial: float) -> dict[str, Any]:
+def _row(pending: Pending, trivial: float) -> dict[str, Any]:
     try:
-        found = entry.compute()
-        bound, certified, note = found.value, found.certified and entry.method != IID, ""
+        found = pending.compute()
+        bound, certified, note = found.value, found.certified and pending.method != IID, ""
     except tg.NotCovered as refusal:
         bound, certified, note = math.nan, False, str(refusal)
     return {
-        "method": entry.method,
+        "method": pending.method,
         "bound": bound,
-        "true_risk": entry.true_risk,
+        "true_risk": pending.true_risk,
         "trivial_risk": trivial,
-        "uses_holdout": entry.uses_holdout,
+        "uses_holdout": pending.uses_holdout,
         "certified": certified,
         "note": note,
     }
 
 
-def _with_a_posterior(process: Any, x: Any, test: Any, key: Any, draw_key: Any) -> Iterator[Entry]:
+def _with_a_posterior(
+    process: Any, x: Any, test: Any, key: Any, draw_key: Any
+) -> Iterator[Pending]:
     """PAC-Bayes, and the held-out bounds on its prior's mean, which saw only the prefix."""
     fit = functools.partial(tg.fit_posterior, key, MODEL, x, TRAINING, mixing=process)
     certify = functools.partial(tg.certify, mixing=process, delta=DELTA)
@@ -97,40 +104,40 @@ def _with_a_posterior(process: Any, x: Any, test: Any, key: Any, draw_key: Any) 
     free = fit(prefix=0, steps=DATA_FREE_STEPS)
 
     losses = np.asarray(_losses(learnt.prior_mean, x), np.float64)
-    pilot, held = np.split(losses, [learnt.prefix - WINDOW])
+    pilot, held = np.split(losses, [learnt.prefix - FIELD])
     risk = _risk(learnt.prior_mean, test)
     for route in ROUTES:
         for method in INEQUALITIES:
-            options = {"window": WINDOW, "pilot": pilot, "method": method, "route": route}
+            options = {"window": FIELD, "pilot": pilot, "method": method, "route": route}
             compute = functools.partial(certify, held, **options)
-            yield Entry(f"held-out {method}, {route}", True, risk, compute)
+            yield Pending(f"held-out {method}, {route}", True, risk, compute)
     naive = {"mixing": tg.Mixing.independent(), "window": 0, "trained": "elsewhere"}
-    yield Entry(IID, True, risk, functools.partial(certify, held, method="kl", **naive))
+    yield Pending(IID, True, risk, functools.partial(certify, held, method="kl", **naive))
 
     risk = risk_of(learnt)
     for route in ROUTES:
         compute = functools.partial(randomised, params=learnt, route=route)
-        yield Entry(f"PAC-Bayes, {route}", False, risk, compute)
-    yield Entry(DATA_FREE, False, risk_of(free), functools.partial(randomised, params=free))
+        yield Pending(f"PAC-Bayes, {route}", False, risk, compute)
+    yield Pending(DATA_FREE, False, risk_of(free), functools.partial(randomised, params=free))
 
 
-def _on_all_points(process: Any, longest: Any, n: int, test: Any, key: Any) -> Iterator[Entry]:
+def _on_all_points(process: Any, longest: Any, n: int, test: Any, key: Any) -> Iterator[Pending]:
     """The capacity bounds, on a model that is trained on every point to have small norms."""
-    params = _fit(key, MODEL, longest, PENALISED, n=n - WINDOW).params
+    params = _fit(key, MODEL, longest, PENALISED, n=n - FIELD).params
     risk, x = _risk(params, test), longest[:n]
     for method in tg.bounds.METHODS:
         compute = functools.partial(tg.bound, method, MODEL, params, x, mixing=process, delta=DELTA)
-        yield Entry(method, False, risk, compute)
+        yield Pending(method, False, risk, compute)
 
 
-def _online(process: Any, longest: Any, n: int, test: Any, key: Any) -> Entry:
+def _online(process: Any, longest: Any, n: int, test: Any, key: Any) -> Pending:
     try:
-        delay = tg.bounds.online_delay(process, n - WINDOW, window=WINDOW, delta=DELTA)
+        delay = tg.bounds.online_delay(process, n - FIELD, window=REACH, delta=DELTA)
     except tg.NotCovered:
-        delay = WINDOW + 1  # the bound will refuse it, and say why
+        delay = REACH + 1  # the bound will refuse it, and say why
     losses, risk = online_losses(key, longest, n, delay, test)
-    options = {"mixing": process, "delta": DELTA, "delay": delay, "window": WINDOW}
-    return Entry("online", False, risk, functools.partial(tg.bounds.online, losses, **options))
+    options = {"mixing": process, "delta": DELTA, "delay": delay, "window": REACH}
+    return Pending("online", False, risk, functools.partial(tg.bounds.online, losses, **options))
 
 
 def online_losses(key: Any, x: Any, n: int, delay: int, test: Any) -> tuple[np.ndarray, float]:
@@ -139,8 +146,8 @@ def online_losses(key: Any, x: Any, n: int, delay: int, test: Any) -> tuple[np.n
     That function keeps no iterates, so its steps are taken here, with each scored on the test path.
     """
     initial = _fit(key, MODEL, x, dataclasses.replace(PENALISED, learning_rate=0.0, steps=1)).params
-    losses, risks = np.asarray(_learn(initial, x, n - WINDOW, delay, test), np.float64)
-    return losses[: n - WINDOW], float(risks[: (n - WINDOW) // delay * delay].mean())
+    losses, risks = np.asarray(_learn(initial, x, n - FIELD, delay, test), np.float64)
+    return losses[: n - FIELD], float(risks[: (n - FIELD) // delay * delay].mean())
 
 
 @jax.jit
@@ -150,11 +157,11 @@ def _learn(initial: Any, x: Any, windows: Any, delay: Any, test: Any) -> Any:
 
     def step(t: Any, carry: Any) -> Any:
         params, found = carry
-        late, now = (jax.lax.dynamic_slice_in_dim(x, at, WINDOW + 1) for at in (t - delay, t))
+        late, now = (jax.lax.dynamic_slice_in_dim(x, at, FIELD + 1) for at in (t - delay, t))
         rate, gradient = jnp.where(t >= delay, ONLINE_RATE, 0), jax.grad(squared)(params, late)
         params = jax.tree.map(lambda w, g: w - rate * g, params, gradient)
-        start = (t % len(test), t // len(test) * _STRIDE % (test.shape[1] - WINDOW), 0)
-        fresh = jax.lax.dynamic_slice(test, start, (1, WINDOW + 1, 1))[0]
+        start = (t % len(test), t // len(test) * _STRIDE % (test.shape[1] - FIELD), 0)
+        fresh = jax.lax.dynamic_slice(test, start, (1, FIELD + 1, 1))[0]
         both = jax.vmap(_losses, (None, 0))(params, jnp.stack([now, fresh]))
         return params, found.at[:, t].set(both[:, 0])
 
@@ -166,14 +173,10 @@ def _sample(process: Any, key: Any, length: int) -> Any:
     return process.sample(key, length)
 
 
-def _clipped(errors: Any) -> Any:
-    return (errors[..., 0] ** 2 / 4).clip(max=1)
-
-
 @jax.jit
 def _losses(params: Any, x: Any) -> Any:
     with jax.default_matmul_precision("highest"):
-        return _clipped(MODEL.apply(params, x[:-1], valid=True) - x[WINDOW:])
+        return clipped_loss(MODEL.apply(params, x[:-1], valid=True) - x[FIELD:])
 
 
 def _risk(params: Any, test: Any, axis: int | None = None) -> float:

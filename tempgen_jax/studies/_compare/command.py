@@ -10,11 +10,11 @@ import pandas as pd
 
 import tempgen_jax as tg
 from tempgen_jax import _checks
-from tempgen_jax.studies._compare import design as _compare_design
-from tempgen_jax.studies._compare.findings import NAME
-from tempgen_jax.studies._framework.execute import default_folder, describe, execute
+from tempgen_jax.studies._compare.design import PRESETS, design
+from tempgen_jax.studies._compare.findings import NAME, analyse
+from tempgen_jax.studies._framework.outcome import Outcome
+from tempgen_jax.studies._framework.run import default_folder, describe, execute
 from tempgen_jax.studies._framework.study import Design
-from tempgen_jax.studies._outcome import Outcome
 
 MAX_SERIES = 8
 _ONE_SOURCE = (str, os.PathLike, tg.Series, pd.DataFrame, pd.Series)
@@ -65,8 +65,8 @@ def compare(
         matched N_eff  rho 0.2     527
                        rho 0.8    3055
     """
-    design, folder = _prepare(data, columns, out, preset, read, model, steps, seeds)
-    return execute(NAME, design, folder, progress)
+    made, folder = _prepare(data, columns, out, preset, read, model, steps, seeds)
+    return execute(NAME, analyse, made, folder, progress)
 
 
 def plan_comparison(
@@ -100,18 +100,18 @@ def plan_comparison(
 def _prepare(
     data: Any, columns: Any, out: Any, preset: str, read: Any, model: Any, steps: Any, seeds: Any
 ) -> tuple[Design, Path]:
-    size = _compare_design.PRESETS[_checks.choice("preset", preset, _compare_design.PRESETS)]
+    size = PRESETS[_checks.choice("preset", preset, PRESETS)]
     if steps is not None:
         size = dataclasses.replace(size, steps=_checks.whole("steps", steps))
     if seeds is not None:
         size = dataclasses.replace(size, seeds=_checks.whole("seeds", seeds, 2))
     series = gather(data, [columns] if isinstance(columns, str) else list(columns), read or {})
-    design = _compare_design.design(series, preset, size, model)
+    made = design(series, preset, size, model)
     if out is None:
         first = next(iter(series.values()))
         words = [NAME, Path(first.origin).stem, *series, *map(str, first.preprocess)]
         out = default_folder(dict.fromkeys(words + [preset] * (preset != "quick")), NAME)
-    return design, Path(out)
+    return made, Path(out)
 
 
 def gather(data: Any, columns: list[str], read: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,13 +10,15 @@ import numpy as np
 
 import tempgen_jax as tg
 from tempgen_jax.reporting import show
-from tempgen_jax.studies._compare import facts as _compare_facts
+from tempgen_jax.studies._compare.facts import length, measure, sampling
 from tempgen_jax.studies._framework.stretches import (
     EQUAL_N,
     FEWEST,
     MATCHED,
     SHARE,
+    equal_steps,
     has_room,
+    is_typical,
     round_down,
 )
 from tempgen_jax.studies._framework.study import MAIN, Design, Sweep
@@ -41,12 +43,8 @@ PRESETS = {"quick": Preset(3, 16, 600, 12), "paper": Preset(6, 32, 2000, 20)}
 def design(series: Mapping[str, Any], name: str, preset: Preset, model: Any = None) -> Design:
     """Both arms, as large as the series allow. Those too short to match run at equal N only."""
     model, splits = _choose(series, preset, model)
-    training = tg.Training(
-        steps=preset.steps, learning_rate=3e-3, schedule="cosine", context=model.receptive_field
-    )
-    facts = [
-        _compare_facts.measure(label, one, splits[label], training) for label, one in series.items()
-    ]
+    training = equal_steps(preset.steps, model.receptive_field)
+    facts = [measure(label, one, splits[label], training) for label, one in series.items()]
     n_eff = _match(facts, preset)
     matched = [one for one in facts if n_eff and not one["too_short"]]
     # One series keeps its size in both arms, so that matching only adds rows to the others.
@@ -104,16 +102,15 @@ def _choose(series: Mapping[str, Any], preset: Preset, model: Any) -> tuple[Any,
     for candidate in models:
         splits = {k: _split(k, one, candidate.receptive_field) for k, one in series.items()}
         short = [label for label, split in splits.items() if not has_room(split)]
-        # A long window over scattered gaps would leave only the unusually complete stretches.
-        typical = all(splits[label].n_train >= held[label] / 2 for label in series)
+        typical = all(is_typical(splits[label], held[label]) for label in series)
         if not short and (typical or candidate is models[-1]):
             return candidate, splits
-    one, window = series[short[0]], models[-1].receptive_field
+    one, field = series[short[0]], models[-1].receptive_field
     share = min(one.test_fraction, SHARE * (1 - one.test_fraction))
-    rows = math.ceil((FEWEST + window) / share / 100) * 100
+    rows = math.ceil((FEWEST + field) / share / 100) * 100
     raise tg.DataError(
         f"{short[0]} is too short to compare, or has too many gaps: it needs about {rows:,} rows "
-        f"with few missing, and has {len(one.prepared().values):,}. Record more, or bridge short "
+        f"with few missing, and has {len(one.prepared().values):,}. Archive more, or bridge short "
         "gaps with --preprocess fill:ROWS."
     )
 
@@ -140,7 +137,7 @@ def _match(facts: list[dict[str, Any]], preset: Preset) -> float:
         one["too_short"] = (
             f"{one['label']} is too short to match: a training stretch holds an N_eff of "
             f"{show(own)}, and matching needs {show(least)}. That would take about "
-            f"{_compare_facts.length(rows, one)}, where it has {one['rows']:,} rows."
+            f"{length(rows, one)}, where it has {one['rows']:,} rows."
         )
         if "drift" in one["reasons"]:
             one["too_short"] += " If its level never settles, no length is enough."
@@ -159,7 +156,7 @@ def _warnings(series: Mapping[str, Any], facts: list[dict[str, Any]]) -> list[st
     ]
     rates = [one["rate"] or 0.0 for one in facts]
     if not math.isclose(min(rates), max(rates), rel_tol=1e-6):
-        listed = "; ".join(f"{one['label']}: {_compare_facts.spacing(one)}" for one in facts)
+        listed = "; ".join(f"{one['label']}: {sampling(one)}" for one in facts)
         found.append(
             f"The sampling rates differ or are unknown ({listed}), so the context and the "
             "forecast may span different times. Bring them to one with --preprocess resample:HZ."

@@ -24,8 +24,8 @@ def measure(label: str, series: Any, split: Any, training: Any) -> dict[str, Any
     found, period = diagnosis.found, diagnosis.period
     train = split.train[:, 0].astype(float)
     test = split.test[: training.test_size + training.context, 0].astype(float)
-    reach = min(math.ceil(3.5 * period if period else max(3 * found.tau, 30)), len(train) // 2)
-    lags = np.unique(np.linspace(0, reach, 2 * _POINTS).astype(int))
+    last_lag = min(math.ceil(3.5 * period if period else max(3 * found.tau, 30)), len(train) // 2)
+    lags = np.unique(np.linspace(0, last_lag, 2 * _POINTS).astype(int))
     starts = np.arange(0, len(values), math.ceil(len(values) / _POINTS))
     first = int(np.argmax(~np.isnan(values)))
     excerpt = min(math.ceil(4 * period) if period else _POINTS // 2, 4 * _POINTS)
@@ -56,7 +56,7 @@ def measure(label: str, series: Any, split: Any, training: Any) -> dict[str, Any
             starts, np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
         ),
         "excerpt": _curves(np.arange(len(values))[first:][:excerpt], values[first:][:excerpt]),
-        "correlation": _curves(lags, mixing.autocorrelation(train, reach)[lags]),
+        "correlation": _curves(lags, mixing.autocorrelation(train, last_lag)[lags]),
     }
 
 
@@ -76,7 +76,7 @@ def length(rows: float, facts: Mapping[str, Any]) -> str:
     return f"{count} rows" + (f" ({', '.join(also)})" if also else "")
 
 
-def spacing(facts: Mapping[str, Any]) -> str:
+def sampling(facts: Mapping[str, Any]) -> str:
     """The sampling rate in words."""
     if not (rate := facts["rate"]):
         return "rate unknown"

@@ -1,4 +1,4 @@
-"""The figures of `compare`, drawn from its record."""
+"""The figures of `compare`, drawn from its archive."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 import tempgen_jax as tg
 from tempgen_jax.reporting import BLUE, GREY, ORANGE
 from tempgen_jax.studies._compare.facts import has_beats
+from tempgen_jax.studies._framework.stretches import BASELINES
 
 
 def figures(table: Any, series: Sequence[Mapping[str, Any]]) -> dict[str, tuple[Any, str]]:
@@ -23,10 +24,9 @@ def figures(table: Any, series: Sequence[Mapping[str, Any]]) -> dict[str, tuple[
         for number, one in enumerate(series, 1)
     }
     table = table.rename(columns={"source": "series"})
-    baselines = {"persistence_loss": "last value", "mean_loss": "predicting the mean"}
     return found | {
         "test_loss": (
-            tg.plot.compare(table, "series", "test_loss", by="arm", beside=baselines, log=True),
+            tg.plot.compare(table, "series", "test_loss", by="arm", beside=BASELINES, log=True),
             "Scaled squared error on the test stretch, beside two forecasts that need no model. "
             "The bars show the spread over seeds only.",
         ),

@@ -9,12 +9,17 @@ import pandas as pd
 
 from tempgen_jax import stats
 from tempgen_jax.reporting import Finding, cell_table, show, trial_warnings
-from tempgen_jax.studies._compare.facts import has_beats, length, spacing
+from tempgen_jax.studies._compare.facts import has_beats, length, sampling
 from tempgen_jax.studies._compare.figures import figures
 from tempgen_jax.studies._compare.pairs import MEASURES, Pair, obstacle, pairs, trials
 from tempgen_jax.studies._framework.paired import saving
-from tempgen_jax.studies._framework.stretches import EQUAL_N, MATCHED, overlap
-from tempgen_jax.studies._framework.study import MAIN, Analysis, Record
+from tempgen_jax.studies._framework.stretches import (
+    EQUAL_N,
+    LOSSES,
+    MATCHED,
+    overlap,
+)
+from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 
 NAME = "compare"
 _SPELLED_OUT = 3  # with more series than this, the pairs stand in the table only
@@ -23,9 +28,9 @@ _LEAST_SKILL = 0.01
 _Facts = Mapping[str, Any]
 
 
-def analyse(record: Record) -> Analysis:
+def analyse(archive: Archive) -> Analysis:
     """Whether each difference seen at equal N survives matching, and what to do next."""
-    table, series, n_eff = record.tables[MAIN], record.context["series"], record.context["n_eff"]
+    table, series, n_eff = archive.tables[MAIN], archive.context["series"], archive.context["n_eff"]
     found = pairs(table, series, n_eff)
     skills = [_skill(table, one, len(series)) for one in series]
     shown = found if len(series) <= _SPELLED_OUT else []
@@ -38,12 +43,11 @@ def analyse(record: Record) -> Analysis:
         _skill_sentence(skills, series),
         _advice(series, skills, obstacles),
     ]
-    columns = ["train_loss", "test_loss", "persistence_loss", "mean_loss", "gap"]
     return Analysis(
         f"Is the comparison of {', '.join(others)} and {last} fair?",
         " ".join(filter(None, summary)),
         [*(finding for pair in shown for finding in (pair.equal, pair.matched)), *skills],
-        [*_caveats(series, record.context), *trial_warnings(table, ["arm", "source"])],
+        [*_caveats(series, archive.context), *trial_warnings(table, ["arm", "source"])],
         figures(table, series),
         {
             "Verdicts": pd.DataFrame(
@@ -56,7 +60,7 @@ def analyse(record: Record) -> Analysis:
             "Forecast error (root mean square) in each series' own units": _per_cell(
                 table, series, _errors
             ),
-            "Scaled losses": cell_table(table, ["arm", "source"], columns),
+            "Scaled losses": cell_table(table, ["arm", "source"], LOSSES),
         },
     )
 
@@ -127,7 +131,7 @@ def _advice(series: Sequence[_Facts], skills: Sequence[Finding], obstacles: list
 
 
 def _unthinned(rows: float, facts: _Facts) -> int:
-    """A lag as a step counts it, since steps come before thinning. Old records have no stride."""
+    """A lag as a step counts it, since steps come before thinning. Old archives have no stride."""
     return round(rows * facts.get("stride", 1))
 
 
@@ -136,7 +140,7 @@ def _caveats(series: Sequence[_Facts], context: Mapping[str, Any]) -> list[str]:
     found = [
         "Every series gets the same model, context and number of steps. Each keeps its own "
         "noise and test stretch, and matching gives the more dependent one more rows. Either "
-        f"can move a loss by itself. On {first['label']} ({spacing(first)}) the model reads "
+        f"can move a loss by itself. On {first['label']} ({sampling(first)}) the model reads "
         f"{length(context['context'], first)} and forecasts the next row.",
         "The intervals of differences hold the spread over seeds and an estimate of the sampling "
         "error that all seeds share. They describe these recordings, not others like them."
@@ -153,7 +157,7 @@ def _holds(facts: _Facts) -> dict[str, Any]:
     return {
         "series": facts["label"],
         "length": length(facts["rows"], facts),
-        "sampling": spacing(facts),
+        "sampling": sampling(facts),
         "missing": facts["missing"],
         "tau": length(facts["tau"], {**facts, "period": None}),
         "N_eff of the training rows": stats.Estimate(facts["n_eff"], low, high, math.nan, 1),

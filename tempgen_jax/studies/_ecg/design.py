@@ -9,8 +9,8 @@ import numpy as np
 
 import tempgen_jax as tg
 from tempgen_jax.reporting import show
-from tempgen_jax.studies._ecg import records as _ecg_records
 from tempgen_jax.studies._ecg.findings import LAGS, analyse
+from tempgen_jax.studies._ecg.records import load
 from tempgen_jax.studies._framework.study import MAIN, Design, Request, Study, Sweep
 from tempgen_jax.training import usable_rows
 
@@ -35,7 +35,7 @@ def design(request: Request) -> Design:
     """N by depth on one lead, with every model scored on the same targets."""
     preset, model = PRESETS[request.preset], tg.TCN(width=32, kernel_size=5)
     context = dataclasses.replace(model, depth=max(preset.depths)).receptive_field
-    records = _ecg_records.load(request, preset.per_database, preset.test_size)
+    records = load(request, preset.per_database, preset.test_size)
     series, split = records.series, tg.split(records.series, context)
     rate = series.prepared().rate
     sizes = [n for n in preset.sizes if n <= split.n_train]

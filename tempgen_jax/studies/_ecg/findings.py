@@ -19,7 +19,7 @@ from tempgen_jax.studies._ecg.figures import DEPTH_SLOPES, NORM_LINE, SLOPE, fig
 from tempgen_jax.studies._framework.exponents import exponent_finding, whole_curves
 from tempgen_jax.studies._framework.paired import saving
 from tempgen_jax.studies._framework.stretches import overlap
-from tempgen_jax.studies._framework.study import MAIN, Analysis, Record
+from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 
 LAGS = 8  # of the linear baseline
 _BASELINES = {
@@ -28,9 +28,9 @@ _BASELINES = {
 }
 
 
-def analyse(record: Record) -> Analysis:
+def analyse(archive: Archive) -> Analysis:
     """The paper's claims, and whether the model is worth using."""
-    table, facts = record.tables[MAIN], record.context
+    table, facts = archive.tables[MAIN], archive.context
     table = table.assign(abs_gap=table["gap"].abs())
     finished = finished_trials(table)
     if finished.empty:

@@ -9,7 +9,8 @@ import pandas as pd
 
 import tempgen_jax as tg
 from tempgen_jax.reporting import Finding, cell_table, show, trial_warnings
-from tempgen_jax.studies._framework.paired import reduction
+from tempgen_jax.studies._fair.figures import reductions
+from tempgen_jax.studies._framework.paired import distance, reduction
 from tempgen_jax.studies._framework.study import Analysis, Sweep
 
 NAME = "ar2"
@@ -78,8 +79,7 @@ def analyse(table: Any) -> Analysis:
         )
         for arm, words in ARMS.items()
     ]
-    effects = tg.plot.findings(controls, list(ARMS))
-    effects.set(xlabel="reduction in gap_cv, weak to strong (95% interval)", ylabel="arm")
+    effects = reductions(dict(zip(ARMS, controls, strict=True)), "weak to strong")
     axes = ["arm", "source", "depth"]
     columns = ["n_eff_achieved", "test_loss", "mean_loss", "gap", "gap_cv", "abs_gap"]
     return Analysis(
@@ -95,16 +95,14 @@ def analyse(table: Any) -> Analysis:
 def _matching(trials: Any) -> Finding:
     paths = trials.drop_duplicates(["source", "seed"])
     shares = [
-        tg.stats.mean(side["n_eff_achieved"] / side["n_eff"] - 1)
+        distance(tg.stats.mean(side["n_eff_achieved"] / side["n_eff"] - 1))
         for _, side in paths.groupby("source")
     ]
-    worst = max(shares, key=lambda share: abs(share.value))
-    # The larger distance from zero, over all values that the two intervals hold.
-    low = max(max(share.low, -share.high, 0.0) for share in shares)
-    high = max(max(share.high, -share.low) for share in shares)
+    worst = max(shares, key=lambda share: share.value)
+    low, high = max(share.low for share in shares), max(share.high for share in shares)
     return Finding(
         f"Both AR(2) processes achieve the intended N_eff to within {TOLERANCE:.0%}.",
-        tg.stats.Estimate(abs(worst.value), low, high, worst.se, worst.count),
+        tg.stats.Estimate(worst.value, low, high, worst.se, worst.count),
         expected="below",
         no_effect=TOLERANCE,
         percent=True,

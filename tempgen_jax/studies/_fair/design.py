@@ -2,21 +2,20 @@
 
 Gahtan and Bronstein (arXiv 2508.06066) report a 76% smaller absolute gap at rho 0.8 than at 0.2.
 Matching N_eff also gives rho 0.8 more rows, more steps and less noise. Each control removes one
-of these, and the last removes all three. `_fair_ar2.py` asks the same of AR(2), and
+of these, and the last removes all three. `ar2.py` asks the same of AR(2), and
 `recording.py` of one recording.
 """
 
 import dataclasses
 
 import tempgen_jax as tg
-from tempgen_jax.studies._fair import ar2 as _fair_ar2
-from tempgen_jax.studies._fair import findings, recording
-from tempgen_jax.studies._fair.findings import ALL_EQUAL, MATCHED, STRONG, WEAK
+from tempgen_jax.studies._fair import ar2, recording
+from tempgen_jax.studies._fair.arms import ALL_EQUAL, STRONG, WEAK
+from tempgen_jax.studies._fair.findings import analyse
+from tempgen_jax.studies._framework.stretches import EQUAL_N, MATCHED
 from tempgen_jax.studies._framework.study import (
     MAIN,
-    Analysis,
     Design,
-    Record,
     Request,
     Study,
     Sweep,
@@ -56,15 +55,15 @@ def _design(request: Request) -> Design:
         MATCHED: {"n_eff": preset.n_eff},
         "equal steps": {"n_eff": preset.n_eff, "steps": steps},
         "equal noise": {"n_eff": preset.n_eff, "scale": "innovation"},
-        "equal N": {"n": few},
+        EQUAL_N: {"n": few},
         ALL_EQUAL: {"n": few, "scale": "innovation"},
     }
     shared = {"rho": [WEAK, STRONG], "depth": list(preset.depths), "scale": "marginal"}
     over = [{"arm": arm, **shared, **axes} for arm, axes in arms.items()]
-    ar2 = preset.depths[:2], preset.ar2_seeds
+    ar2_size = preset.depths[:2], preset.ar2_seeds
     sweeps = {
         MAIN: Sweep(tg.AR1(), model, training, over, preset.seeds),
-        _fair_ar2.NAME: _fair_ar2.sweep(model, training, preset.n_eff, *ar2),
+        ar2.NAME: ar2.sweep(model, training, preset.n_eff, *ar2_size),
     }
     settings = {
         "preset": request.preset,
@@ -77,13 +76,9 @@ def _design(request: Request) -> Design:
         "training": f"Adam at {training.learning_rate}, {training.chunk} targets a step, "
         f"{preset.epochs} epochs; {steps:,} steps in the arm with equal steps",
         "test": f"{preset.test_size:,} targets of an independent path",
-        "AR(2)": _fair_ar2.describe(*ar2),
+        "AR(2)": ar2.describe(*ar2_size),
     }
-    return Design(sweeps, _fair_ar2.measure, settings=settings)
-
-
-def _analyse(record: Record) -> Analysis:
-    return (recording if "recording" in record.context else findings).analyse(record)
+    return Design(sweeps, ar2.measure, settings=settings)
 
 
 STUDY = Study(
@@ -91,6 +86,6 @@ STUDY = Study(
     "Does dependence shrink the gap? The comparison at matched N_eff, with controls for rows, "
     "steps and noise. With --data, on a recording.",
     _design,
-    _analyse,
+    analyse,
     takes_data=True,
 )

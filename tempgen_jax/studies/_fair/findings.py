@@ -1,38 +1,31 @@
-"""The findings, figures and tables of `fair` on AR(1), followed by those on AR(2)."""
+"""The findings and tables of `fair` on AR(1), followed by those on AR(2)."""
 
 from typing import Any
 
 import pandas as pd
 
-import tempgen_jax as tg
-from tempgen_jax.reporting import Finding, cell_table, show, show_estimate, trial_warnings
-from tempgen_jax.studies._fair import ar2 as _fair_ar2
-from tempgen_jax.studies._fair import statistics
+from tempgen_jax.reporting import Finding, cell_table, show_estimate, trial_warnings
+from tempgen_jax.studies._fair import ar2, recording_findings, statistics
+from tempgen_jax.studies._fair.arms import ALL_EQUAL, DIFFERENCES, STRONG, WEAK
+from tempgen_jax.studies._fair.figures import figures
 from tempgen_jax.studies._framework.paired import reduction
-from tempgen_jax.studies._framework.study import MAIN, Analysis, Record
+from tempgen_jax.studies._framework.stretches import EQUAL_N, MATCHED
+from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 
 PUBLISHED = 0.76
-WEAK, STRONG = 0.2, 0.8
-MATCHED, ALL_EQUAL = "matched N_eff", "all equal"
-# What still differs between the two values of rho in each arm, besides dependence.
-DIFFERENCES = {
-    MATCHED: "rows, steps, noise",
-    "equal steps": "rows, noise",
-    "equal noise": "rows, steps",
-    "equal N": "noise",
-    ALL_EQUAL: "nothing",
-}
 _CONTROLS = {
     "equal steps": "with equal training steps",
     "equal noise": "with equal noise",
-    "equal N": "with equal N, and so equal steps",
+    EQUAL_N: "with equal N, and so equal steps",
     ALL_EQUAL: "with equal N, steps and noise",
 }
 
 
-def analyse(record: Record) -> Analysis:
+def analyse(archive: Archive) -> Analysis:
     """The paper's comparison, and what each control leaves of it."""
-    table = record.tables[MAIN]
+    if "recording" in archive.context:
+        return recording_findings.analyse(archive)
+    table = archive.tables[MAIN]
     table = table.assign(abs_gap=table["gap"].abs(), noise_floor=table["best_gap"].abs())
     effects = {
         arm: {
@@ -46,22 +39,22 @@ def analyse(record: Record) -> Analysis:
     axes = ["arm", "rho", "depth"]
     columns = ["train_loss", "test_loss", "mean_loss", "gap", "gap_cv", "abs_gap"]
     runs = _runs(table, "rho", WEAK, STRONG)
-    ar2 = Analysis("", "")
-    if (trials := record.tables.get(_fair_ar2.NAME)) is not None:
-        ar2 = _fair_ar2.analyse(trials)
-        runs |= _runs(trials, "source", _fair_ar2.WEAK, _fair_ar2.STRONG)
+    second = Analysis("", "")
+    if (trials := archive.tables.get(ar2.NAME)) is not None:
+        second = ar2.analyse(trials)
+        runs |= _runs(trials, "source", ar2.WEAK, ar2.STRONG)
     published = statistics.findings(runs[MATCHED], len(runs))
     return Analysis(
         "Does dependence shrink the generalisation gap?",
         _summary(headline, floor, arms),
-        [headline, floor, *arms.values(), *published, *ar2.findings],
-        [*trial_warnings(table, axes), *ar2.warnings],
-        {**_figures(table, arms), **ar2.figures},
+        [headline, floor, *arms.values(), *published, *second.findings],
+        [*trial_warnings(table, axes), *second.warnings],
+        {**figures(table, arms), **second.figures},
         {
             f"How much smaller the gap is at rho {STRONG} than at {WEAK}": _arm_table(effects),
             "The paper's statistics, over seeds x depths": statistics.table(runs),
             "Each cell": cell_table(table, [*axes, "n", "steps"], columns),
-            **ar2.tables,
+            **second.tables,
         },
     )
 
@@ -134,33 +127,3 @@ def _arm_table(effects: dict[str, dict[str, Any]]) -> pd.DataFrame:
         | {name: show_estimate(effect[column], percent=True) for column, name in names.items()}
         for arm, effect in effects.items()
     )
-
-
-def _figures(table: Any, arms: dict[str, Finding]) -> dict[str, tuple[Any, str]]:
-    effects = tg.plot.findings(list(arms.values()), list(arms))
-    effects.set(xlabel=f"reduction in gap_cv, rho {WEAK} to {STRONG} (95% interval)", ylabel="arm")
-    floor = {"noise_floor": "noise floor"}
-    gaps = tg.plot.compare(table, "arm", "abs_gap", by="rho", beside=floor, log=True)
-    gaps.set_xlabel("absolute gap (mean, 95% interval)")
-    ends = table[table["arm"].isin([MATCHED, ALL_EQUAL])]
-    baselines = {"best_loss": "best predictor", "mean_loss": "predicting the mean"}
-    depths = show(sorted(set(table["depth"])))
-    return {
-        "reduction": (
-            effects,
-            "The reduction in each arm. Only in the last does nothing but dependence differ.",
-        ),
-        "absolute_gap": (
-            gaps,
-            f"The paper's measure, over depths {depths}. The noise floor is the absolute gap of "
-            "the best predictor, which is never trained.",
-        ),
-        "depth": (
-            tg.plot.curves(ends, "depth", "gap_cv", by=["arm", "rho"], log=True),
-            "The gap by depth, in the paper's comparison and with rows, steps and noise equal.",
-        ),
-        "test_loss": (
-            tg.plot.compare(table, "arm", "test_loss", by="rho", beside=baselines, log=True),
-            "A useful model lies between the best predictor and predicting the mean.",
-        ),
-    }

@@ -1,4 +1,4 @@
-"""Save and load the record of a run: one JSON file, with its tables column by column."""
+"""Save and load the archive of a run: one JSON file, with its tables column by column."""
 
 import json
 import math
@@ -10,24 +10,24 @@ import pandas as pd
 
 from tempgen_jax.errors import StoreError
 from tempgen_jax.reporting import write_text
-from tempgen_jax.studies._framework.study import Record
+from tempgen_jax.studies._framework.study import Archive
 
 FILE = "record.json"
 _FORMAT = 1
 
 
-def save(record: Record, folder: Path) -> None:
-    """Write the record. Every float comes back exactly."""
+def save(archive: Archive, folder: Path) -> None:
+    """Write the archive. Every float comes back exactly."""
     tables = {
         name: {column: _encode(table[column]) for column in table.columns}
-        for name, table in record.tables.items()
+        for name, table in archive.tables.items()
     }
-    content = {"format": _FORMAT, **vars(record), "tables": tables}
+    content = {"format": _FORMAT, **vars(archive), "tables": tables}
     write_text(folder / FILE, json.dumps(content, default=_plain) + "\n")
 
 
-def load(folder: Path) -> Record:
-    """The record that a run left in `folder`."""
+def load(folder: Path) -> Archive:
+    """The archive that a run left in `folder`."""
     path = folder / FILE
     try:
         content = json.loads(path.read_bytes())
@@ -37,7 +37,7 @@ def load(folder: Path) -> Record:
             name: pd.DataFrame({column: _decode(**saved) for column, saved in table.items()})
             for name, table in content.pop("tables").items()
         }
-        return Record(tables=tables, **content)
+        return Archive(tables=tables, **content)
     except StoreError:
         raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:

@@ -22,3 +22,10 @@ def saving(values: Any, base: Any, confidence: float = 0.95) -> stats.Estimate:
     """1 - mean(values) / mean(base), from one value of each per seed."""
     ratio = stats.ratio(values, base, confidence)
     return dataclasses.replace(ratio, value=1 - ratio.value, low=1 - ratio.high, high=1 - ratio.low)
+
+
+def distance(found: stats.Estimate, centre: float = 0.0) -> stats.Estimate:
+    """How far an estimate is from `centre`, over all values that its interval holds."""
+    low, high = found.low - centre, found.high - centre
+    ends = {"low": max(low, -high, 0.0), "high": max(high, -low)}
+    return dataclasses.replace(found, value=abs(found.value - centre), **ends)

@@ -6,11 +6,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tempgen_jax.training import Split
+from tempgen_jax.training import Split, Training
 
 MATCHED, EQUAL_N = "matched N_eff", "equal N"  # the arms
 FEWEST = 128  # targets in a training or test stretch
 SHARE = 0.5  # of the training targets, at most, so that seeds get different stretches
+LOSSES = ["train_loss", "test_loss", "persistence_loss", "mean_loss", "gap"]
+BASELINES = {"persistence_loss": "last value", "mean_loss": "predicting the mean"}
+
+
+def equal_steps(steps: int, context: int) -> Training:
+    """One step count and one context for every arm, so that only the rows differ."""
+    return Training(steps=steps, learning_rate=3e-3, schedule="cosine", context=context)
+
+
+def is_typical(split: Split, all_targets: int) -> bool:
+    """A long window over scattered holes would leave only the unusually complete stretches."""
+    return split.n_train >= all_targets / 2
 
 
 def has_room(split: Split) -> bool:

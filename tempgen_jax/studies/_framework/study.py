@@ -1,9 +1,9 @@
 """What a study is: `design` says what to run, and `analyse` reads only what the run saved.
 
-    Request --design--> Design --sweeps, compute--> Record --analyse--> Analysis --> report
+    Request --design--> Design --sweeps, compute--> Archive --analyse--> Analysis --> report
 
-The record is saved beside the report, which can thus be rebuilt without training or the data.
-To add a study, write one file that defines a `Study`, and list it in `_catalogue.py`.
+The archive is saved beside the report, which can thus be rebuilt without training or the data.
+For a new study, make a folder whose `design.py` has a `STUDY`, and name it in `_catalogue.py`.
 """
 
 import dataclasses
@@ -59,7 +59,7 @@ class Design:
 
 
 @dataclasses.dataclass(frozen=True)
-class Record:
+class Archive:
     """Everything that a run saves for its analysis."""
 
     study: str
@@ -72,7 +72,7 @@ class Record:
 
 @dataclasses.dataclass(frozen=True)
 class Analysis:
-    """The arguments of `tg.report` that a study derives from its record."""
+    """The arguments of `tg.report` that a study derives from its archive."""
 
     title: str
     summary: str
@@ -89,6 +89,6 @@ class Study:
     name: str
     summary: str
     design: Callable[[Request], Design]
-    analyse: Callable[[Record], Analysis]
+    analyse: Callable[[Archive], Analysis]
     presets: tuple[str, ...] = ("quick", "paper")
     takes_data: bool = False

@@ -9,23 +9,21 @@ from typing import Any
 
 import tempgen_jax as tg
 from tempgen_jax import _checks
-from tempgen_jax.reporting import overview
+from tempgen_jax.processes import Process
 from tempgen_jax.studies._framework.study import (
     MAIN,
-    Analysis,
     Design,
-    Record,
     Request,
     Study,
     Sweep,
 )
+from tempgen_jax.studies._grid.findings import NAME, analyse
 
-NAME = "grid"
 _KEYS = ("title", "seeds", "source", "model", "training", "over")
 _MAX_BYTES = 1 << 20
 
 
-def study(path: Path) -> Study:
+def from_file(path: Path) -> Study:
     """The study that the file at `path` describes. The file is read when it is designed."""
     return Study(NAME, "A grid of your own.", functools.partial(_design, path), analyse)
 
@@ -35,12 +33,6 @@ def _design(path: Path, _: Request) -> Design:
         return _build(_read(path), path)
     except tg.SettingsError as error:
         raise tg.SettingsError(f"{path}: {error}") from None
-
-
-def analyse(record: Record) -> Analysis:
-    """The overview of any sweep."""
-    found = overview(record.tables[MAIN], record.context["axes"])
-    return Analysis(record.context["title"], **found)
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -104,7 +96,7 @@ def _source(value: Any, where: str, folder: Path) -> Any:
             f'[{where}] needs either process = "AR1" or file = "data.csv", and not both.'
         )
     if "process" in table:
-        return _create(_public("process", table.pop("process"), "sample"), table, where)
+        return _create(_public("process", table.pop("process"), _is_process), table, where)
     file = table.pop("file")
     if not isinstance(file, str):
         raise tg.SettingsError(f"file in [{where}] must be a path in quotes, not {file!r}.")
@@ -115,17 +107,25 @@ def _source(value: Any, where: str, folder: Path) -> Any:
 
 def _model(value: Any, where: str) -> Any:
     table = _table(value, where)
-    return _create(_public("model", table.pop("name", "TCN"), "receptive_field"), table, where)
+    return _create(_public("model", table.pop("name", "TCN"), _is_model), table, where)
 
 
-def _public(kind: str, name: Any, attribute: str) -> Any:
-    """The public dataclass of this name that has `attribute`, so new ones need no entry here."""
+def _is_process(found: Any) -> bool:
+    return issubclass(found, Process)
+
+
+def _is_model(found: Any) -> bool:
+    return hasattr(found, "receptive_field")
+
+
+def _public(kind: str, name: Any, fits: Callable[[Any], bool]) -> Any:
+    """The public dataclass of this name that `fits`, so new ones need no entry here."""
     classes = {
         public: found
         for public in dir(tg)
         if public[0].isupper()
         and dataclasses.is_dataclass(found := getattr(tg, public))
-        and hasattr(found, attribute)
+        and fits(found)
     }
     name = {public.lower(): public for public in classes}.get(str(name).lower(), name)
     return classes[_checks.choice(kind, name, classes)]

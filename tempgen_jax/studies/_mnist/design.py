@@ -12,7 +12,7 @@ import pandas as pd
 import tempgen_jax as tg
 from tempgen_jax.data import Digits, fetch_mnist, read_mnist
 from tempgen_jax.studies._framework.study import MAIN, Design, Request, Study
-from tempgen_jax.studies._mnist import trial as trials
+from tempgen_jax.studies._mnist import trial
 from tempgen_jax.studies._mnist.findings import BITS, DELTA, analyse
 
 
@@ -45,20 +45,20 @@ def design(request: Request) -> Design:
 
     def compute(_: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
         pool, test = given or _load(_download(), preset)[:2]
-        rows = [row for each in trials.CLASSIFIERS for row in _rows(each, preset, pool, test)]
+        rows = [row for each in trial.CLASSIFIERS for row in _rows(each, preset, pool, test)]
         return {MAIN: pd.DataFrame(rows)}
 
     settings = {
         "preset": request.preset,
         "data": f"{source}. Pixels are divided by 255",
         "classifiers": "; ".join(
-            f"{each.name} ({each.parameters:,} parameters)" for each in trials.CLASSIFIERS
+            f"{each.name} ({each.parameters:,} parameters)" for each in trial.CLASSIFIERS
         ),
-        "hidden layer": f"{trials.WIDTH} ReLU units",
+        "hidden layer": f"{trial.WIDTH} ReLU units",
         "n": f"those of {', '.join(map(str, preset.sizes))} that the pool holds, and all of it",
         "shuffles": f"{preset.shuffles}. A subset is the first n digits of a shuffle of the pool",
-        "training": f"cross-entropy, by Adam at {trials.LEARNING_RATE} with cosine decay, for "
-        f"{preset.steps:,} steps of {trials.BATCH} digits drawn with replacement, at every n",
+        "training": f"cross-entropy, by Adam at {trial.LEARNING_RATE} with cosine decay, for "
+        f"{preset.steps:,} steps of {trial.BATCH} digits drawn with replacement, at every n",
         "bounds": f"one-sided, on the error rate, with delta {DELTA} for each n and {BITS} bits "
         "for each parameter. The digits are taken as independent",
     }
@@ -94,16 +94,16 @@ def _load(folder: Path, preset: Preset) -> tuple[Digits, Digits, list[str]]:
 
 
 def _rows(
-    classifier: trials.Classifier, preset: Preset, pool: Digits, test: Digits
+    classifier: trial.Classifier, preset: Preset, pool: Digits, test: Digits
 ) -> Iterator[dict[str, Any]]:
     pool, test = (jax.device_put(x.take(x.labels < classifier.classes)) for x in (pool, test))
     size, test_size, parameters = len(pool.labels), len(test.labels), classifier.parameters
     orders = [np.random.default_rng(seed).permutation(size) for seed in range(preset.shuffles)]
     for n in (*(n for n in preset.sizes if n < size), size):
         hoeffding = tg.bounds.parameter_counting(parameters, n, bits=BITS, delta=DELTA)
-        vc = tg.bounds.vc(parameters, n, delta=DELTA) if classifier == trials.BINARY else math.nan
+        vc = tg.bounds.vc(parameters, n, delta=DELTA) if classifier == trial.BINARY else math.nan
         for seed, order in enumerate(orders):
-            found = trials.trial(classifier, preset.steps, pool, test, order, n, seed)
+            found = trial.trial(classifier, preset.steps, pool, test, order, n, seed)
             train_error = int(found["train_mistakes"]) / n
             test_error = int(found["test_mistakes"]) / test_size
             yield {

@@ -1,4 +1,4 @@
-"""The findings, figures and tables of the `mnist` study."""
+"""The findings and tables of the `mnist` study."""
 
 import math
 from collections.abc import Iterator
@@ -11,26 +11,26 @@ from scipy import special
 import tempgen_jax as tg
 from tempgen_jax.reporting import Finding, show
 from tempgen_jax.stats import Estimate
-from tempgen_jax.studies._framework.study import MAIN, Analysis, Record
+from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
+from tempgen_jax.studies._mnist.figures import BOUNDS, bounds_of, gap_figure, loss_figure
 from tempgen_jax.studies._mnist.trial import HIDDEN, LINEAR
 
 BITS, DELTA = 32, 0.05
-_BOUNDS = {"hoeffding": "Hoeffding bound", "vc": "VC bound"}
 _INTERVAL = "The interval covers the shuffles and the sampling error of the test set."
 
 
-def analyse(record: Record) -> Analysis:
+def analyse(archive: Archive) -> Analysis:
     """Is the gap below each bound, and does it have the bound's shape, sqrt(parameters / n)?"""
-    table = record.tables[MAIN]
+    table = archive.tables[MAIN]
     parts = dict(list(table.groupby("classifier", sort=False)))
     findings = [_rate(name, part) for name, part in parts.items()]
     findings.append(_size(_largest(parts[LINEAR.name]), _largest(parts[HIDDEN.name])))
     findings += [found for name, part in parts.items() for found in _below(name, _largest(part))]
     figures = {}
     for (name, part), file in zip(parts.items(), ("binary", "linear", "hidden"), strict=True):
-        figures[f"loss-{file}"] = _losses(part), f"Cross-entropy: {name}."
+        figures[f"loss-{file}"] = loss_figure(part), f"Cross-entropy: {name}."
         figures[f"gap-{file}"] = (
-            _gaps(part),
+            gap_figure(part),
             f"Training minus test accuracy, beside its bounds: {name}. Bars cover the shuffles "
             "only. The axis is linear below 0.01.",
         )
@@ -112,7 +112,7 @@ def _size(linear: Any, hidden: Any) -> Finding:
 
 
 def _below(name: str, cell: Any) -> Iterator[Finding]:
-    for column, title in _given(cell).items():
+    for column, title in bounds_of(cell).items():
         bound = cell[column].iloc[0]
         yield Finding(
             f"At n {cell['n'].iloc[0]:,} the gap is below the {title}: {name}.",
@@ -124,15 +124,11 @@ def _below(name: str, cell: Any) -> Iterator[Finding]:
         )
 
 
-def _given(part: Any) -> dict[str, str]:
-    return {column: title for column, title in _BOUNDS.items() if part[column].notna().any()}
-
-
 def _summary(name: str, part: Any) -> str:
     cell = _largest(part)
     n = cell["n"].iloc[0]
     said = [f"{name.capitalize()}: at n {n:,} the gap is {show(_gap(cell))}."]
-    for column, title in _given(part).items():
+    for column, title in bounds_of(part).items():
         useful = part.loc[part[column] < 1, "n"]
         where = f"vacuous at each n tried below {useful.min():,}" if len(useful) else "vacuous"
         if useful.empty and column == "hoeffding":  # it is proportional to n^-1/2
@@ -144,7 +140,7 @@ def _summary(name: str, part: Any) -> str:
 
 
 def _cell(name: str, cell: Any) -> dict[str, Any]:
-    bounds = {title: cell[column].iloc[0] for column, title in _BOUNDS.items()}
+    bounds = {title: cell[column].iloc[0] for column, title in BOUNDS.items()}
     return {
         "classifier": name,
         "n": cell["n"].iloc[0],
@@ -153,29 +149,3 @@ def _cell(name: str, cell: Any) -> dict[str, Any]:
         "gap": _gap(cell),
         **{title: show(x) + " (vacuous)" * int(x >= 1) for title, x in bounds.items()},
     }
-
-
-def _curves(part: Any, columns: dict[str, str], ylabel: str, ax: Any) -> Any:
-    long = part.rename(columns=columns).melt(["n", "seed"], list(columns.values()), "curve")
-    tg.plot.curves(long, "n", "value", by="curve", ax=ax)
-    ticks = sorted(set(part["n"]))[::-2]
-    ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks], fontsize="small")
-    ax.minorticks_off()
-    ax.set(xlabel="training digits, n", ylabel=f"{ylabel} (mean, 95% interval)")
-    return ax
-
-
-def _losses(part: Any) -> Any:
-    columns = {"train_loss": "training", "test_loss": "test"}
-    return _curves(part, columns, "cross-entropy", tg.plot.figure())
-
-
-def _gaps(part: Any) -> Any:
-    ax = tg.plot.figure()
-    ax.set_yscale("symlog", linthresh=0.01)
-    top = 2 * max(1, part[list(_BOUNDS)].max(axis=None))
-    ax.axhspan(1, top, color="#eeeeee", zorder=0, label="Vacuous")
-    # Curves are coloured in the order of their names, so the gap has one colour in every figure.
-    _curves(part, {"gap": "Gap, measured"} | _given(part), "accuracy gap", ax)
-    ax.set_ylim(min(0, part["gap"].min()) - 0.002, top)
-    return ax

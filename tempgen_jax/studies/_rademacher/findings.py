@@ -1,4 +1,4 @@
-"""The findings, figures and tables of the `rademacher` study."""
+"""The findings and tables of the `rademacher` study."""
 
 import dataclasses
 import math
@@ -8,22 +8,23 @@ from typing import Any
 import pandas as pd
 
 import tempgen_jax as tg
-from tempgen_jax.reporting import Finding, show
-from tempgen_jax.studies._framework.study import MAIN, Analysis, Record
+from tempgen_jax.reporting import Finding
+from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
+from tempgen_jax.studies._rademacher.figures import figure
 from tempgen_jax.studies._rademacher.trial import AXES, DEEP, L1, L2, REFERENCE, TWO_LAYER
 
 _LOWER = "The estimate comes from a search, so the true complexity may be higher."
 
 
-def analyse(record: Record) -> Analysis:
+def analyse(archive: Archive) -> Analysis:
     """Does each estimate stay below its bound, and does it have the bound's rates?"""
-    table = record.tables[MAIN]
+    table = archive.tables[MAIN]
     table = table.assign(
         share=table["estimate"] / table[["bound", "neyshabur"]].min(axis=1),
         relative=table["estimate"] / table["bound"],
     )
     slices = {
-        (name, axis): _along(table, name, axis, record.context)
+        (name, axis): _along(table, name, axis, archive.context)
         for name, axes in AXES.items()
         for axis in axes
     }
@@ -48,7 +49,7 @@ def analyse(record: Record) -> Analysis:
         [*_against_bounds(shares), *_rates(slices, fallen)],
         list(fallen.values()),
         {
-            f"{name.replace(' ', '-').lower()}-{axis}": _figure(name, axis, part)
+            f"{name.replace(' ', '-').lower()}-{axis}": figure(name, axis, part)
             for (name, axis), part in slices.items()
         },
         {"Fitted exponents": rates, "Each estimate beside its bounds": _estimates(table)},
@@ -129,16 +130,3 @@ def _estimates(table: Any) -> pd.DataFrame:
         }
         for cell, group in groups
     )
-
-
-def _figure(name: str, axis: str, part: Any) -> tuple[Any, str]:
-    titles = {"estimate": f"estimate ({part['label'].iloc[0]})", "bound": "upper bound"}
-    if name == DEEP:
-        titles |= {"bound": "upper bound, Golowich", "neyshabur": "upper bound, Neyshabur"}
-    long = part.rename(columns=titles).melt([axis, "seed"], list(titles.values()), "curve")
-    ax = tg.plot.figure()
-    ax.set_xscale("log")
-    tg.plot.curves(long, axis, "value", by="curve", log=True, ax=ax)
-    ax.set_ylabel("complexity (mean, 95% interval)")
-    held = {other: int(part[other].iloc[0]) for other in AXES[name] if other != axis}
-    return ax, f"The {name} class as {axis} varies, at {show(held)}."

@@ -15,7 +15,7 @@ from tempgen_jax.reporting import (
     show,
     trial_warnings,
 )
-from tempgen_jax.studies._framework.study import Analysis, Record
+from tempgen_jax.studies._framework.study import Analysis, Archive
 from tempgen_jax.studies._scaling.claims import (
     FIXED,
     MATCHED,
@@ -32,9 +32,9 @@ _SIZE = {MATCHED: "n_eff", FIXED: "n", STEPS: "n_eff"}
 _ARM = {MATCHED: "Matched N_eff", FIXED: "Fixed N", STEPS: "Equal steps"}
 
 
-def analyse(record: Record) -> Analysis:
+def analyse(archive: Archive) -> Analysis:
     """The paper's claims on AR(1), and which measure predicts the gap."""
-    tables = {name: _derive(record.tables[name], record.context["kernel_size"]) for name in _ARM}
+    tables = {name: _derive(archive.tables[name], archive.context["kernel_size"]) for name in _ARM}
     if any((table["status"] != "ok").all() for table in tables.values()):
         raise tg.DataError("Every trial of one arm diverged, so there is nothing to fit.")
     claims = findings(tables)

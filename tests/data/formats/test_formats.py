@@ -20,7 +20,9 @@ from numpy import nan
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tempgen_jax as tg
-from tempgen_jax.data._formats import excel, parquet
+from tempgen_jax.data import _options
+from tempgen_jax.data._formats import detect, excel
+from tempgen_jax.data._formats.format import SignalFormat
 
 
 def saved(write, *args, **keywords):
@@ -259,7 +261,7 @@ REFUSED = {
     "complex": saved(np.save, np.ones(9, complex)),
     "saved in a row": saved(np.save, np.ones(9)) * 2,
     "several arrays.*key=": saved(np.savez, a=np.ones(3), b=np.ones(4)),
-    "declares 1,000,000,000,000 values": saved(np.lib.format.write_array_header_1_0, HUGE),
+    "There are 1,000,000,000,000 values": saved(np.lib.format.write_array_header_1_0, HUGE),
     "unpacks to 2.0 GiB": archive("xl/workbook.xml", 2**31),
     r"\.ods": archive("content.xml"),
     r"\.xlsb": archive("xl/workbook.bin"),
@@ -279,7 +281,7 @@ def test_refusals_name_the_cause(read, message):
 
 @pytest.mark.parametrize(
     ("form", "module", "limit"),
-    [("excel", excel, "MAX_CELLS"), ("parquet", parquet, "MAX_VALUES")],
+    [("excel", excel, "MAX_ENTRIES"), ("parquet", _options, "MAX_VALUES")],
 )
 def test_limits(read, monkeypatch, form, module, limit):
     monkeypatch.setattr(module, limit, 10)
@@ -306,3 +308,19 @@ def test_columns_lists_what_read_takes(tmp_path):
         (path := tmp_path / "file").write_bytes(content)
         assert tg.columns(path) == names
         assert [tg.read(path, name).values.shape[1] for name in names] == [1] * len(names)
+
+
+def test_a_format_needs_only_its_declaration(tmp_path, monkeypatch):
+    def values(path, wanted):
+        return tg.Series(list(path.read_bytes()[3:]))
+
+    toy = SignalFormat("Toy", ".toy", magic=b"TOY", read=values, names=lambda _: ["x"])
+    monkeypatch.setattr(detect, "FORMATS", [*detect.FORMATS, toy])
+    for name, notes in (("a.toy", 0), ("a.csv", 1)):
+        (path := tmp_path / name).write_bytes(b"TOY\x03\x01")
+        series = tg.read(path)
+        assert series.values.ravel().tolist() == [3, 1]
+        assert len(series.notes) == notes
+        assert tg.columns(path) == ["x"]
+    with pytest.raises(tg.SettingsError, match="sep cannot be set for Toy"):
+        tg.read(path, sep=",")

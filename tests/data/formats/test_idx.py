@@ -12,19 +12,19 @@ import pytest
 
 import tempgen_jax as tg
 from tempgen_jax.data import fetch_mnist, read_mnist
-from tempgen_jax.data._formats import idx as _idx
+from tempgen_jax.data._formats import idx
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (300, 28, 28), np.uint8)
 LABELS = (np.arange(300) % 10).astype(np.uint8)
 
 
-def idx(array):
+def encoded(array):
     return struct.pack(f">{1 + array.ndim}I", 2048 + array.ndim, *array.shape) + array.tobytes()
 
 
 def write(folder, part="t10k", images=IMAGES, labels=LABELS, mark="-", suffix=""):
     for name, array in ((f"images{mark}idx3", images), (f"labels{mark}idx1", labels)):
-        content = gzip.compress(idx(array), 1) if suffix else idx(array)
+        content = gzip.compress(encoded(array), 1) if suffix else encoded(array)
         (folder / f"{part}-{name}-ubyte{suffix}").write_bytes(content)
 
 
@@ -40,24 +40,24 @@ def test_each_spelling_is_read(tmp_path, mark, suffix):
 
 
 def test_a_file_that_a_browser_unpacked_keeps_its_suffix(tmp_path):
-    (tmp_path / "a.gz").write_bytes(idx(LABELS))
-    np.testing.assert_array_equal(_idx.read_idx(tmp_path / "a.gz"), LABELS)
+    (tmp_path / "a.gz").write_bytes(encoded(LABELS))
+    np.testing.assert_array_equal(idx.read_idx(tmp_path / "a.gz"), LABELS)
 
 
 def test_every_truncation_is_refused(tmp_path):
-    for whole in (idx(LABELS[:20]), gzip.compress(idx(LABELS[:20]))):
+    for whole in (encoded(LABELS[:20]), gzip.compress(encoded(LABELS[:20]))):
         for length in range(len(whole)):
             (tmp_path / "a").write_bytes(whole[:length])
             with pytest.raises(tg.DataError, match="again"):
-                _idx.read_idx(tmp_path / "a")
+                idx.read_idx(tmp_path / "a")
 
 
 def test_no_flipped_byte_of_a_gzipped_file_passes(tmp_path):
-    whole = gzip.compress(idx(LABELS))
+    whole = gzip.compress(encoded(LABELS))
     for place in range(10, len(whole)):  # gzip does not check its own header
         (tmp_path / "a").write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
         with pytest.raises(tg.DataError):
-            _idx.read_idx(tmp_path / "a")
+            idx.read_idx(tmp_path / "a")
 
 
 @pytest.mark.parametrize(
@@ -65,16 +65,16 @@ def test_no_flipped_byte_of_a_gzipped_file_passes(tmp_path):
     [
         (b"<html>Sign in</html>", "not an IDX file"),
         (struct.pack("<2I", 2049, 1) + b"0", "not an IDX file"),
-        (idx(LABELS) + b"0", "holds more"),
+        (encoded(LABELS) + b"0", "holds more"),
         (struct.pack(">4I", 2051, 2**31, 28, 28), "can be read"),
-        (idx(LABELS[:0]), "announces 0"),
+        (encoded(LABELS[:0]), "announces 0"),
     ],
     ids=["page", "little-endian", "long", "huge", "empty"],
 )
 def test_garbled_files_are_refused(tmp_path, content, message):
     (tmp_path / "a").write_bytes(content)
     with pytest.raises(tg.DataError, match=message):
-        _idx.read_idx(tmp_path / "a")
+        idx.read_idx(tmp_path / "a")
 
 
 def test_files_that_are_not_mnist_are_refused(tmp_path):
@@ -95,7 +95,7 @@ def test_the_real_test_digits(real_data):
     train, test = read_mnist(real_data / "mnist")
     assert train is None
     assert test.images.shape == (10_000, 784)
-    again = idx(test.images.reshape(-1, 28, 28)), idx(test.labels)
+    again = encoded(test.images.reshape(-1, 28, 28)), encoded(test.labels)
     assert [hashlib.md5(content).hexdigest() for content in again] == [
         "2646ac647ad5339dbf082846283269ea",
         "27ae3e4e09519cfbb04c329615203637",
@@ -127,9 +127,9 @@ def test_a_download_is_checked_and_made_once(tmp_path, asked, monkeypatch):
     write(tmp_path, "train", IMAGES[:7], LABELS[:7], suffix=".gz")
     with pytest.raises(tg.DataError, match="fails its checksum"):
         fetch_mnist()
-    for name in _idx._PUBLISHED:
+    for name in idx._PUBLISHED:
         checksum = hashlib.md5((tmp_path / name).read_bytes()).hexdigest()
-        monkeypatch.setitem(_idx._PUBLISHED, name, f"md5:{checksum}")
+        monkeypatch.setitem(idx._PUBLISHED, name, f"md5:{checksum}")
     asked.clear()
     for _ in range(2):
         assert [len(part.labels) for part in read_mnist(fetch_mnist())] == [7, 300]

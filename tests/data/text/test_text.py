@@ -10,7 +10,7 @@ from numpy import nan
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tempgen_jax as tg
-from tempgen_jax.data._tables import assemble
+from tempgen_jax.data import _options
 from tempgen_jax.data._text import file
 
 DATES = ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%Y%m%d"]
@@ -195,9 +195,9 @@ def test_faults_and_marks_past_the_head_are_seen(read, monkeypatch):
             read("\n".join(lines))
 
 
-@pytest.mark.parametrize(("module", "limit"), [(file, "MAX_BYTES"), (assemble, "MAX_VALUES")])
-def test_limits_count_unpacked_text(read, monkeypatch, module, limit):
-    monkeypatch.setattr(module, limit, 1000)
+@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_VALUES"])
+def test_limits_count_unpacked_text(read, monkeypatch, limit):
+    monkeypatch.setattr(_options, limit, 1000)
     with pytest.raises(tg.DataError, match="limit"):
         read(gzip.compress(b"3\n1\n" * 2000))
 

@@ -5,15 +5,15 @@ import pytest
 import scipy.stats
 
 import tempgen_jax as tg
-from tempgen_jax.studies._blocking import design
-from tempgen_jax.studies._framework.study import MAIN, Record
+from tempgen_jax.studies._blocking import design, trial
+from tempgen_jax.studies._framework.study import MAIN, Archive
 
 PROCESS = tg.AR1(math.exp(-0.5))
 
 
 def verdicts(**columns):
-    table = design.delays(PROCESS, 16_384, [0, 13, 61]).assign(paths=1000, **columns)
-    record = Record("blocking", {MAIN: table}, {"rho": PROCESS.rho, "n": 16_384})
+    table = trial.delays(PROCESS, 16_384, [0, 13, 61]).assign(paths=1000, **columns)
+    record = Archive("blocking", {MAIN: table}, {"rho": PROCESS.rho, "n": 16_384})
     return [f.size or f.direction for f in design.STUDY.analyse(record).findings]
 
 
@@ -24,7 +24,7 @@ def test_each_verdict_follows_the_table():
 
 
 def test_the_costs_meet_their_closed_forms_and_the_best_delay_is_best():
-    table = design.delays(PROCESS, 16_384, [0, 13]).set_index(["rule", "window"])
+    table = trial.delays(PROCESS, 16_384, [0, 13]).set_index(["rule", "window"])
     paper = table.loc["paper", 0]
     assert (paper["delay"], paper["anchors"]) == (20, 780)
     assert paper["failure_envelope"] == pytest.approx(779 * math.exp(-10.5))
@@ -40,8 +40,8 @@ def test_the_costs_meet_their_closed_forms_and_the_best_delay_is_best():
 def test_miss_rates_meet_the_arcsine_law():
     # The signs of Gaussians with correlation r have covariance arcsin(r) / (2 pi).
     n, paths, process = 2000, 2000, tg.AR1(1e-9)
-    table = design.delays(process, n, [0, 9]).assign(radius=0.0201)
-    for row, count in zip(table.itertuples(), design.misses(process, n, table, paths), strict=True):
+    table = trial.delays(process, n, [0, 9]).assign(radius=0.0201)
+    for row, count in zip(table.itertuples(), trial.misses(process, n, table, paths), strict=True):
         lags = np.arange(1 - row.anchors, row.anchors)
         shared = np.maximum(0, 1 - abs(lags) * (row.delay + 1) / (row.window + 1))
         variance = np.sum((row.anchors - abs(lags)) * np.arcsin(shared)) / (2 * np.pi)

@@ -10,7 +10,7 @@ import tempgen_jax as tg
 from tempgen_jax.studies._certificates import design
 from tempgen_jax.studies._certificates import trial as trials
 from tempgen_jax.studies._certificates.design import BLOCKING, GAUSSIAN, HOEFFDING, PAC_BAYES, PAPER
-from tempgen_jax.studies._framework.study import MAIN, Record
+from tempgen_jax.studies._framework.study import MAIN, Archive
 
 # At rho 0.999 the Gaussian route finds a few independent windows, and blocking finds none.
 TINY = design.Preset(2, (0.999,), (), n=8000)
@@ -23,7 +23,7 @@ def analysed(bounds):
         for (method, bound), seed in itertools.product(bounds.items(), range(6))
     ).assign(rho=0.8, n=99, true_risk=0.09, trivial_risk=0.23, uses_holdout=True)
     table["certified"] = table["method"] != trials.IID
-    return design.STUDY.analyse(Record("certificates", {MAIN: table}, {"rho": 0.8, "n": 99}))
+    return design.STUDY.analyse(Archive("certificates", {MAIN: table}, {"rho": 0.8, "n": 99}))
 
 
 def test_the_verdicts_follow_the_data():

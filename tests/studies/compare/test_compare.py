@@ -10,8 +10,7 @@ from scipy.signal import lfilter
 
 import tempgen_jax as tg
 from tempgen_jax.cli import _running, main
-from tempgen_jax.studies._compare import design as _compare_design
-from tempgen_jax.studies._compare import findings
+from tempgen_jax.studies._compare import design, findings
 from tempgen_jax.studies._compare.command import gather
 from tempgen_jax.studies._compare.facts import length, relative_error
 from tempgen_jax.studies._compare.pairs import pairs
@@ -32,7 +31,7 @@ def run(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_running, "_cache_compiled_programs", lambda: None)
         patch.setattr(tg, "use_cpu_cores", lambda: None)
-        patch.setitem(_compare_design.PRESETS, "quick", _compare_design.Preset(1, 8, 1500, 6, 600))
+        patch.setitem(design.PRESETS, "quick", design.Preset(1, 8, 1500, 6, 600))
         assert main(["compare", str(folder / "in.csv"), "--out", str(folder / "out")]) == 0
     (folder / "in.csv").unlink()
     page = (folder / "out/report.html").read_text()
@@ -171,15 +170,15 @@ def test_the_plan_tells_of_short_series_and_unequal_rates():
 def test_advice_counts_rows_before_thinning(stride, difference):
     daily = 3 * np.sin(2 * np.pi * np.arange(20_000) / 24) + ar1(0)
     series = {"a": tg.Series(daily, stride=stride), "b": tg.Series(ar1(1), stride=stride)}
-    design = _compare_design.design(series, "quick", _compare_design.PRESETS["quick"])
-    advice = findings._advice(design.context["series"], [], [])
+    made = design.design(series, "quick", design.PRESETS["quick"])
+    advice = findings._advice(made.context["series"], [], [])
     assert "seasonal:24." in advice
     assert advice.endswith(difference)
 
 
 def test_an_ecg_is_described_in_beats(real_data):
     leads = gather(real_data / "wfdb/100", [], {})
-    preset = _compare_design.PRESETS["quick"]
-    first, _ = _compare_design.design(leads, "quick", preset).context["series"]
+    preset = design.PRESETS["quick"]
+    first, _ = design.design(leads, "quick", preset).context["series"]
     assert (first["label"], first["unit"], first["reliable"]) == ("MLII", "mV", False)
     assert length(2870, first) == "2,870 rows (7.97 s, 10 beats)"

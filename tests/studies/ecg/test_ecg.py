@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 
 import tempgen_jax as tg
-from tempgen_jax.studies._ecg import design
-from tempgen_jax.studies._ecg import findings as _ecg_report
-from tempgen_jax.studies._ecg import records as _ecg_records
-from tempgen_jax.studies._framework.study import MAIN, Record, Request
+from tempgen_jax.studies._ecg import design, findings
+from tempgen_jax.studies._ecg.records import load
+from tempgen_jax.studies._framework.study import MAIN, Archive, Request
 
 wfdb = pytest.importorskip("wfdb")
 FACTS = {"records": [{"record": "a", "lead": "II"}], "rate": 250.0, "unit": "mV", "scale": 0.2}
@@ -44,8 +43,8 @@ def made_up(contrary):
 
 @pytest.fixture
 def analyse(monkeypatch):
-    monkeypatch.setattr(_ecg_report, "figures", lambda *_: {})
-    return lambda table: _ecg_report.analyse(Record("ecg", {MAIN: table}, FACTS))
+    monkeypatch.setattr(findings, "figures", lambda *_: {})
+    return lambda table: findings.analyse(Archive("ecg", {MAIN: table}, FACTS))
 
 
 @pytest.mark.parametrize(("contrary", "verdict"), [(False, "supported"), (True, "contradicted")])
@@ -80,7 +79,7 @@ def test_a_folder_is_split_by_record_at_one_rate_and_in_one_unit(tmp_path):
     write(tmp_path, "a", rate=360)
     write(tmp_path, "b", unit="uV", size=1000.0)
     write(tmp_path, "c", leads=("V1", "II"))
-    records = _ecg_records.load(Request("quick", (tmp_path,)), 0, 5000)
+    records = load(Request("quick", (tmp_path,)), 0, 5000)
     assert [(row["lead"], row["used for"]) for row in records.described] == [
         ("II", "training"),
         ("II", "training"),

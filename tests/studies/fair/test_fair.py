@@ -9,14 +9,14 @@ import scipy.signal
 import scipy.stats
 
 import tempgen_jax as tg
-from tempgen_jax.studies._fair import ar2, statistics
-from tempgen_jax.studies._fair import design as _fair
-from tempgen_jax.studies._fair import findings as _fair_report
+from tempgen_jax.studies._fair import ar2, design, statistics
+from tempgen_jax.studies._fair.arms import DIFFERENCES
+from tempgen_jax.studies._fair.findings import _CONTROLS
 from tempgen_jax.studies._framework.paired import reduction
 from tempgen_jax.studies._framework.stretches import overlap
-from tempgen_jax.studies._framework.study import MAIN, Record, Request
+from tempgen_jax.studies._framework.study import MAIN, Archive, Request
 
-TINY = _fair.Preset((1,), seeds=3, n_eff=200, epochs=2, recording_steps=30, width=4, test_size=999)
+TINY = design.Preset((1,), seeds=3, n_eff=200, epochs=2, recording_steps=30, width=4, test_size=999)
 
 
 @pytest.fixture(autouse=True)
@@ -40,8 +40,8 @@ def invented(axis, sides, shrink):
 
 
 def synthetic(shrink, **changes):
-    table = invented("rho", (0.2, 0.8), dict.fromkeys(_fair_report.DIFFERENCES, shrink) | changes)
-    return _fair.STUDY.analyse(Record("fair", {MAIN: table}))
+    table = invented("rho", (0.2, 0.8), dict.fromkeys(DIFFERENCES, shrink) | changes)
+    return design.STUDY.analyse(Archive("fair", {MAIN: table}))
 
 
 def recorded(shrink, persistence, reliable=True, tau=2.0, stride=1):
@@ -51,7 +51,7 @@ def recorded(shrink, persistence, reliable=True, tau=2.0, stride=1):
     full = {"stride": stride, "training targets": 99, "tau": 8.0, "reliable": True, "reasons": []}
     thin = full | {"stride": sides[0], "tau": tau, "reliable": reliable, "reasons": ["A cycle."]}
     context = {"recording": "x", "strides": [full, thin]}
-    return _fair.STUDY.analyse(Record("fair", {MAIN: table}, context))
+    return design.STUDY.analyse(Archive("fair", {MAIN: table}, context))
 
 
 def directions(analysis):
@@ -84,10 +84,10 @@ def test_every_verdict_follows_the_data(shrink, direction, size, reading):
 
 
 def test_each_control_reads_its_own_arm():
-    for arm in list(_fair_report.DIFFERENCES)[1:]:
+    for arm in list(DIFFERENCES)[1:]:
         findings = synthetic(0.76, **{arm: -0.5}).findings
         flipped = [finding.claim for finding in findings if finding.direction == "contradicted"]
-        assert flipped == [f"The reduction remains {_fair_report._CONTROLS[arm]}."]
+        assert flipped == [f"The reduction remains {_CONTROLS[arm]}."]
 
 
 @pytest.mark.parametrize(
@@ -142,8 +142,8 @@ def test_a_diverged_trial_takes_its_partner_with_it():
 
 
 def test_a_run_in_which_everything_diverged_decides_nothing():
-    table = invented("rho", (0.2, 0.8), dict.fromkeys(_fair_report.DIFFERENCES, 0.76))
-    analysis = _fair.STUDY.analyse(Record("fair", {MAIN: table.assign(status="diverged")}))
+    table = invented("rho", (0.2, 0.8), dict.fromkeys(DIFFERENCES, 0.76))
+    analysis = design.STUDY.analyse(Archive("fair", {MAIN: table.assign(status="diverged")}))
     assert set(directions(analysis)) == {"inconclusive"}
     assert "diverged: 12 of 12 at matched N_eff, rho 0.2, depth 2" in analysis.warnings[0]
 
@@ -162,7 +162,7 @@ def test_overlap_is_the_mean_over_pairs():
 
 
 def test_each_arm_equalises_what_it_says(tmp_path, monkeypatch):
-    monkeypatch.setitem(_fair.PRESETS, "quick", dataclasses.replace(TINY, ar2_seeds=3))
+    monkeypatch.setitem(design.PRESETS, "quick", dataclasses.replace(TINY, ar2_seeds=3))
     table = tg.studies.run("fair", out=tmp_path).table
     assert table["part"].value_counts().to_dict() == {MAIN: 5 * 2 * 3, "ar2": 3 * 2 * 3}
     matched = table[table["arm"] == ar2.MATCHED]
@@ -174,11 +174,11 @@ def test_each_arm_equalises_what_it_says(tmp_path, monkeypatch):
         sides = trials.groupby(side)[["n", "steps", "best_loss"]].mean()
         differs = ~np.isclose(sides.iloc[0], sides.iloc[1], rtol=1e-3)
         names = ", ".join(itertools.compress(["rows", "steps", "noise"], differs))
-        assert (names or "nothing") == _fair_report.DIFFERENCES[arm.removeprefix("AR(2) ")]
+        assert (names or "nothing") == DIFFERENCES[arm.removeprefix("AR(2) ")]
 
 
 def test_a_recording_runs_and_its_report_outlives_the_file(tmp_path, monkeypatch):
-    monkeypatch.setitem(_fair.PRESETS, "quick", TINY)
+    monkeypatch.setitem(design.PRESETS, "quick", TINY)
     path = write_series(tmp_path / "level.csv", 12_000)
     outcome = tg.studies.run("fair", data=path, columns="level", out=tmp_path / "out")
     sizes = outcome.table.groupby(["arm", "stride"])["n"].first()
@@ -195,7 +195,7 @@ def test_a_recording_runs_and_its_report_outlives_the_file(tmp_path, monkeypatch
 def test_gaps_in_a_recording_lower_the_depth(tmp_path):
     def depths(missing):
         path = write_series(tmp_path / "level.csv", 30_000, missing)
-        return _fair.STUDY.design(Request("quick", (path,), ("level",))).settings["depths"]
+        return design.STUDY.design(Request("quick", (path,), ("level",))).settings["depths"]
 
     # 0.97 ** 13 of the windows at depth 2 are whole, and 0.97 ** 29 < 1/2 at depth 3.
     assert (depths(0.0), depths(0.03)) == ([2, 4], [2])
@@ -203,9 +203,9 @@ def test_gaps_in_a_recording_lower_the_depth(tmp_path):
 
 def test_a_recording_is_thinned_from_the_stride_that_it_was_read_with(tmp_path):
     path = write_series(tmp_path / "level.csv", 30_000)
-    design = _fair.STUDY.design(Request("quick", (path,), ("level",), {"stride": 3}))
-    assert [grid["stride"] for grid in design.sweeps[MAIN].over] == [[3, 12]] * 2
-    assert design.context["strides"][0]["tau"] == pytest.approx(1.512 / 0.488, rel=0.15)  # 0.8 ** 3
+    made = design.STUDY.design(Request("quick", (path,), ("level",), {"stride": 3}))
+    assert [grid["stride"] for grid in made.sweeps[MAIN].over] == [[3, 12]] * 2
+    assert made.context["strides"][0]["tau"] == pytest.approx(1.512 / 0.488, rel=0.15)  # 0.8 ** 3
     found = recorded(0.5, persistence=0.9, stride=3)
     assert directions(found) == ["supported"] * 3
     assert "from stride 12 to 3" in found.summary
@@ -224,7 +224,7 @@ def test_a_short_recording_is_refused_with_the_length_that_works(tmp_path):
 
 
 def test_on_an_ecg_the_model_has_skill_and_n_eff_is_unreliable(real_data, tmp_path, monkeypatch):
-    monkeypatch.setitem(_fair.PRESETS, "quick", _fair.Preset((2,), seeds=3, recording_seeds=3))
+    monkeypatch.setitem(design.PRESETS, "quick", design.Preset((2,), seeds=3, recording_seeds=3))
     outcome = tg.studies.run("fair", data=real_data / "wfdb" / "100", columns="MLII", out=tmp_path)
     assert directions(outcome)[:2] == ["supported", "inconclusive"]
     assert any("unreliable" in warning and "cycle" in warning for warning in outcome.warnings)

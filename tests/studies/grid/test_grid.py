@@ -30,7 +30,7 @@ def test_a_file_is_relative_to_the_grid_and_models_have_labels(tmp_path):
         '[[over]]\nn = 300\n[over.model.small]\nname = "linear"\nlags = 3\n[[over]]\nn = 400\n',
         encoding="utf-8-sig",
     )
-    sweep = design.study(tmp_path / "grid.toml").design(Request("quick")).sweeps[MAIN]
+    sweep = design.from_file(tmp_path / "grid.toml").design(Request("quick")).sweeps[MAIN]
     assert np.asarray(sweep.source)[:, 0] == pytest.approx(values[::2])
     assert sweep.over == [{"n": 300, "model": {"small": tg.Linear(lags=3)}}, {"n": 400}]
 
@@ -45,6 +45,7 @@ def test_a_file_is_relative_to_the_grid_and_models_have_labels(tmp_path):
         (OVER, "either process"),
         ('source = "AR1"\n' + OVER, "must be a table"),
         ('[source]\nprocess = "TCN"\n' + OVER, "Unknown process"),
+        ('[source]\nprocess = "Posterior"\n' + OVER, "Unknown process"),
         ("[source]\nfile = 3\n" + OVER, "path in quotes"),
         ('[source]\nfile = "a.csv"\ncolum = "x"\n' + OVER, "colum"),
         ('[source]\nfile = "a.csv"\npath = "x"\n' + OVER, "'path'"),
@@ -63,3 +64,11 @@ def test_a_mistake_is_named_before_anything_is_written(tmp_path, text, message):
     with pytest.raises(tg.SettingsError, match=message):
         tg.studies.run(tmp_path / "grid.toml", out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_grid_offers_the_processes_and_nothing_else(tmp_path):
+    (tmp_path / "grid.toml").write_text('[source]\nprocess = "?"\n' + OVER)
+    with pytest.raises(tg.SettingsError) as refusal:
+        tg.studies.plan(tmp_path / "grid.toml")
+    named = set(re.findall(r"\w+", str(refusal.value).partition("'?'")[2])) & set(tg.__all__)
+    assert named == {"AR", "AR1", "MarkovChain", "StableGLM"}

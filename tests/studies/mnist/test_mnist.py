@@ -7,7 +7,7 @@ import pytest
 
 import tempgen_jax as tg
 from tempgen_jax.data import Digits
-from tempgen_jax.studies._framework.study import MAIN, Record
+from tempgen_jax.studies._framework.study import MAIN, Archive
 from tempgen_jax.studies._mnist import design, findings
 from tempgen_jax.studies._mnist import trial as trials
 
@@ -15,7 +15,7 @@ from tempgen_jax.studies._mnist import trial as trials
 @pytest.fixture
 def analysed(monkeypatch):
     """Analyse a table whose gap and bound are functions of the parameters and n."""
-    for name in ("_losses", "_gaps"):
+    for name in ("loss_figure", "gap_figure"):
         monkeypatch.setattr(findings, name, lambda _: None)
 
     def analyse(gap, bound, test_size=10**8):
@@ -32,7 +32,7 @@ def analysed(monkeypatch):
             }
             for each, n, seed in itertools.product(trials.CLASSIFIERS, (100, 400, 1600), range(5))
         ).assign(test_size=test_size, train_accuracy=1.0, test_accuracy=0.9)
-        return design.STUDY.analyse(Record("mnist", {MAIN: table}))
+        return design.STUDY.analyse(Archive("mnist", {MAIN: table}))
 
     return analyse
 

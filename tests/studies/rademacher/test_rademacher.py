@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tempgen_jax.studies._framework.study import MAIN, Record
+from tempgen_jax.studies._framework.study import MAIN, Archive
 from tempgen_jax.studies._rademacher import design, findings
 from tempgen_jax.studies._rademacher import trial as trials
 from tempgen_jax.studies._rademacher.design import PRESETS
@@ -15,7 +15,7 @@ from tempgen_jax.studies._rademacher.trial import DEEP, L2, REFERENCE
 @pytest.fixture
 def analysed(monkeypatch):
     """Analyse a table whose estimate, and its share of the bound, are functions of the cell."""
-    monkeypatch.setattr(findings, "_figure", lambda *_: None)
+    monkeypatch.setattr(findings, "figure", lambda *_: None)
 
     def analyse(estimate, share):
         random, rows = np.random.default_rng(0), []
@@ -28,7 +28,7 @@ def analysed(monkeypatch):
                 | {"estimate": value * (1 + error), "neyshabur": bound if name == DEEP else np.nan}
                 for seed, error in enumerate(random.permutation([-0.01, 0, 0.01]))
             ]
-        return design.STUDY.analyse(Record("", {MAIN: pd.DataFrame(rows)}, REFERENCE))
+        return design.STUDY.analyse(Archive("", {MAIN: pd.DataFrame(rows)}, REFERENCE))
 
     return analyse
 

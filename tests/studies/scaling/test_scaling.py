@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tempgen_jax.studies._framework.study import Record, Request
+from tempgen_jax.studies._framework.study import Archive, Request
 from tempgen_jax.studies._scaling import design, findings
 
 SLOPES = {0.2: -1.21, 0.6: -0.645, 0.8: -0.89}
@@ -44,7 +44,7 @@ def opposite(table):
 @pytest.fixture
 def analyse(monkeypatch):
     monkeypatch.setattr(findings, "figures", lambda _: {})
-    return lambda tables: findings.analyse(Record("scaling", tables, {"kernel_size": 5}))
+    return lambda tables: findings.analyse(Archive("scaling", tables, {"kernel_size": 5}))
 
 
 def one(found, words):
@@ -95,7 +95,7 @@ def test_vacuous_bounds_decide_nothing_and_a_diverged_trial_takes_its_curve(anal
 
 def test_the_papers_figures_are_drawn_from_the_means():
     tables = made_up(published)
-    drawn = findings.analyse(Record("scaling", tables, {"kernel_size": 5})).figures
+    drawn = findings.analyse(Archive("scaling", tables, {"kernel_size": 5})).figures
     numbered = {name.split("-")[1]: ax for name, (ax, _) in drawn.items() if "figure" in name}
     assert set(numbered) == {"2", "3", "7", "11"}
     assert {"fixed-n-grid", "measures"} <= set(drawn)

@@ -4,7 +4,7 @@ import pytest
 from scipy.optimize import least_squares
 
 import tempgen_jax as tg
-from tempgen_jax.studies._framework.study import MAIN, Record
+from tempgen_jax.studies._framework.study import MAIN, Archive
 from tempgen_jax.studies._sharp_rates import design
 from tempgen_jax.studies._sharp_rates import trial as trials
 
@@ -78,7 +78,7 @@ def verdicts(case, path, free, spread=0.01, blocking=10.0):
     table = pd.DataFrame(rows).assign(
         case=case, rho=0.9, n=5000, predicted=1.0, limit=1.0, blocking=blocking
     )
-    found = design.STUDY.analyse(Record("sharp-rates", {MAIN: table}))
+    found = design.STUDY.analyse(Archive("sharp-rates", {MAIN: table}))
     return [finding.direction for finding in found.findings]
 
 

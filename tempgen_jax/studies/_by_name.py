@@ -1,4 +1,4 @@
-"""`run` and `plan`: from the name of a study, or a TOML file, to its design."""
+"""`run`, `plan` and `rebuild`: from a name, a TOML file or a folder to the study it means."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -8,10 +8,13 @@ from typing import Any
 import tempgen_jax as tg
 from tempgen_jax import _checks
 from tempgen_jax.studies._catalogue import STUDIES
-from tempgen_jax.studies._framework.execute import default_folder, describe, execute
+from tempgen_jax.studies._compare import findings as comparison
+from tempgen_jax.studies._framework.archive import FILE, load
+from tempgen_jax.studies._framework.outcome import Outcome, bare, conclude
+from tempgen_jax.studies._framework.run import default_folder, describe, execute
 from tempgen_jax.studies._framework.study import Design, Request, Study
-from tempgen_jax.studies._grid import design as _grid
-from tempgen_jax.studies._outcome import Outcome
+from tempgen_jax.studies._grid import findings as grid
+from tempgen_jax.studies._grid.design import from_file
 
 _Path = str | os.PathLike[str]
 
@@ -53,7 +56,7 @@ def run(
         {500: 3, 1000: 3}
     """
     chosen, design, folder = _prepare(study, preset, out, data, columns, read)
-    return execute(chosen.name, design, folder, progress)
+    return execute(chosen.name, chosen.analyse, design, folder, progress)
 
 
 def plan(
@@ -80,6 +83,29 @@ def plan(
     return describe(design, folder)
 
 
+def rebuild(folder: str | os.PathLike[str]) -> Outcome:
+    """Write the report of an earlier run again, without training and without its data file.
+
+    Args:
+        folder: The `out` of a run, or the store of any sweep.
+
+    Example:
+        >>> import tempfile
+        >>> import tempgen_jax as tg
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = tg.sweep(tg.AR1(), tg.Linear(lags=4), over={"n": [500]}, seeds=2, store=folder)
+        ...     print(tg.studies.rebuild(folder).summary)  # doctest: +ELLIPSIS
+        Trials: 2. Cells: 1. Seeds: 2. The lowest mean test loss is ...
+    """
+    folder = Path(folder)
+    archive = load(folder) if os.path.lexists(folder / FILE) else bare(folder, grid.NAME)
+    analyses = {name: study.analyse for name, study in STUDIES.items()}
+    analyses |= {grid.NAME: grid.analyse, comparison.NAME: comparison.analyse}
+    if archive.study not in analyses:
+        raise tg.StoreError(f"{folder} holds the study {archive.study!r}. Upgrade tempgen_jax.")
+    return conclude(archive, analyses[archive.study], folder)
+
+
 def _prepare(
     name: _Path, preset: str | None, out: _Path | None, data: Any, columns: Any, read: Any
 ) -> tuple[Study, Design, Path]:
@@ -92,7 +118,7 @@ def _prepare(
                 f"--preset, --data, --column and --read are for ready-made studies. Put settings "
                 f"in {name}."
             )
-        study, name = _grid.study(Path(name)), Path(name).stem
+        study, name = from_file(Path(name)), Path(name).stem
     elif name in STUDIES:
         study = STUDIES[name]
     else:

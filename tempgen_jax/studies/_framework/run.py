@@ -2,20 +2,26 @@
 
 import importlib.metadata
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import tempgen_jax as tg
 from tempgen_jax.reporting import show, writable_folder
-from tempgen_jax.studies._framework import archive
-from tempgen_jax.studies._framework.study import MAIN, Design, Record
-from tempgen_jax.studies._outcome import Outcome, conclude
+from tempgen_jax.studies._framework.archive import load, save
+from tempgen_jax.studies._framework.outcome import Outcome, conclude
+from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive, Design
 from tempgen_jax.sweeps import Plan, Results, environment, is_leader
 
 
-def execute(study: str, design: Design, folder: Path, progress: bool | None) -> Outcome:
-    """Run a design, save its record under the name `study`, and write the report."""
+def execute(
+    study: str,
+    analyse: Callable[[Archive], Analysis],
+    design: Design,
+    folder: Path,
+    progress: bool | None,
+) -> Outcome:
+    """Run a design, save its archive under the name `study`, and write the report."""
     _plans(design, folder)  # refuse a bad sweep before any trains, and before a folder is made
     if is_leader():
         writable_folder(folder)
@@ -27,11 +33,13 @@ def execute(study: str, design: Design, folder: Path, progress: bool | None) -> 
     if design.compute is not None:
         tables |= design.compute(results)
     warnings = [*design.warnings, *(w for result in results.values() for w in result.warnings)]
-    record = Record(study, tables, design.context, design.settings, warnings, _provenance(results))
+    archive = Archive(
+        study, tables, design.context, design.settings, warnings, _provenance(results)
+    )
     if is_leader():
-        archive.save(record, folder)
-        record = archive.load(folder)  # so that a later rebuild gives the same report
-    return conclude(record, folder)
+        save(archive, folder)
+        archive = load(folder)  # so that a later rebuild gives the same report
+    return conclude(archive, analyse, folder)
 
 
 def describe(design: Design, folder: Path) -> str:

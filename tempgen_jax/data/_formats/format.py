@@ -1,0 +1,54 @@
+"""What a format declares. A new one is a module with a `FORMAT`, named in `detect.py`."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any
+
+from tempgen_jax.data._options import Options
+from tempgen_jax.data._series import Series
+from tempgen_jax.data._tables.table import Table
+from tempgen_jax.errors import SettingsError
+
+_ANY_TABLE = "blank_rows decimal missing time dayfirst date_format gaps repeats where"
+
+
+@dataclass(frozen=True)
+class _Declared:
+    name: str
+    suffixes: str = ""
+    keywords: str = ""  # the fields of `Options` that it takes, besides those of any table
+    _: KW_ONLY
+    magic: bytes = b""  # a pattern for the first 256 bytes
+    weak_magic: bytes = b""  # one that counts only together with a suffix
+    member: str = ""  # a pattern for a name in a zip archive
+    locate: Callable[[Path], Path | None] | None = None  # for a recording of several files
+
+    def options(self, overrides: dict[str, Any]) -> Options:
+        known = f"{self.keywords} {_ANY_TABLE * isinstance(self, TableFormat)}".split()
+        if extra := ", ".join(name for name in overrides if name not in known):
+            raise SettingsError(f"{extra} cannot be set for {self.name} data. Leave it out.")
+        return Options(**overrides)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SignalFormat(_Declared):
+    """A format that states its signals and their rate, so that nothing is guessed."""
+
+    read: Callable[[Path, list[str]], Series]
+    names: Callable[[Path], list[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableFormat(_Declared):
+    """`read` takes the source, the options, the wanted names, and whether the first rows do."""
+
+    read: Callable[[Any, Options, list[str], bool], Table | AbstractContextManager[Table]]
+
+    def open(self, *arguments: Any) -> AbstractContextManager[Table]:
+        found = self.read(*arguments)
+        return found if isinstance(found, AbstractContextManager) else nullcontext(found)
+
+
+Format = SignalFormat | TableFormat

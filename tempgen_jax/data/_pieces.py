@@ -1,0 +1,37 @@
+"""The rows of one record while they are preprocessed, cut and joined."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Piece(NamedTuple):
+    """One record on its way through the steps."""
+
+    values: np.ndarray  # (time, channels)
+    rows: np.ndarray  # the newest row of the recording that each row was made from
+    filled: np.ndarray  # rows that were made up, which are never targets
+    rate: float | None
+
+
+def between(pieces: list[Piece], start: float, stop: float) -> list[Piece]:
+    """What was made from the rows from `start` up to `stop`."""
+    parts = [_sliced(piece, slice(*np.searchsorted(piece.rows, [start, stop]))) for piece in pieces]
+    return [part for part in parts if len(part.rows)] or parts[:1]
+
+
+def joined(pieces: list[Piece], stride: int = 1) -> Piece:
+    """The pieces, thinned and end to end. A missing row between two keeps windows from crossing."""
+    first, *others = (_sliced(piece, slice(None, None, stride)) for piece in pieces)
+    if not others:
+        return first
+    parts = [first]
+    for piece in others:
+        missing = np.full_like(piece.values[:1], np.nan)
+        parts += [Piece(missing, piece.rows[:1], np.zeros(1, bool), piece.rate), piece]
+    values, rows, filled = map(np.concatenate, zip(*(part[:3] for part in parts), strict=True))
+    return Piece(values, rows, filled, first.rate)
+
+
+def _sliced(piece: Piece, rows: slice) -> Piece:
+    return Piece(piece.values[rows], piece.rows[rows], piece.filled[rows], piece.rate)

@@ -1,0 +1,78 @@
+"""From the archive of a run to its report, and to what the caller gets back."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import tempgen_jax as tg
+from tempgen_jax.reporting import Finding
+from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
+from tempgen_jax.sweeps import is_leader
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Outcome:
+    """What `run`, `compare` or `rebuild` found.
+
+    Attributes:
+        title: The heading of the report.
+        summary: What was found, in a few sentences.
+        findings: Each claim with its verdicts.
+        warnings: What needs care.
+        table: The rows of `results.csv`.
+        report: The path of `report.html`.
+
+    Example:
+        >>> import tempfile
+        >>> import tempgen_jax as tg
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     outcome = tg.studies.run("blocking", out=folder)
+        >>> outcome.findings[1].claim, outcome.findings[1].size
+        ('The worked example has 780 anchors.', 'supported')
+        >>> outcome.table.query("window == 0 and rule == 'paper'")["delay"].item()
+        20
+    """
+
+    title: str
+    summary: str
+    findings: tuple[Finding, ...]
+    warnings: tuple[str, ...]
+    table: pd.DataFrame = dataclasses.field(repr=False)
+    report: Path
+
+
+def conclude(archive: Archive, analyse: Callable[[Archive], Analysis], folder: Path) -> Outcome:
+    """Analyse `archive`. Of several hosts, process 0 writes the report."""
+    found = analyse(archive)
+    warnings = tuple(dict.fromkeys([*archive.warnings, *found.warnings]))
+    table = _one_table(archive)
+    parts: dict[str, Any] = vars(found) | {"warnings": warnings}
+    page = folder / "report.html"
+    if is_leader():
+        settings = archive.settings or None  # a bare store has them in its info
+        page = tg.report(table, folder, **parts, settings=settings, info=archive.info)
+    return Outcome(found.title, found.summary, tuple(found.findings), warnings, table, page)
+
+
+def bare(folder: Path, study: str) -> Archive:
+    """The archive of a store that `tg.sweep` wrote, with no study around it."""
+    if not os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises without permission)
+        raise tg.StoreError(f"There is no folder {folder}. Give the --out folder of a run.")
+    if any(folder.glob("store*/")):
+        raise tg.StoreError(f"The run in {folder} is unfinished. Repeat its command to go on.")
+    results = tg.load(folder)
+    if results.table.empty:
+        raise tg.StoreError(f"The store {folder} holds no finished trial yet.")
+    context = {"title": folder.resolve().name, "axes": None}
+    return Archive(study, {MAIN: results.table}, context, {}, results.warnings, results.info)
+
+
+def _one_table(archive: Archive) -> pd.DataFrame:
+    if len(archive.tables) == 1:
+        return next(iter(archive.tables.values()))
+    stacked = pd.concat(list(archive.tables.values()), keys=list(archive.tables), names=["part"])
+    return stacked.reset_index("part").reset_index(drop=True)
