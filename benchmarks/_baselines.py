@@ -31,7 +31,7 @@ class Best(NamedTuple):
 
     @property
     def setting(self) -> dict[str, Any]:
-        """`chosen`, for the record."""
+        """`chosen`, for the saved results."""
         processes, threads, arguments = self.chosen
         return {"processes": processes, "threads": threads} | arguments
 
@@ -91,7 +91,7 @@ class Baselines:
         return self._best("train", [Setting(1, threads, arguments) for threads in self._threads])
 
     def tuned(self, depth: int) -> Best:
-        """Trial-steps a second as matmuls, over layouts, vmap widths and processes."""
+        """Trial-steps a second as matmuls, over forms, vmap widths and processes."""
         settings = [
             Setting(*team, {"form": form, "depth": depth, "lanes": lanes})
             for team in self._teams

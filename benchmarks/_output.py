@@ -26,8 +26,8 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def save(name: str, record: dict[str, Any], ax: Any, smoke: bool) -> None:
-    """Write `record` and the figure of `ax`. A smoke run never replaces a real one's files."""
+def save(name: str, measured: dict[str, Any], ax: Any, smoke: bool) -> None:
+    """Write `measured` and the figure of `ax`. A smoke run never replaces a real one's files."""
     import jax
 
     device = f"{cores()} cores of {_cpu_model()}"
@@ -36,12 +36,12 @@ def save(name: str, record: dict[str, Any], ax: Any, smoke: bool) -> None:
     versions = {"python": platform.python_version()}
     installed = filter(importlib.util.find_spec, ("tempgen_jax", "jax", "flax", "torch"))
     versions |= {package: importlib.metadata.version(package) for package in installed}
-    record = {"smoke": smoke, "device": device, "versions": versions} | record
+    measured = {"smoke": smoke, "device": device, "versions": versions} | measured
     caption = f"{device} (smoke run: not a measurement)" if smoke else device
 
     RESULTS.mkdir(exist_ok=True)
     path = RESULTS / f"{name}{'_smoke' if smoke else ''}.json"
-    path.write_text(json.dumps(record, indent=2, allow_nan=False) + "\n")
+    path.write_text(json.dumps(measured, indent=2, allow_nan=False) + "\n")
     ax.figure.suptitle(caption, fontsize="small")
     ax.figure.savefig(path.with_suffix(".png"), dpi=150)
     print(f"Device: {caption}\nWrote {os.path.relpath(path)} and {path.stem}.png")

@@ -18,8 +18,9 @@ from scipy import stats
 
 import tempgen_jax as tg
 from _output import is_smoke, save
-from tempgen_jax.bounds._holdout.certificate import Holdout, Layout
+from tempgen_jax.bounds._holdout.certificate import Holdout, Tiling
 from tempgen_jax.bounds._pac_bayes import inequality, posterior
+from tempgen_jax.training import clipped_loss
 
 MODEL, HORIZON, DELTA = tg.Linear(lags=1), 30, 0.05
 LENGTH, PREFIX, STEPS, CHUNK, DRAWS, AT_ONCE = 8000, 1200, 100, 256, 384, 50
@@ -35,7 +36,7 @@ def gaussian_risk(rho: float, weight: np.ndarray) -> np.ndarray:
 
 def chain_risk(weight: np.ndarray) -> np.ndarray:
     same = (1 + (2 * STAY - 1) ** HORIZON) / 2
-    hit, miss = (np.minimum(1, (weight - sign) ** 2 / 4) for sign in (1, -1))
+    hit, miss = (clipped_loss((weight - sign)[..., None]) for sign in (1, -1))
     return same * hit + (1 - same) * miss
 
 
@@ -53,7 +54,7 @@ def train_and_draw(key: Any, x: Any, prefix: Any, prior_scale: Any, size: Any) -
     starts, errors = inequality.draw_errors(
         MODEL, HORIZON, DRAWS, draw_key, mean, scale, later, windows
     )
-    return jnp.stack(jax.tree.leaves([mean, scale, prior])).ravel(), starts, errors[..., 0]
+    return jnp.stack(jax.tree.leaves([mean, scale, prior])).ravel(), starts, errors
 
 
 def measure(process: Any, risk: Any, route: str, prior: str, paths: int) -> dict[str, float]:
@@ -61,23 +62,23 @@ def measure(process: Any, risk: Any, route: str, prior: str, paths: int) -> dict
     windows, trained = LENGTH - prefix - HORIZON, "before" if prefix else "elsewhere"
     left, mixing = DELTA * (1 - inequality.MONTE_CARLO_SHARE), tg.Mixing.of(process)
     holdout = Holdout(mixing, HORIZON, left, "betting", route, trained, HORIZON + 1, None)
-    layout = holdout.layout(windows)
-    independent = Layout(0, 0.0, tg.Blocking("gaussian", 1, windows, 0, 0, windows))
+    tiling = holdout.tiling(windows)
+    independent = Tiling(0, 0.0, tg.Blocking("gaussian", 1, windows, 0, 0, windows))
     sample, found = jax.jit(jax.vmap(lambda key: process.sample(key, LENGTH))), []
     for path_keys, keys in jax.random.split(jax.random.key(0), (paths // AT_ONCE, 2, AT_ONCE)):
         x = sample(path_keys)
-        batch = train_and_draw(keys, x, prefix, prior_scale, float(layout.blocking.blocks))
+        batch = train_and_draw(keys, x, prefix, prior_scale, float(tiling.blocking.blocks))
         for path, weights, starts, errors in zip(*jax.device_get((x, *batch)), strict=True):
             mean, scale, centre = weights.astype(float)
             kl = tg.Posterior(mean, scale, centre, prior_scale, prefix, MODEL, HORIZON, "").kl
-            draws = inequality.Draws(starts, np.minimum(1, errors.astype(float) ** 2 / 4), windows)
+            draws = inequality.Draws(starts, clipped_loss(errors.astype(float)), windows)
             pilot = None
             if prefix:
                 missed = centre * path[: prefix - HORIZON, 0] - path[HORIZON:prefix, 0]
-                pilot = np.minimum(1, missed**2 / 4)
+                pilot = clipped_loss(missed[:, None])
             ours, iid = (
                 inequality.evaluate(draws, kl, chosen, DELTA, pilot)
-                for chosen in (layout, independent)
+                for chosen in (tiling, independent)
             )
             truth = SHARES @ risk(mean + scale * NODES) / SHARES.sum()
             found.append((truth, ours.value, ours.without_margin, iid.without_margin))

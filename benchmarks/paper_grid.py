@@ -88,7 +88,7 @@ def main() -> None:
         f"PyTorch loop on {baselines.device}, extrapolated: {seconds:.1f} s, "
         f"or {ratio:.2f} times as long."
     )
-    record = {
+    measured = {
         "torch_device": baselines.device,
         "trials": len(table),
         "diverged": diverged,
@@ -96,7 +96,7 @@ def main() -> None:
         "loop_extrapolated": {"seconds": seconds, "depths": rows},
         "against_loop_extrapolated": ratio,
     }
-    save("paper_grid", record, plot(sweep, seconds), smoke)
+    save("paper_grid", measured, plot(sweep, seconds), smoke)
 
 
 if __name__ == "__main__":

@@ -128,14 +128,14 @@ def main() -> None:
         f"Geometric mean: {means['against_loop']:.2f}x the loop, {means['against_tuned']:.2f}x "
         f"tuned PyTorch. The best sgemm on {baselines.device}: {gflops:.0f} GFLOP/s."
     )
-    record = {
+    measured = {
         "torch_device": baselines.device,
         "torch_compile_errors": baselines.compile_errors,
         "geometric_means": means,
         "sgemm": {"gflops": gflops} | sgemm.setting,
         "depths": rows,
     }
-    save("throughput", record, plot(rows), smoke)
+    save("throughput", measured, plot(rows), smoke)
 
 
 if __name__ == "__main__":

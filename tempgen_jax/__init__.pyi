@@ -40,10 +40,10 @@ from .models import MLP as MLP
 from .models import TCN as TCN
 from .models import Linear as Linear
 from .models import check_causality as check_causality
-from .processes import AR as AR
-from .processes import AR1 as AR1
-from .processes import MarkovChain as MarkovChain
-from .processes import StableGLM as StableGLM
+from .processes._ar import AR as AR
+from .processes._ar1 import AR1 as AR1
+from .processes._glm import StableGLM as StableGLM
+from .processes._markov import MarkovChain as MarkovChain
 from .reporting import plot as plot
 from .reporting import report as report
 from .stats import power_law as power_law

@@ -60,6 +60,11 @@ def real(
     raise SettingsError(f"{name} must be a finite number{span}, not {value!r}.")
 
 
+def probability(name: str, value: Any) -> float:
+    """`value` as a float strictly between 0 and 1."""
+    return real(name, value, above=0, below=1)
+
+
 def lags(k: Any) -> Any:
     """`k` as an array of lags."""
     import numpy as np  # not at the top: the command line starts without it

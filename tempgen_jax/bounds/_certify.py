@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from tempgen_jax import _checks
+from tempgen_jax._windows import reach_of
 from tempgen_jax.bounds import _losses
 from tempgen_jax.bounds._holdout.certificate import Holdout
 from tempgen_jax.bounds._losses import Loss
@@ -47,7 +48,8 @@ def certify(
     Args:
         data: Consecutive held-out losses in [0, 1], or the values of the series. Oldest first.
         mixing: A process, or a `Mixing`.
-        window: With losses: the number of past steps that one prediction reads.
+        window: With losses: the receptive field, the number of past steps that one prediction
+            reads. The horizon is added for you, unlike in `blocking` and `bounds.online`.
         model: With values: the model.
         params: Its weights, or a `Posterior` for a PAC-Bayes certificate.
         horizon: How many steps ahead of the newest input the target lies.
@@ -59,8 +61,9 @@ def certify(
         route: As in `blocking`. "auto" takes the Gaussian route for a Gaussian process.
         trained: Where the data lie that shaped the model in any way: "before" the hold-out on the
             same path, "around" it, or "elsewhere", on an independent path. On the same path, the
-            nearest held-out windows are dropped to make a gap, and the gap is paid for.
-        gap: The rows that you have already left unused between those data and `data`.
+            nearest held-out windows are dropped to make a buffer, and the buffer is paid for.
+        gap: The buffer that you have already left: the unused rows between those data and `data`.
+            It is a count of rows, not a difference of losses.
         pilot: Losses from those data, such as the training losses. They tune the bound for free.
         trivial: With losses: a trivial predictor's loss, or losses, to print beside the bound.
         key: For the weights that are drawn from a `Posterior`.
@@ -86,8 +89,8 @@ def certify(
         given = pilot is not None or trivial is not None
         if given or (method, trained, gap) != ("betting", "before", 0):
             raise SettingsError(
-                "A Posterior brings its own inequality, gap and pilot. Leave out method, trained, "
-                "gap, pilot and trivial."
+                "A Posterior brings its own inequality, buffer and pilot. Leave out method, "
+                "trained, gap, pilot and trivial."
             )
         return certify_posterior(
             data,
@@ -101,21 +104,21 @@ def certify(
             key=key,
         )
     if model is None:
-        span = _checks.whole("window", window, 0) + horizon - 1
+        reach = reach_of(_checks.whole("window", window, 0), horizon)
         losses = _losses.checked_losses(data)
     else:
-        span = check_model(model) + horizon - 1
-        values = _losses.checked_values(data, span)
+        reach = reach_of(check_model(model), horizon)
+        values = _losses.checked_values(data, reach)
         losses = _losses.window_losses(model, params, values, horizon, loss)
-        distance += span  # the first rows are only inputs
+        distance += reach  # the first rows are only inputs
         if trivial is None:
-            trivial = _losses.trivial_losses(model, params, values, span, loss)
+            trivial = _losses.trivial_losses(model, params, values, reach, loss)
     if pilot is not None:
         pilot = _losses.checked_losses(pilot, "The pilot losses")
     if trivial is not None:
         trivial = float(_losses.checked_losses(np.atleast_1d(trivial), "The trivial losses").mean())
 
-    holdout = Holdout(mixing, span, delta, method, route, trained, distance, pilot)
+    holdout = Holdout(mixing, reach, delta, method, route, trained, distance, pilot)
     found = holdout.certify(losses)
     slower = if_slower(
         mixing, lambda slow: dataclasses.replace(holdout, mixing=slow).certify(losses).value

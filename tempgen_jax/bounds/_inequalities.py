@@ -10,20 +10,19 @@ Independent data have it with size = n, and `blocking` says with what size depen
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, special
 
 from tempgen_jax import _checks
-from tempgen_jax.bounds._capacity.factors import deviation
 
 TOP_RATE = 0.95  # of the bet t; at 1, a single loss of 1 would make the bound vacuous
 PILOT_RATES = 24  # that a pilot chooses one from, for free
 
 _BETS = 9  # without a pilot; each is paid for
 _TOP_BERNSTEIN = 0.8
-_LEVELS = 2**14  # losses are rounded up to this grid, so that a million cost no more than a few
+_LEVELS = 2**14  # losses are rounded up to these levels, so that a million cost no more than a few
 
 
 class Evidence(NamedTuple):
@@ -60,6 +59,11 @@ def kl_inverse(q: float, budget: float) -> float:
     return _largest(lambda p: special.rel_entr(q, p) + special.rel_entr(1 - q, 1 - p) - budget, q)
 
 
+def deviation(nats: Any, n: Any) -> Any:
+    """What a mean of `n` losses in [0, 1] falls short by with probability exp(-nats) at most."""
+    return np.sqrt(nats / (2 * n))
+
+
 def hoeffding(data: Evidence) -> float:
     """mean + sqrt(ln(1 / delta) / (2 size))."""
     return data.mean + float(deviation(-math.log(data.delta), data.size))
@@ -76,10 +80,10 @@ def bernstein(data: Evidence) -> float:
     Here psi(t) = (-ln(1 - t) - t) / t. The risk is a constant, so it may serve as the centre c.
     """
     if (pilot := data.pilot) is None:
-        rates = rate_grid(data.delta, data.size, _BETS, _TOP_BERNSTEIN)
+        rates = rate_mesh(data.delta, data.size, _BETS, _TOP_BERNSTEIN)
     else:
-        grid = rate_grid(data.delta, data.size, PILOT_RATES, _TOP_BERNSTEIN)
-        rates = [min(grid, key=lambda t: _bernstein(data, pilot, t, 1))]
+        mesh = rate_mesh(data.delta, data.size, PILOT_RATES, _TOP_BERNSTEIN)
+        rates = [min(mesh, key=lambda t: _bernstein(data, pilot, t, 1))]
     return min(_bernstein(data, data.losses, t, len(rates)) for t in rates)
 
 
@@ -90,11 +94,11 @@ def betting(data: Evidence) -> float:
     is spread evenly over the bets.
     """
     if data.pilot is None:
-        rates = rate_grid(data.delta, data.size, _BETS)
+        rates = rate_mesh(data.delta, data.size, _BETS)
     else:
         pilot = _histogram(data.pilot, data.slack)
-        grid = rate_grid(data.delta, data.size, PILOT_RATES)
-        rates = min(grid[:, None], key=lambda bet: _betting(data, pilot, bet))
+        mesh = rate_mesh(data.delta, data.size, PILOT_RATES)
+        rates = min(mesh[:, None], key=lambda bet: _betting(data, pilot, bet))
     return _betting(data, _histogram(data.losses, data.slack), rates)
 
 
@@ -106,7 +110,7 @@ INEQUALITIES: dict[str, Callable[[Evidence], float]] = {
 }
 
 
-def rate_grid(delta: float, size: float, count: int, top: float = TOP_RATE) -> np.ndarray:
+def rate_mesh(delta: float, size: float, count: int, top: float = TOP_RATE) -> np.ndarray:
     """Rates from the lowest that can be of use up to `top`."""
     # Below this a rate is too timid even for the largest variance that a loss can have, 1/4.
     return np.geomspace(min(math.sqrt(-2 * math.log(delta) / size), top / 2), top, count)

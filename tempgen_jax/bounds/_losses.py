@@ -9,9 +9,10 @@ import numpy as np
 
 from tempgen_jax import _checks
 from tempgen_jax._arrays import OVER_TIME, as_numbers
+from tempgen_jax._windows import reach_of
 from tempgen_jax.errors import DataError, NotCovered
 from tempgen_jax.models import Model, Params, jitted, predict
-from tempgen_jax.training import LOSSES
+from tempgen_jax.training import LOSSES, clipped_loss
 
 # "clipped", or a function from errors of shape (windows, outputs) to losses in [0, 1].
 Loss = str | Callable[[np.ndarray], Any]
@@ -43,7 +44,7 @@ def checked_losses(losses: Any, name: str = "The losses") -> np.ndarray:
     return column
 
 
-def checked_values(values: Any, window: int) -> np.ndarray:
+def checked_values(values: Any, reach: int) -> np.ndarray:
     """`values` as (time, channels) with at least one complete window, or a refusal."""
     rows = _numbers(values, "The values")
     if (bad := ~np.isfinite(rows).all(axis=1)).any():
@@ -52,9 +53,9 @@ def checked_values(values: Any, window: int) -> np.ndarray:
             "unbroken path. Use an unbroken stretch, or give tg.certify losses with a 1 for "
             "each broken window."
         )
-    if len(rows) <= window:
+    if len(rows) <= reach:
         raise NotCovered(
-            f"Too few blocks: {len(rows):,} rows hold no window of {window + 1:,}. Use more data."
+            f"Too few blocks: {len(rows):,} rows hold no window of {reach + 1:,}. Use more data."
         )
     return rows
 
@@ -64,18 +65,18 @@ def window_losses(
 ) -> np.ndarray:
     """The model's loss on each complete window of `checked_values`, with dropout off."""
     check_bounded(loss)
-    window = model.receptive_field + horizon - 1
+    reach = reach_of(model.receptive_field, horizon)
     predictions = _predictions(model, params, rows[:-horizon])
-    return losses_of(predictions - rows[window:, : predictions.shape[1]], loss)
+    return losses_of(predictions - rows[reach:, : predictions.shape[1]], loss)
 
 
 def trivial_losses(
-    model: Model, params: Params, rows: np.ndarray, window: int, loss: Loss
+    model: Model, params: Params, rows: np.ndarray, reach: int, loss: Loss
 ) -> np.ndarray:
     """The loss of predicting zero for each of the model's outputs, on the same windows."""
     x = jax.ShapeDtypeStruct((model.receptive_field, rows.shape[1]), np.float32)
     outputs = jax.eval_shape(functools.partial(predict, model), params, x).shape[1]
-    return losses_of(-rows[window:, :outputs], loss)
+    return losses_of(-rows[reach:, :outputs], loss)
 
 
 def check_bounded(loss: Loss) -> None:
@@ -90,7 +91,7 @@ def check_bounded(loss: Loss) -> None:
 def losses_of(errors: np.ndarray, loss: Loss) -> np.ndarray:
     """The checked loss of each row of errors."""
     if not callable(loss):
-        return checked_losses(np.minimum(1, np.sum(errors**2, axis=1) / 4), "The model's losses")
+        return checked_losses(clipped_loss(errors), "The model's losses")
     losses = checked_losses(loss(errors), "The model's losses")
     if len(losses) != len(errors):
         raise DataError(

@@ -17,7 +17,8 @@ class Bound:
             or "gap", the risk less the empirical loss.
         delta: The total probability that it fails.
         mixing: Whether the mixing was "known", "assumed" or "estimated".
-        terms: The numbers that it was computed from.
+        terms: The numbers that it was computed from. "gap" is as in `quantity`, but a term that
+            ends in "the gap" is about the buffer between training and held-out data.
         assumptions: What must hold, a sentence each.
         reference: Whether it is only a curve or a measure to compare with, and guarantees nothing.
         trivial_risk: The loss of predicting zero, where it is known.

@@ -8,11 +8,11 @@ from tempgen_jax.mixing import Blocking, Mixing
 _SLOWER = (2, 5)
 
 
-def blocking_terms(found: Blocking, window: int) -> dict[str, float]:
+def blocking_terms(found: Blocking, reach: int) -> dict[str, float]:
     """The numbers of a blocking, for `Bound.terms`."""
     return {
         "windows": found.n,
-        "steps from first input to target": window,
+        "steps from first input to target": reach,
         "spacing": found.spacing,
         "effective size": found.blocks,
         "delta spent on mixing": found.failure,
@@ -20,13 +20,13 @@ def blocking_terms(found: Blocking, window: int) -> dict[str, float]:
     }
 
 
-def mixing_assumptions(mixing: Mixing, found: Blocking, window: int) -> tuple[str, ...]:
+def mixing_assumptions(mixing: Mixing, found: Blocking, reach: int) -> tuple[str, ...]:
     """What a blocking rests on, for `Bound.assumptions`."""
     gaussian = " and Gaussian" if found.route == "gaussian" else ""
     return (
         f"The process is strictly stationary{gaussian}, and it is {mixing.label} that "
         f"{mixing.description}.",
-        f"Each loss lies in [0, 1] and depends on at most {window + 1:,} consecutive step(s).",
+        f"Each loss lies in [0, 1] and depends on at most {reach + 1:,} consecutive step(s).",
         "The risk is the mean loss on a fresh window from the stationary law, not on the next "
         "steps of this path.",
     )

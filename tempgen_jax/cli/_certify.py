@@ -17,7 +17,8 @@ class _Setting:
     """What both commands need to know.
 
     Args:
-        window: The number of past steps that one prediction reads.
+        window: The receptive field: the number of past steps that one prediction reads. Leave the
+            horizon out, since it is added for you.
         horizon: How many steps ahead the target lies.
         rho: Assume a Gaussian AR(1) whose |rho| is at most this.
         ar: Assume a Gaussian AR(q) with these coefficients, the first for lag 1.
@@ -87,7 +88,8 @@ def certify(
         column: The column of losses.
         trivial_column: A column with a trivial predictor's losses, to compare with.
         method: betting, bernstein, kl or hoeffding.
-        gap: The rows already left unused between the training data and the first loss's target.
+        gap: The buffer, in rows, already left between the training data and the first loss's
+            target.
         read: Override a guess of the reader, as KEY=VALUE (dayfirst=true). May be repeated.
         json: Print one JSON object.
     """
@@ -102,6 +104,8 @@ def certify(
 
 def plan(*, width: float, setting: _Setting, risk: float | None = None) -> None:
     """Say how many held-out points a certificate of a given width needs.
+
+    This sizes a hold-out. For the plan of a sweep, use `tempgen run --dry-run`.
 
     Args:
         width: The certificate less the held-out loss.

@@ -30,7 +30,7 @@ def compare(
         preprocess: A step: bandpass:LOW,HIGH, resample:HZ, difference, seasonal:ROWS or fill:ROWS.
             May be repeated.
         read: Override a guess of the reader, as KEY=VALUE (dayfirst=true). May be repeated.
-        dry_run: Check the settings and print the plan. Train and write nothing.
+        dry_run: Check the settings and print the plan of what would run. Train and write nothing.
     """
     prepare(dry_run)
     options = {"columns": column or (), "out": out, "preset": preset}

@@ -30,7 +30,8 @@ def inspect(
     """Show how much independent information a series holds, and whether to trust the figure.
 
     Args:
-        file: A table (CSV, Excel, Parquet), an npy or npz file, an EDF file or a WFDB record.
+        file: A table (CSV, Excel, Parquet), an npy or npz file, an EDF file or a WFDB record
+            (one recording).
         column: The column or signal to inspect.
         preprocess: A step: bandpass:LOW,HIGH, resample:HZ, difference, seasonal:ROWS or fill:ROWS.
             May be repeated.

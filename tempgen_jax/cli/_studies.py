@@ -25,7 +25,8 @@ def run(
     """Run a study, or your own grid, and write a report. Run it again to resume.
 
     Args:
-        study: A name from `tempgen studies`, or a FILE.toml.
+        study: A name from `tempgen studies`, or a FILE.toml with a grid: the settings whose
+            combinations are swept.
         preset: The size of a study: quick (the default) or paper.
         out: The folder for the results. Default: a folder under runs/.
         data: Recordings to use in place of the study's synthetic process.
@@ -33,7 +34,7 @@ def run(
         preprocess: A step: bandpass:LOW,HIGH, resample:HZ, difference, seasonal:ROWS or fill:ROWS.
             May be repeated.
         read: Override a guess of the reader, as KEY=VALUE (dayfirst=true). May be repeated.
-        dry_run: Check the settings and print the plan. Train and write nothing.
+        dry_run: Check the settings and print the plan of what would run. Train and write nothing.
     """
     prepare(dry_run)
     options = {"preset": preset, "out": out, "data": data or (), "columns": column or ()}

@@ -11,7 +11,7 @@ from tempgen_jax.errors import SettingsError
 Kernel = Float[Array, "taps inputs outputs"]
 Scalar = Float[Array, ""]
 
-_GRID_PER_TAP = 64  # overstates the operator norm by at most 0.03%
+MESH_PER_TAP = 64  # frequencies; overstates the operator norm by at most 0.03%
 _SQUARINGS = 12  # adds at most 0.02% at width 32, when all singular values are equal
 _ROUNDING = 1e-5  # covers float32 arithmetic, whose errors here are near 1e-6
 
@@ -63,13 +63,13 @@ def operator_norm(kernel: Float[ArrayLike, "taps inputs outputs"]) -> Scalar:
         _check_range(weights, dtype)
     weights = jnp.asarray(weights, dtype).reshape(-1, *weights.shape[-2:])
     taps = len(weights)
-    grid = max(1, _GRID_PER_TAP * (taps - 1))
+    mesh = max(1, MESH_PER_TAP * (taps - 1))
     size = _divisor(euclidean(weights))
     unit = jnp.where(size > 0, weights / jnp.where(size > 0, size, 1), 1)
-    response = jnp.fft.rfft(unit, n=grid, axis=0) if taps > 1 else unit
+    response = jnp.fft.rfft(unit, n=mesh, axis=0) if taps > 1 else unit
     with jax.default_matmul_precision("highest"):
         peak = jnp.exp(jnp.max(_log_top_singular_value(response)))
-    return size * peak * float((1 + _ROUNDING) / np.cos(np.pi * (taps - 1) / (2 * grid)))
+    return size * peak * float((1 + _ROUNDING) / np.cos(np.pi * (taps - 1) / (2 * mesh)))
 
 
 def _check_range(weights: np.ndarray, dtype: np.dtype) -> None:

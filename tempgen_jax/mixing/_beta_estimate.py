@@ -100,7 +100,7 @@ def _distance(counts: np.ndarray) -> tuple[float, float, float]:
     total = counts.sum()
     before, after = counts.sum(axis=1) / total, counts.sum(axis=0) / total
     distance = np.abs(counts / total - np.outer(before, after)).sum() / 2
-    # Under independence each cell's error is about normal, with this variance.
+    # Under independence each entry's error is about normal, with this variance.
     variance = np.outer(before * (1 - before), after * (1 - after)) / total
     floor = np.sqrt(variance).sum() / math.sqrt(2 * math.pi)
     freedom = (np.count_nonzero(before) - 1) * (np.count_nonzero(after) - 1)

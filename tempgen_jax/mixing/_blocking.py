@@ -79,8 +79,8 @@ def blocking(
     Args:
         mixing: A `Mixing` or a process.
         n: The number of complete windows.
-        window: The steps from a window's first input to its target: the receptive field plus the
-            horizon, less 1.
+        window: The reach: the receptive field plus the horizon, less 1. `certify`'s `window`
+            leaves the horizon out, and here would make a bound too optimistic.
         delta: The failure probability that the route and the bound share.
         route: See above.
         spacing: Use this spacing, not the best one.
@@ -95,28 +95,28 @@ def blocking(
         16
     """
     mixing, n = Mixing.of(mixing), _checks.whole("n", n, 1, 2**53)
-    window, route = _checks.whole("window", window, 0), _checks.choice("route", route, _ROUTES)
-    delta = _checks.real("delta", delta, above=0, below=1)
+    reach, route = _checks.whole("window", window, 0), _checks.choice("route", route, _ROUTES)
+    delta = _checks.probability("delta", delta)
     width = width or _hoeffding_width
     names = _TRIED.get(route, (route,))
-    if route == "gaussian" and (spacing is not None or mixing.gaussian_tau(window) is None):
+    if route == "gaussian" and (spacing is not None or mixing.gaussian_tau(reach) is None):
         raise NotCovered(
             "The Gaussian route needs a Gaussian process, such as tg.AR1 or tg.AR, and takes no "
             'spacing. route="blocking" covers any mixing process.'
         )
-    spacings = _spacings(n, window, spacing)
-    beta = mixing.beta(spacings, window)
+    spacings = _spacings(n, reach, spacing)
+    beta = mixing.beta(spacings, reach)
     options = [
         _best(name, n, delta, width, *costs)
         for name in names
         if (name != "gaussian" or spacing is None)
-        and (costs := _costs(name, mixing, n, window, delta, spacings, beta)) is not None
+        and (costs := _costs(name, mixing, n, reach, delta, spacings, beta)) is not None
     ]
     options = [option for option in options if option is not None]
     if not options:
         at = "" if spacing is None else f" at a spacing of {spacing:,}"
         raise NotCovered(
-            f"Too few blocks: {n:,} windows, each spanning {window + 1:,} steps, do not hold "
+            f"Too few blocks: {n:,} windows, each spanning {reach + 1:,} steps, do not hold "
             f"{_MIN_BLOCKS} nearly independent ones{at} when {mixing.description}. Use more "
             "data or a shorter window; tg.points_needed says how much a certificate takes."
         )
@@ -126,7 +126,7 @@ def blocking(
 def paper_delay(mixing: Any, n: int) -> int:
     """The delay d = ceil(ln n / c0) of Gahtan and Bronstein, whose spacing is d + 1.
 
-    It ignores the model's window, and leaves a failure probability of the order of C0 / d.
+    It ignores the model's receptive field, and leaves a failure probability of the order of C0 / d.
 
     Example:
         >>> import tempgen_jax as tg
@@ -143,20 +143,20 @@ def _hoeffding_width(blocks: np.ndarray, slack: np.ndarray, delta: np.ndarray) -
     return np.sqrt(-np.log(delta) / (2 * blocks)) + slack
 
 
-def _spacings(n: int, window: int, spacing: int | None) -> np.ndarray:
-    """Every short spacing, then a grid with steps of about 1%."""
+def _spacings(n: int, reach: int, spacing: int | None) -> np.ndarray:
+    """Every short spacing, then a ladder with steps of about 1%."""
     if spacing is not None:
-        return np.array([_checks.whole("spacing", spacing, window + 1)])
-    room = max(n // _MIN_BLOCKS - window, 1)
+        return np.array([_checks.whole("spacing", spacing, reach + 1)])
+    room = max(n // _MIN_BLOCKS - reach, 1)
     coarse = np.geomspace(1, room, 2 + int(100 * math.log(room))).round().astype(np.int64)
-    return window + np.union1d(np.arange(1, min(room, 200) + 1), coarse)
+    return reach + np.union1d(np.arange(1, min(room, 200) + 1), coarse)
 
 
 def _costs(
     route: str,
     mixing: Mixing,
     n: int,
-    window: int,
+    reach: int,
     delta: float,
     spacings: np.ndarray,
     beta: np.ndarray,
@@ -164,7 +164,7 @@ def _costs(
     """Spacing, blocks, failure and slack of each candidate, as arrays that broadcast."""
     blocks = n // spacings
     if route == "gaussian":
-        tau = mixing.gaussian_tau(window)
+        tau = mixing.gaussian_tau(reach)
         return None if tau is None else (np.array([tau]), n / tau, 0.0, 0.0)
     if route == "slack":
         failure = delta * _SLACK_SHARES[:, None]

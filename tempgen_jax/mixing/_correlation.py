@@ -18,8 +18,8 @@ class Correlogram:
     """Second moments of a channel whose missing values are set to its mean."""
 
     power: np.ndarray  # the periodogram from frequency 0 to 1/2, averaging 1
-    filled: np.ndarray  # its autocorrelation, which gaps shrink but keep positive definite
-    paired: np.ndarray  # by lag, how many pairs there are, relative to a series with no gaps
+    filled: np.ndarray  # its autocorrelation, which holes shrink but keep positive definite
+    paired: np.ndarray  # by lag, how many pairs there are, relative to a series with no holes
     length: int
     count: int
 

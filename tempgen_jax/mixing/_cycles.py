@@ -55,7 +55,7 @@ def _sharpened(values: np.ndarray, period: float) -> float:
 
 def _return_lag(moments: Correlogram) -> int | None:
     filled, noise = moments.filled, _ERRORS * moments.noise
-    # Regular gaps make `filled` rise by themselves, and scarce pairs make `rho` noisy.
+    # Regular holes make `filled` rise by themselves, and scarce pairs make `rho` noisy.
     rise = np.minimum(_rise(filled), _rise(moments.rho))
     rise = np.where((rise > np.maximum(noise, _RISE)) & (filled > noise), rise, 0)
     if not rise.any():

@@ -107,7 +107,7 @@ def diagnose(x: ArrayLike) -> Iterator[Diagnosis]:
 
 def _measure(channel: Channel) -> Diagnosis:
     moments = correlogram(channel)
-    # With gaps set to the mean, the level is count x Var(mean) / Var(x), whatever their pattern.
+    # With holes set to the mean, the level is count x Var(mean) / Var(x), whatever their pattern.
     level = level_at_zero(moments)
     count = channel.count
     least = 1 / min(count, _MAX_GAIN)  # below 1 / count, the two ends outweigh all the rest
@@ -140,7 +140,7 @@ def _measure(channel: Channel) -> Diagnosis:
 
 
 def _share_paired(moments: Correlogram) -> float:
-    """The factor by which gaps shrink the correlation, over the lags that carry it."""
+    """The factor by which holes shrink the correlation, over the lags that carry it."""
     rho = np.abs(np.nan_to_num(moments.rho[1:]))
     weights = np.where(np.abs(moments.filled[1:]) > 5 * moments.noise[1:], rho, 0)
     if not weights.any():

@@ -38,7 +38,7 @@ class Mixing:
     envelope: tuple[float, float] | None
     _beta: Callable[[np.ndarray], Any] = dataclasses.field(repr=False)
     _gaussian_tau: Callable[[int], float | None] = dataclasses.field(
-        default=lambda window: None, repr=False
+        default=lambda reach: None, repr=False
     )
 
     @classmethod
@@ -90,22 +90,27 @@ class Mixing:
         """The bound at lag `k`, for the values or for windows of `window + 1` of them.
 
         Windows k apart are only k - window apart at their nearest, and overlap if k <= window.
+        Here `window` is the reach: the receptive field plus the horizon, less 1. `certify`'s
+        `window` leaves the horizon out, and here would make the bound too optimistic.
         """
         lag = _checks.lags(k) - _checks.whole("window", window, 0)
         beta = np.where(lag >= 1, np.minimum(self._beta(np.maximum(lag, 1)), 1), 1.0)
         return beta if beta.ndim else float(beta)
 
     def gaussian_tau(self, window: int) -> float | None:
-        """For a Gaussian process, how many windows count as one independent one. Otherwise None."""
+        """For a Gaussian process, how many windows count as one independent one. Otherwise None.
+
+        As in `beta`, `window` is the reach: the receptive field plus the horizon, less 1.
+        """
         return self._gaussian_tau(_checks.whole("window", window, 0))
 
     def slower(self, factor: float) -> "Mixing":
         """The assumption that forgetting takes `factor` times as long: beta(k / factor)."""
         factor = _checks.real("factor", factor, at_least=1)
 
-        def gaussian_tau(window: int) -> float | None:
-            tau = self.gaussian_tau(window)
-            return None if tau is None else window + factor * (tau - window)
+        def gaussian_tau(reach: int) -> float | None:
+            tau = self.gaussian_tau(reach)
+            return None if tau is None else reach + factor * (tau - reach)
 
         envelope = self.envelope
         if envelope is not None:  # the lag is rounded down, which costs one step of decay

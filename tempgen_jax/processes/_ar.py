@@ -110,6 +110,7 @@ class AR(Process):
 
         It is the supremum over frequencies of the spectral density, seen through a whitened
         window, rounded up by one part in 10^7. Each value past the first q adds exactly 1.
+        Here `window` is the reach: the receptive field plus the horizon, less 1.
         """
         values = _checks.whole("window", window, 0) + 1
         head = min(values, self.order)

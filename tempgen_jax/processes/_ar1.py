@@ -58,7 +58,10 @@ class AR1(Process):
         return 1.0, -math.log(abs(self.rho)) if self.rho else math.inf
 
     def gaussian_tau(self, window: int) -> float:
-        """How many windows of `window + 1` values count as one: window + (1+|rho|) / (1-|rho|)."""
+        """How many windows of `window + 1` values count as one: window + (1+|rho|) / (1-|rho|).
+
+        Here `window` is the reach: the receptive field plus the horizon, less 1.
+        """
         return _checks.whole("window", window, 0) + (1 + abs(self.rho)) / (1 - abs(self.rho))
 
     def sample(self, key: PRNGKeyArray, length: int) -> Float[Array, "time 1"]:

@@ -49,5 +49,8 @@ class Process(abc.ABC):
         """The beta-mixing coefficient at lag `k`, or an upper bound on it."""
 
     def gaussian_tau(self, window: int) -> float | None:
-        """For a Gaussian process, how many windows of `window + 1` values count as one."""
+        """For a Gaussian process, how many windows of `window + 1` values count as one.
+
+        Here `window` is the reach: the receptive field plus the horizon, less 1.
+        """
         return None

@@ -100,6 +100,6 @@ class Finding:
         return self.ours.low <= value <= self.ours.high
 
 
-def as_record(finding: Finding) -> dict[str, Any]:
+def as_json(finding: Finding) -> dict[str, Any]:
     """The entry of a finding in findings.json."""
     return dataclasses.asdict(finding) | {"direction": finding.direction, "size": finding.size}

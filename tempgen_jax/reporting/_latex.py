@@ -56,8 +56,8 @@ def _tabular(heading: str, table: pd.DataFrame) -> str:
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
 
-def _row(cells: Iterable[str]) -> str:
-    return " & ".join(_MINUS.sub("$-$", _escaped(cell)) for cell in cells) + r" \\"
+def _row(entries: Iterable[str]) -> str:
+    return " & ".join(_MINUS.sub("$-$", _escaped(entry)) for entry in entries) + r" \\"
 
 
 def _escaped(text: str) -> str:

@@ -29,7 +29,7 @@ def curves(
     Args:
         results: A sweep's `Results`, or its table.
         x: A numeric column. Values that span a factor of 8 or more get a log axis.
-        y: The column to average.
+        y: The column to average. "gap" is the test loss less the training loss.
         by: The columns that tell the lines apart.
         log: Use a log axis for `y`, unless a mean is zero or negative.
         ax: The axis to draw on. Default: a new figure.
@@ -77,7 +77,7 @@ def compare(
     Args:
         results: A sweep's `Results`, or its table.
         groups: The column that names the rows, which keep the table's order.
-        column: The column to average.
+        column: The column to average. "gap" is the test loss less the training loss.
         by: The columns that tell the points of one row apart.
         beside: Other columns to draw as hollow grey marks, each with its label.
         log: Use a log axis, unless a mean is zero or negative.

@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from tempgen_jax import __version__
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.reporting import _files, _text
-from tempgen_jax.reporting._findings import Finding, as_record
+from tempgen_jax.reporting._findings import Finding, as_json
 from tempgen_jax.reporting._latex import latex_tables
 from tempgen_jax.reporting._overview import overview
 from tempgen_jax.reporting._plots import table_of
@@ -46,7 +46,8 @@ def report(
 
     The page is one file that needs no network. It leads with the findings and the warnings.
     Without `figures` and `tables`, it shows each cell's losses beside the baselines, and warns of
-    diverged trials and of cells that do not beat predicting the mean.
+    diverged trials and of cells that do not beat predicting the mean. A cell is one combination of
+    a sweep's settings, less the seed.
 
     Args:
         results: A sweep's `Results`, or a table with a row per trial.
@@ -99,7 +100,7 @@ def report(
         "format": _FORMAT,
         "title": title,
         "summary": summary or "",
-        "findings": [as_record(finding) for finding in findings],
+        "findings": [as_json(finding) for finding in findings],
         "warnings": list(dict.fromkeys(warnings)),
         "figures": list(figures),
         "tables": list(latex),
@@ -114,7 +115,7 @@ def report(
     shown = {
         "findings": findings,
         "figures": [_save(folder / "figures", name, *item) for name, item in figures.items()],
-        "tables": [_lay_out(heading, item) for heading, item in (tables or {}).items()],
+        "tables": [_shown_table(heading, item) for heading, item in (tables or {}).items()],
     }
     _files.write_text(folder / "results.csv", _files.spreadsheet_csv(table))
     _files.write_text(folder / "findings.json", _files.strict_json(content))
@@ -142,8 +143,8 @@ def _clear(folder: Path, kind: str, suffixes: Iterable[str], keep: Iterable[str]
                 (folder / kind / f"{name}.{suffix}").unlink(missing_ok=True)
 
 
-def _lay_out(heading: str, table: pd.DataFrame) -> dict[str, Any]:
-    def cell(value: Any) -> tuple[str, str]:
+def _shown_table(heading: str, table: pd.DataFrame) -> dict[str, Any]:
+    def entry(value: Any) -> tuple[str, str]:
         if not isinstance(value, Estimate):
             return _text.show_setting(value), ""
         number, _, interval = _text.show(value).partition(" ")
@@ -153,7 +154,7 @@ def _lay_out(heading: str, table: pd.DataFrame) -> dict[str, Any]:
     return {
         "heading": heading,
         "columns": list(table.columns),
-        "rows": [[cell(value) for value in row] for row in rows],
+        "rows": [[entry(value) for value in row] for row in rows],
         "left_out": max(0, len(table) - _TABLE_ROWS),
     }
 

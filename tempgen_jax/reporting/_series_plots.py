@@ -33,9 +33,9 @@ def series(series: ArrayLike, ax: Axes | None = None) -> Axes:
         >>> ax.lines[0].get_xdata().tolist(), ax.get_ylabel()
         ([0.0, 0.5, 1.0], 'level')
     """
-    record = _prepared(series)
-    values, names = record.values, record.names
-    rate = record.rate if record.rate and record.rate >= 1 else None
+    prepared = _prepared(series)
+    values, names = prepared.values, prepared.names
+    rate = prepared.rate if prepared.rate and prepared.rate >= 1 else None
     size = 1 if len(values) <= 4 * _BINS else math.ceil(len(values) / _BINS)
     starts = np.arange(0, len(values), size)
     places = starts / (rate or 1)
@@ -53,10 +53,10 @@ def series(series: ArrayLike, ax: Axes | None = None) -> Axes:
             alone = seen[1:-1] & ~seen[:-2] & ~seen[2:]
             dots = {"marker": ".", "markevery": alone} if alone.any() else {}
             ax.plot(places, column, color=colour, lw=0.9, label=label, **dots)
-    gaps = np.logical_or.reduceat(np.isnan(values).any(axis=1), starts)
-    if gaps.any():
+    holes = np.logical_or.reduceat(np.isnan(values).any(axis=1), starts)
+    if holes.any():
         foot = ax.get_xaxis_transform()
-        ax.vlines(places[gaps], 0, 0.03, transform=foot, color=GREY, lw=1, label="missing")
+        ax.vlines(places[holes], 0, 0.03, transform=foot, color=GREY, lw=1, label="missing")
     ax.margins(x=0.01)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=rate is None, steps=[1, 2, 5, 10]))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
@@ -80,22 +80,26 @@ def autocorrelation(series: ArrayLike, ax: Axes | None = None) -> Axes:
         >>> tg.plot.autocorrelation([1, 2, 3, 4]).lines[0].get_ydata().round(2).tolist()
         [1.0, 0.25]
     """
-    record = _prepared(series)
-    curves = [(_reach(one), one.period, one.moments.rho, _band(one)) for one in diagnose(record)]
-    last = max(reach for reach, *_ in curves)
+    prepared = _prepared(series)
+    curves = [
+        (_last_lag(one), one.period, one.moments.rho, _band(one)) for one in diagnose(prepared)
+    ]
+    last = max(lag for lag, *_ in curves)
     several = len(curves) > 1
     ax = figure(7.5, 3) if ax is None else ax
     for index, (_, period, rho, band) in enumerate(curves):
         colour, dashes = COLOURS[index % len(COLOURS)], _DASHES[index % len(_DASHES)]
         lags = np.arange(min(last + 1, rho.size))
-        label = literal(record.names[index]) if several else ""
+        label = literal(prepared.names[index]) if several else ""
         marker = "." if last <= 2 * _LEAST_LAG else ""
         ax.plot(lags, rho[lags], color=colour, ls=dashes, marker=marker, lw=1.2, label=label)
         shown = lags[1 :: math.ceil(lags.size / _BINS)]
         label = "" if index else "95% noise band"
         ax.fill_between(shown, -band[shown], band[shown], color=colour, alpha=0.2, label=label)
         if period:
-            seconds = f" ({period / record.rate:.3g} s)" if record.rate and record.rate >= 1 else ""
+            seconds = (
+                f" ({period / prepared.rate:.3g} s)" if prepared.rate and prepared.rate >= 1 else ""
+            )
             label = f"cycle of {round(period, 1):,.10g} rows{seconds}"
             ax.axvline(period, color=colour if several else ORANGE, ls=":", label=label)
     ax.axhline(0, color=GREY, lw=0.6)
@@ -115,13 +119,13 @@ def _prepared(x: ArrayLike) -> Series:
 
 
 def _band(diagnosis: Diagnosis) -> np.ndarray:
-    """Gaps leave fewer pairs, which widens it."""
+    """Holes leave fewer pairs, which widens it."""
     moments = diagnosis.moments
     paired = np.where(moments.paired > 0, moments.paired, np.nan)
     return np.minimum(_Z * moments.noise / np.sqrt(paired), 1)
 
 
-def _reach(diagnosis: Diagnosis) -> int:
+def _last_lag(diagnosis: Diagnosis) -> int:
     """The last lag worth drawing: three cycles, and twice the time to settle into the noise."""
     if diagnosis.period:
         return max(math.ceil(3.5 * diagnosis.period), _LEAST_LAG)

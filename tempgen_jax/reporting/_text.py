@@ -12,7 +12,7 @@ from tempgen_jax.stats import Estimate
 
 
 def show(value: Any) -> str:
-    """Any cell of a table or any setting, as short text."""
+    """Any entry of a table or any setting, as short text."""
     if isinstance(value, Estimate):
         return show_estimate(value)
     if isinstance(value, bool | np.bool_):

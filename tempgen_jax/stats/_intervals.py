@@ -124,7 +124,7 @@ def ratio(a: ArrayLike, b: ArrayLike, confidence: float = 0.95) -> Estimate:
 
 
 def _quantile(confidence: float, count: int) -> float:
-    confidence = _checks.real("confidence", confidence, above=0, below=1)
+    confidence = _checks.probability("confidence", confidence)
     return float(stdtrit(count - 1, (1 + confidence) / 2)) if count > 1 else math.nan
 
 

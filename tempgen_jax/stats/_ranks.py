@@ -37,7 +37,8 @@ def rank_measures(
 
     Trials are ranked within each seed, and within each group of `by`. A seed's correlation r is
     the mean over its groups. The result is tanh of the mean of Fisher's z = atanh(r) over seeds,
-    and of the ends of its t interval. It describes this grid, and shows no cause.
+    and of the ends of its t interval. It describes this sweep's settings, and shows no cause.
+    The gap is the test loss less the training loss.
 
     A group needs three trials, and neither column constant. A perfect r has no finite z, so it
     counts as halfway to the next value that untied ranks can give. If all seeds have the same r,
@@ -69,7 +70,7 @@ def rank_measures(
     References:
         Jiang et al. (2020), Fantastic generalization measures and where to find them, ICLR.
     """
-    _checks.real("confidence", confidence, above=0, below=1)
+    _checks.probability("confidence", confidence)
     keys = list(dict.fromkeys(["seed", *_inputs.names(by)]))
     names = [] if measures is None else _inputs.names(measures)
     kept = _inputs.finished_trials(_inputs.table_of(results, [*keys, target, *names]))

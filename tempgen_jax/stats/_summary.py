@@ -39,7 +39,7 @@ def summarise(
            mean   se  seeds  trials
         0   2.0  1.0      2       4
     """
-    _checks.real("confidence", confidence, above=0, below=1)
+    _checks.probability("confidence", confidence)
     keys = list(dict.fromkeys(_inputs.names(by)))
     table = _inputs.table_of(table, [column, *keys])
     if clashes := [name for name in keys if name in _STATISTICS]:

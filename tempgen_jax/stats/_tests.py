@@ -150,7 +150,7 @@ def bootstrap(
 
     if not callable(statistic):
         raise SettingsError("statistic must be a function of two arrays, such as stats.cohens_d.")
-    confidence = _checks.real("confidence", confidence, above=0, below=1)
+    confidence = _checks.probability("confidence", confidence)
     resamples = _checks.whole("resamples", resamples, 2, _MAX_RESAMPLES)
     random = np.random.default_rng(_checks.whole("seed", seed, 0))
     a, b = pairs(a, b)

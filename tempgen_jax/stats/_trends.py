@@ -126,9 +126,9 @@ def _means(x: Any, y: Any, data: Any) -> tuple[np.ndarray, np.ndarray]:
         raise DataError("x must be finite, and y finite or NaN. Leave out the other rows.")
     if np.unique(x).size < 2:
         raise DataError(f"A fit needs at least two distinct values of x, not {np.unique(x).size}.")
-    cells: Any = pd.Series(y).groupby([seeds, x]).mean()
+    entries: Any = pd.Series(y).groupby([seeds, x]).mean()
     places = np.unique(x)
-    values = cells.unstack().dropna(how="all").reindex(columns=places).to_numpy(float)
+    values = entries.unstack().dropna(how="all").reindex(columns=places).to_numpy(float)
     seen, values = ~np.isnan(values), np.nan_to_num(values)
     sums = np.vstack([values.sum(axis=0), values.sum(axis=0) - values])
     counts = np.vstack([seen.sum(axis=0), seen.sum(axis=0) - seen])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tempgen_jax import _checks
+from tempgen_jax._windows import reach_of
 from tempgen_jax.bounds import _losses
 from tempgen_jax.bounds._capacity import classes
 from tempgen_jax.bounds._capacity.logs import exp, log
@@ -18,6 +19,7 @@ from tempgen_jax.bounds._statements import blocking_terms, if_slower, mixing_ass
 from tempgen_jax.errors import DataError, NotCovered, SettingsError
 from tempgen_jax.mixing import Mixing, blocking
 from tempgen_jax.models import Model, Params, check_model, is_builtin
+from tempgen_jax.training import clipped_loss
 
 _BY_NORMS = {
     "covering": classes.covering,
@@ -103,19 +105,19 @@ def bound(
         (0.17, False)
     """
     method, mixing = _checks.choice("method", method, METHODS), Mixing.of(mixing)
-    delta = _checks.real("delta", delta, above=0, below=1)
+    delta = _checks.probability("delta", delta)
     floor = _checks.real("norm_floor", norm_floor, above=0)
     limit = _checks.real("input_limit", input_limit, above=0)
     field, horizon = check_model(model), _checks.whole("horizon", horizon)
-    window = field + horizon - 1
-    rows = _rows(values, window)
+    reach = reach_of(field, horizon)
+    rows = _rows(values, reach)
     _check_options(method, loss, route, initial)
     if route == "auto" and method not in _UNION_BOUNDS:
         route = "blocking"
 
     weights = None if method == "counting" else _covered_weights(method, model, params)
     losses = _losses.window_losses(model, params, rows, horizon, loss)
-    trivial = float(_losses.trivial_losses(model, params, rows, window, loss).mean())
+    trivial = float(_losses.trivial_losses(model, params, rows, reach, loss).mean())
     if weights is None:
         capacity = classes.counting(params)
     elif method == "paper-v1":
@@ -127,15 +129,14 @@ def bound(
     if method == "covering":
         losses = _with_clipped_inputs(model, params, rows, horizon, limit)
 
-    options = {"window": window, "delta": delta, "route": route, "spacing": spacing}
-    under = functools.partial(_assemble, method, capacity, losses, **options)
+    under = functools.partial(_assemble, method, capacity, losses, reach, delta, route, spacing)
     found = under(mixing)
     slower = {} if found.reference else if_slower(mixing, lambda slow: under(slow).value)
     return dataclasses.replace(found, trivial_risk=trivial, slower=slower)
 
 
-def _rows(values: Any, window: int) -> np.ndarray:
-    rows = _losses.checked_values(values, window)
+def _rows(values: Any, reach: int) -> np.ndarray:
+    rows = _losses.checked_values(values, reach)
     if (peak := np.abs(rows).max()) > np.finfo(np.float32).max:
         raise DataError(f"The values reach {peak:.3g}, which float32 cannot hold. Rescale them.")
     return rows
@@ -145,15 +146,14 @@ def _assemble(
     method: str,
     capacity: classes.Capacity,
     losses: np.ndarray,
-    mixing: Mixing,
-    *,
-    window: int,
+    reach: int,
     delta: float,
     route: str,
     spacing: int | None,
+    mixing: Mixing,
 ) -> Bound:
     """The training loss plus the class's gap, at the best blocking."""
-    options = {"window": window, "delta": delta, "route": route, "spacing": spacing}
+    options = {"window": reach, "delta": delta, "route": route, "spacing": spacing}
     found = blocking(mixing, len(losses), width=capacity.width, **options)
     gap, seen = capacity.gap(found, delta - found.failure), losses[found.indices].mean()
     terms = {
@@ -161,7 +161,7 @@ def _assemble(
         "gap": exp(gap.log_capacity) + gap.rest,
         "log of the bound": np.logaddexp(gap.log_capacity, log(seen + gap.rest)),
         **gap.terms,
-        **blocking_terms(found, window),
+        **blocking_terms(found, reach),
     }
     return Bound(
         float(seen + terms["gap"]),
@@ -170,7 +170,7 @@ def _assemble(
         delta,
         mixing.label,
         {name: _checks.plain(value) for name, value in terms.items()},
-        (*mixing_assumptions(mixing, found, window), *capacity.assumptions, _FIXED),
+        (*mixing_assumptions(mixing, found, reach), *capacity.assumptions, _FIXED),
         reference=method == "neyshabur-2018",
     )
 
@@ -222,7 +222,8 @@ def _with_clipped_inputs(
     model: Model, params: Params, rows: np.ndarray, horizon: int, limit: float
 ) -> np.ndarray:
     clipped = np.clip(rows, -limit, limit)
-    cut = (rows - clipped)[model.receptive_field + horizon - 1 :, 0]  # goes back on the targets
+    reach = reach_of(model.receptive_field, horizon)
+    cut = (rows - clipped)[reach:, :1]  # goes back on the targets
     return _losses.window_losses(
-        model, params, clipped, horizon, lambda error: np.minimum(1, (error[:, 0] - cut) ** 2 / 4)
+        model, params, clipped, horizon, lambda error: clipped_loss(error - cut)
     )

@@ -10,10 +10,10 @@ import numpy as np
 from scipy import special
 
 from tempgen_jax.bounds._capacity import factors
-from tempgen_jax.bounds._capacity.factors import deviation
 from tempgen_jax.bounds._capacity.logs import NORM_RATIO, exp, log, round_up
 from tempgen_jax.bounds._capacity.scales import Scales, input_scales
 from tempgen_jax.bounds._capacity.weights import Weights
+from tempgen_jax.bounds._inequalities import deviation
 from tempgen_jax.mixing import Blocking
 from tempgen_jax.models import Params
 
@@ -50,7 +50,7 @@ class Trained:
     input_limit: float
 
     @property
-    def grid(self) -> str:
+    def rounding(self) -> str:
         """The assumption behind the union over norms."""
         return (
             f"Each norm is rounded up to {self.floor:g} times a power of {NORM_RATIO:g}, a grid "
@@ -111,7 +111,7 @@ def covering(net: Trained) -> Capacity:
         f"The bound is for the model with its inputs clipped to within {net.input_limit:g} of 0. "
         "The targets are not clipped."
     )
-    return Capacity(width, gap, (clipped, net.grid, *net.centred))
+    return Capacity(width, gap, (clipped, net.rounding, *net.centred))
 
 
 def tcn(net: Trained) -> Capacity:
@@ -209,7 +209,7 @@ def _rademacher(
         # A mismatch moves the training loss once, and the doubled complexity twice.
         return Gap(factors.LN2 + log_mean, confidence + 3 * found.slack, terms | more)
 
-    return Capacity(_rademacher_width, gap, (net.grid,))
+    return Capacity(_rademacher_width, gap, (net.rounding,))
 
 
 def _rademacher_width(blocks: Any, slack: Any, delta: Any) -> Any:

@@ -42,8 +42,3 @@ def log_dudley(log_ratio: Any) -> np.ndarray:
     """12 x (1 + ln(1 / (3 x))) at x = Q / n. Past x = 1/3 it goes on as 12 x, which exceeds 1."""
     gain = np.clip(-math.log(3) - log_ratio, 0, np.finfo(np.float64).max)
     return math.log(12) + log_ratio + np.log1p(gain)
-
-
-def deviation(nats: Any, n: Any) -> Any:
-    """What a mean of `n` losses in [0, 1] falls short by with probability exp(-nats) at most."""
-    return np.sqrt(nats / (2 * n))

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from tempgen_jax import _checks
-from tempgen_jax.bounds._capacity.factors import LN2, deviation
+from tempgen_jax.bounds._capacity.factors import LN2
+from tempgen_jax.bounds._inequalities import deviation
 from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import blocking_terms, mixing_assumptions
 from tempgen_jax.errors import NotCovered, SettingsError
@@ -26,6 +27,8 @@ def finite_class(
 ) -> Bound:
     """Hoeffding's bound over `size` predictors: gap <= sqrt((ln size + ln(1 / delta)) / (2 n)).
 
+    The gap is the risk less the empirical loss.
+
     The loss must lie in [0, 1]: an error rate does, and cross-entropy does not.
 
     Args:
@@ -35,7 +38,8 @@ def finite_class(
         two_sided: Bound the absolute gap, with ln(2 / delta).
         mixing: A process or a `Mixing`, which puts the effective size in the place of n. The
             default is independent points.
-        window: The steps from a window's first input to its target.
+        window: The reach: the receptive field plus the horizon, less 1. `certify`'s `window`
+            leaves the horizon out, and here would make the bound too optimistic.
         route: As in `blocking`.
 
     Example:
@@ -60,6 +64,8 @@ def parameter_counting(
 ) -> Bound:
     """`finite_class` for every setting of a model's bits: ln size = parameters * bits * ln 2.
 
+    It bounds the gap, the risk less the empirical loss.
+
     Args:
         parameters: The number of trained parameters.
         n: The number of points, or of complete windows.
@@ -67,7 +73,8 @@ def parameter_counting(
         delta: The probability that the bound fails, everything included.
         two_sided: Bound the absolute gap, with ln(2 / delta).
         mixing: A process or a `Mixing`. The default is independent points.
-        window: The steps from a window's first input to its target.
+        window: The reach: the receptive field plus the horizon, less 1. `certify`'s `window`
+            leaves the horizon out, and here would make the bound too optimistic.
         route: As in `blocking`.
 
     Example:
@@ -92,6 +99,8 @@ def vc(
 ) -> Bound:
     """For the 0-1 loss: gap <= sqrt(2 V ln(e n / V) / n) + sqrt(ln(1 / delta) / (2 n)).
 
+    The gap is the risk less the empirical loss.
+
     Args:
         dimension: V, the VC dimension. It is d + 1 for affine classifiers of d features into two
             classes. Above n it counts as n.
@@ -99,7 +108,8 @@ def vc(
         delta: The probability that the bound fails, everything included.
         two_sided: Bound the absolute gap, with ln(2 / delta).
         mixing: A process or a `Mixing`. The default is independent points.
-        window: The steps from a window's first input to its target.
+        window: The reach: the receptive field plus the horizon, less 1. `certify`'s `window`
+            leaves the horizon out, and here would make the bound too optimistic.
         route: As in `blocking`, but not "gaussian".
 
     Example:
@@ -130,6 +140,8 @@ def rademacher_gap(
 ) -> Bound:
     """From a Rademacher complexity R: gap <= 2 lipschitz R + sqrt(ln(1 / delta) / (2 n)).
 
+    The gap is the risk less the empirical loss.
+
     R must bound the mean complexity over independent samples. A closed form does if its `scale`
     is a limit on the inputs that was known before the data. `tg.bound` measures the scale instead.
 
@@ -141,7 +153,8 @@ def rademacher_gap(
         delta: The probability that the bound fails, everything included.
         two_sided: Bound the absolute gap, with ln(2 / delta).
         mixing: A process or a `Mixing`. The default is independent points.
-        window: The steps from a window's first input to its target.
+        window: The reach: the receptive field plus the horizon, less 1. `certify`'s `window`
+            leaves the horizon out, and here would make the bound too optimistic.
         route: As in `blocking`, but not "gaussian".
 
     Example:
@@ -187,32 +200,32 @@ def _bound(
     delta: float,
     two_sided: bool,
     mixing: Any,
-    window: int,
+    reach: int,
     route: str,
     capacity: Callable[[Any], Any] = lambda _: 0.0,
     note: str = "",
     nats: float = 0.0,
 ) -> Bound:
     """capacity(m) + sqrt((nats + ln(1 / delta)) / (2 m)) + slack, at the best blocking."""
-    delta = _checks.real("delta", delta, above=0, below=1)
+    delta = _checks.probability("delta", delta)
     sides = 2 if _checks.flag("two_sided", two_sided) else 1
-    spacing = _checks.whole("window", window, 0) + 1 if mixing is None else None
+    spacing = _checks.whole("window", reach, 0) + 1 if mixing is None else None
     mixing = Mixing.independent() if mixing is None else Mixing.of(mixing)
 
     def width(blocks: Any, slack: Any, delta: Any) -> Any:
         return capacity(blocks) + deviation(nats + math.log(sides) - np.log(delta), blocks) + slack
 
     found = blocking(
-        mixing, n, window=window, delta=delta, route=route, spacing=spacing, width=width
+        mixing, n, window=reach, delta=delta, route=route, spacing=spacing, width=width
     )
     value = float(width(found.blocks, found.slack, delta - found.failure))
     size = {"log size of the class": nats, "capacity term": float(capacity(found.blocks))}
-    terms = {key: term for key, term in size.items() if term} | blocking_terms(found, window)
+    terms = {key: term for key, term in size.items() if term} | blocking_terms(found, reach)
     used = f"the first {round(found.spacing * found.blocks):,} window(s)"
     if found.route == "anchors":
         used = f"the last window of each of {found.blocks:,} blocks"
     assumptions = (
-        *mixing_assumptions(mixing, found, window),
+        *mixing_assumptions(mixing, found, reach),
         f"The class was fixed before the data. The empirical loss is the mean over {used}.",
         *filter(None, [note]),
     )

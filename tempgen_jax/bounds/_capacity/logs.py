@@ -22,10 +22,10 @@ def exp(x: Any) -> float:
 
 
 class Caps(NamedTuple):
-    """Measured norms, each rounded up to a grid that was fixed before the data."""
+    """Measured norms, each rounded up to a ladder that was fixed before the data."""
 
     logs: np.ndarray
-    cost: float  # what the union over the grid adds to ln(1 / delta)
+    cost: float  # what the union over the ladder adds to ln(1 / delta)
 
 
 def round_up(log_norms: Iterable[float], floor: float = 1.0) -> Caps:

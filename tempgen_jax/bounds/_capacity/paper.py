@@ -1,4 +1,4 @@
-"""The bound of Gahtan and Bronstein (arXiv 2508.06066), with its constants and the window.
+"""The bound of Gahtan and Bronstein (arXiv 2508.06066), with its constants and the reach.
 
 It is for the loss min(1, err^2 / 4), which is 1-Lipschitz and lies in [0, 1].
 """
@@ -7,9 +7,10 @@ import math
 
 import numpy as np
 
-from tempgen_jax.bounds._capacity.factors import deviation, tcn_factor
+from tempgen_jax.bounds._capacity.factors import tcn_factor
 from tempgen_jax.bounds._capacity.logs import exp, log, round_up
 from tempgen_jax.bounds._capacity.weights import Weights
+from tempgen_jax.bounds._inequalities import deviation
 from tempgen_jax.bounds._result import Bound
 from tempgen_jax.errors import NotCovered
 from tempgen_jax.mixing import Mixing
@@ -32,10 +33,10 @@ def uncovered(model: Model, channels: int) -> str | None:
     return None
 
 
-def anchor_spacing(n: int, window: int, envelope: tuple[float, float]) -> int:
+def anchor_spacing(n: int, reach: int, envelope: tuple[float, float]) -> int:
     """A spacing at which `n` targets' anchors are within the mixing budget of independent."""
     scale, rate = envelope
-    return window + max(1, math.ceil(math.log(max(scale * n / _MIXING_BUDGET, 1)) / rate))
+    return reach + max(1, math.ceil(math.log(max(scale * n / _MIXING_BUDGET, 1)) / rate))
 
 
 def anchor_gap_bound(

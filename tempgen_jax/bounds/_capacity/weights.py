@@ -9,10 +9,9 @@ import numpy as np
 from scipy import special
 
 from tempgen_jax.bounds._capacity.logs import log
+from tempgen_jax.complexity import MESH_PER_TAP
 from tempgen_jax.errors import NotCovered
 from tempgen_jax.models import Layer, Model, Params
-
-_GRID_PER_TAP = 64  # overstates an operator norm by at most 0.03%
 
 
 class Weights:
@@ -93,6 +92,6 @@ def _operator_norm(kernel: np.ndarray, positions: int) -> float:
     taps = len(kernel)
     if positions == 1 or taps == 1:
         return float(np.linalg.norm(kernel.reshape(-1, kernel.shape[2]), 2))
-    grid = _GRID_PER_TAP * (taps - 1)
-    peak = np.linalg.svd(np.fft.rfft(kernel, grid, axis=0), compute_uv=False).max()
-    return float(peak / math.cos(math.pi / (2 * _GRID_PER_TAP)))
+    mesh = MESH_PER_TAP * (taps - 1)
+    peak = np.linalg.svd(np.fft.rfft(kernel, mesh, axis=0), compute_uv=False).max()
+    return float(peak / math.cos(math.pi / (2 * MESH_PER_TAP)))

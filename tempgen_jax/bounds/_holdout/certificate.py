@@ -15,16 +15,33 @@ from tempgen_jax.errors import NotCovered
 from tempgen_jax.mixing import Blocking, Mixing, blocking
 
 _SIDES = {"elsewhere": 0, "before": 1, "around": 2}
-_GAP_SHARES = (0.002, 0.02, 0.2)  # of delta, of which the best is taken
+_BUFFER_SHARES = (0.002, 0.02, 0.2)  # of delta, of which the best is taken
 _GUESSED_RISK, _GUESSED_VARIANCE = 0.2, 0.04  # without a pilot; they affect only tightness
 
 
-class Layout(NamedTuple):
+class Tiling(NamedTuple):
     """Which held-out windows are used, and how."""
 
     dropped: int  # next to the training data, on each side that has any
-    gap_failure: float
+    buffer_failure: float
     blocking: Blocking
+
+    @property
+    def used(self) -> np.ndarray:
+        """The windows that count, among all that are held out."""
+        return self.dropped + self.blocking.indices
+
+    def left(self, delta: float) -> float:
+        """What the buffer and the blocking leave of `delta`."""
+        return delta - self.buffer_failure - self.blocking.failure
+
+    def terms(self, reach: int, sides: int = 1) -> dict[str, float]:
+        """Its numbers, for `Bound.terms`."""
+        return {
+            "windows dropped for the gap": self.dropped * sides,
+            "delta spent on the gap": self.buffer_failure,
+            **blocking_terms(self.blocking, reach),
+        }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +49,7 @@ class Holdout:
     """Everything that is fixed before the held-out losses are seen."""
 
     mixing: Mixing
-    window: int
+    reach: int
     delta: float
     method: str
     route: str
@@ -43,16 +60,16 @@ class Holdout:
     def __post_init__(self) -> None:
         _checks.choice("method", self.method, INEQUALITIES)
         _checks.choice("value of trained", self.trained, _SIDES)
-        object.__setattr__(self, "delta", _checks.real("delta", self.delta, above=0, below=1))
+        object.__setattr__(self, "delta", _checks.probability("delta", self.delta))
 
-    def layout(self, n: int) -> Layout:
-        """The gap and the blocking that promise the tightest bound on `n` windows."""
+    def tiling(self, n: int) -> Tiling:
+        """The buffer and the blocking that promise the tightest bound on `n` windows."""
         if self.pilot is not None:
-            # The gap is what makes the pilot independent, so the pilot must not choose it.
-            dropped, failure, _ = dataclasses.replace(self, pilot=None).layout(n)
+            # The buffer is what makes the pilot independent, so the pilot must not choose it.
+            dropped, failure, _ = dataclasses.replace(self, pilot=None).tiling(n)
             return self._behind(n, dropped, failure)
         options, refusal = [], None
-        for dropped, failure in self._gaps(n, _SIDES[self.trained]):
+        for dropped, failure in self._buffers(n, _SIDES[self.trained]):
             try:
                 options.append(self._behind(n, dropped, failure))
             except NotCovered as error:
@@ -64,61 +81,57 @@ class Holdout:
                 "says how many."
             )
         return min(
-            options, key=lambda x: self._width(x.blocking.blocks, x.blocking.slack, self._left(x))
+            options,
+            key=lambda x: self._width(x.blocking.blocks, x.blocking.slack, x.left(self.delta)),
         )
 
-    def value(self, layout: Layout, losses: np.ndarray) -> float:
-        """The bound, from the losses that `layout` uses."""
-        worth = layout.blocking
-        evidence = Evidence(losses, worth.blocks, worth.slack, self._left(layout), self.pilot)
+    def value(self, tiling: Tiling, losses: np.ndarray) -> float:
+        """The bound, from the losses that `tiling` uses."""
+        worth = tiling.blocking
+        evidence = Evidence(losses, worth.blocks, worth.slack, tiling.left(self.delta), self.pilot)
         return min(1.0, INEQUALITIES[self.method](evidence))
 
     def certify(self, losses: np.ndarray) -> Bound:
         """The certificate from every held-out loss, oldest first."""
-        layout = self.layout(len(losses))
-        used = losses[layout.dropped + layout.blocking.indices]
-        value = self.value(layout, used)
+        tiling = self.tiling(len(losses))
+        used = losses[tiling.used]
+        value = self.value(tiling, used)
         terms = {
             "held-out loss": float(used.mean()),
             "width": value - float(used.mean()),
-            "windows dropped for the gap": layout.dropped * _SIDES[self.trained],
-            "delta spent on the gap": layout.gap_failure,
-            **blocking_terms(layout.blocking, self.window),
+            **tiling.terms(self.reach, _SIDES[self.trained]),
         }
         assumptions = (
-            *mixing_assumptions(self.mixing, layout.blocking, self.window),
+            *mixing_assumptions(self.mixing, tiling.blocking, self.reach),
             self._independence(),
             "The model, the method and the settings were fixed before these losses were seen.",
         )
-        method = f"held-out {self.method}, by the {layout.blocking.route} route"
+        method = f"held-out {self.method}, by the {tiling.blocking.route} route"
         return Bound(value, method, "risk", self.delta, self.mixing.label, terms, assumptions)
 
-    def _behind(self, n: int, dropped: int, failure: float) -> Layout:
-        """The best blocking of the windows that a gap leaves."""
+    def _behind(self, n: int, dropped: int, failure: float) -> Tiling:
+        """The best blocking of the windows that a buffer leaves."""
         found = blocking(
             self.mixing,
             n - _SIDES[self.trained] * dropped,
-            window=self.window,
+            window=self.reach,
             delta=self.delta - failure,
             route=self.route,
             width=self._width,
         )
-        return Layout(dropped, failure, found)
+        return Tiling(dropped, failure, found)
 
-    def _gaps(self, n: int, sides: int) -> list[tuple[int, float]]:
-        """For each share of delta, the fewest windows to drop, and what the gap then costs."""
+    def _buffers(self, n: int, sides: int) -> list[tuple[int, float]]:
+        """For each share of delta, the fewest windows to drop, and what the buffer then costs."""
         if not sides:
             return [(0, 0.0)]
-        first = max(self.window + 1 - self.distance, 0)
+        first = max(self.reach + 1 - self.distance, 0)
         steps = np.unique(np.geomspace(1, n, 2 + int(50 * math.log(n))).astype(np.int64)) - 1
         dropped = (first + steps)[sides * (first + steps) < n]
-        failure = sides * self.mixing.beta(self.distance + dropped, self.window)
-        affordable = (np.flatnonzero(failure <= share * self.delta) for share in _GAP_SHARES)
+        failure = sides * self.mixing.beta(self.distance + dropped, self.reach)
+        affordable = (np.flatnonzero(failure <= share * self.delta) for share in _BUFFER_SHARES)
         picks = dict.fromkeys(found[0] for found in affordable if found.size)
         return [(int(dropped[at]), float(failure[at])) for at in picks]
-
-    def _left(self, layout: Layout) -> float:
-        return self.delta - layout.gap_failure - layout.blocking.failure
 
     def _width(self, blocks: Any, slack: Any, delta: Any) -> Any:
         risk, variance = _GUESSED_RISK, _GUESSED_VARIANCE

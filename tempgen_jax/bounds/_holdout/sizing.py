@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tempgen_jax import _checks
+from tempgen_jax._windows import reach_of
 from tempgen_jax.bounds._holdout.certificate import Holdout
 from tempgen_jax.bounds._inequalities import INEQUALITIES
 from tempgen_jax.bounds._losses import checked_losses
@@ -30,12 +31,13 @@ def points_needed(
 ) -> int:
     """The held-out losses that `certify` needs to come within `width` of their mean.
 
-    The gap to the training data is included. The series needs `window + horizon - 1` more rows.
+    The buffer after training is included. The series needs `window + horizon - 1` more rows.
 
     Args:
         width: The certificate less the held-out loss.
         mixing: A process, or a `Mixing`.
-        window: The number of past steps that one prediction reads.
+        window: The receptive field, the number of past steps that one prediction reads. The
+            horizon is added for you, as in `certify` and unlike in `blocking`.
         horizon: How many steps ahead of the newest input the target lies.
         risk: A guess at the loss. Without this or a `pilot`, the answer holds for any loss.
         pilot: Losses like those to come. Their small variance lowers the answer.
@@ -51,7 +53,7 @@ def points_needed(
         6000
     """
     width = _checks.real("width", width, above=0, below=1)
-    span = _checks.whole("window", window, 0) + _checks.whole("horizon", horizon) - 1
+    reach = reach_of(_checks.whole("window", window, 0), _checks.whole("horizon", horizon))
     if method is not None:
         _checks.choice("method", method, INEQUALITIES)
     if pilot is not None:
@@ -67,12 +69,12 @@ def points_needed(
     else:
         losses, method = np.zeros(1), "hoeffding"  # kl is never wider, whatever the loss
     method = method or ("kl" if pilot is None else "betting")
-    holdout = Holdout(Mixing.of(mixing), span, delta, method, route, trained, 1, pilot)
+    holdout = Holdout(Mixing.of(mixing), reach, delta, method, route, trained, 1, pilot)
     refusals = []
 
     def enough(n: int) -> bool:
         try:
-            return holdout.value(holdout.layout(n), losses) - losses.mean() <= width
+            return holdout.value(holdout.tiling(n), losses) - losses.mean() <= width
         except NotCovered as refusal:
             refusals.append(refusal)
             return False

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from tempgen_jax import _checks
-from tempgen_jax.bounds._noise_level import jacobians as _jacobians
 from tempgen_jax.bounds._noise_level import long_run
+from tempgen_jax.bounds._noise_level.jacobians import given, of_model
 from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.models import Model, Params
 
@@ -114,9 +114,9 @@ def noise_level(
             "params=."
         )
     if linear:
-        residuals, slopes = _jacobians.given(data, jacobians)
+        residuals, slopes = given(data, jacobians)
     else:
-        residuals, slopes = _jacobians.of_model(model, params, data, horizon)
+        residuals, slopes = of_model(model, params, data, horizon)
     n = len(residuals)
     if bandwidth is not None:
         bandwidth = _checks.whole("bandwidth", bandwidth, 1, n)

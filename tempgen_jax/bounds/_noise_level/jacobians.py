@@ -8,6 +8,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from tempgen_jax._arrays import OVER_TIME, as_numbers
+from tempgen_jax._windows import reach_of
 from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.models import Model, Params, check_model, predict
 
@@ -36,7 +37,7 @@ def of_model(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The residuals and Jacobians on each complete window, with dropout off."""
     values, field = _rows(data, "The values"), check_model(model)
-    reach = field + horizon - 1
+    reach = reach_of(field, horizon)
     if (n := len(values) - reach) < 2:
         raise DataError(f"{len(values):,} rows are too few for windows of {reach + 1:,}. Use more.")
     flat, unravel = ravel_pytree(params)

@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from tempgen_jax import _checks, _random
+from tempgen_jax._windows import reach_of
 from tempgen_jax.bounds import _losses
-from tempgen_jax.bounds._holdout.certificate import Holdout, Layout
-from tempgen_jax.bounds._pac_bayes import posterior as _posterior
+from tempgen_jax.bounds._holdout.certificate import Holdout, Tiling
 from tempgen_jax.bounds._pac_bayes.inequality import (
     MONTE_CARLO_SHARE,
     RUN,
@@ -19,9 +19,9 @@ from tempgen_jax.bounds._pac_bayes.inequality import (
     evaluate,
 )
 from tempgen_jax.bounds._pac_bayes.padding import padded
-from tempgen_jax.bounds._pac_bayes.posterior import Posterior
+from tempgen_jax.bounds._pac_bayes.posterior import Posterior, fingerprint
 from tempgen_jax.bounds._result import Bound
-from tempgen_jax.bounds._statements import blocking_terms, if_slower, mixing_assumptions
+from tempgen_jax.bounds._statements import if_slower, mixing_assumptions
 from tempgen_jax.errors import NotCovered, SettingsError
 from tempgen_jax.mixing import Mixing
 from tempgen_jax.models import Model, jitted
@@ -42,10 +42,10 @@ def certify_posterior(
     key: PRNGKeyArray | None,
 ) -> Bound:
     """The certificate of `posterior`, from the whole path that it was fitted on."""
-    delta = _checks.real("delta", delta, above=0, below=1)
+    delta = _checks.probability("delta", delta)
     _check(model, posterior, horizon)
-    window = model.receptive_field + horizon - 1
-    prefix, later = _parts(posterior, _losses.checked_values(data, window))
+    reach = reach_of(model.receptive_field, horizon)
+    prefix, later = _parts(posterior, _losses.checked_values(data, reach))
     pilot, trained, kl = None, "before" if len(prefix) else "elsewhere", posterior.kl
     _losses.check_bounded(loss)
     if not math.isfinite(kl):
@@ -53,15 +53,15 @@ def certify_posterior(
     if len(prefix):
         pilot = _losses.window_losses(model, posterior.prior_mean, prefix, horizon, loss)
 
-    def layout_for(mixing: Mixing) -> Layout:
+    def tiling_for(mixing: Mixing) -> Tiling:
         left = delta * (1 - MONTE_CARLO_SHARE)
-        holdout = Holdout(mixing, window, left, "betting", route, trained, window + 1, pilot)
-        return holdout.layout(len(later) - window)
+        holdout = Holdout(mixing, reach, left, "betting", route, trained, reach + 1, pilot)
+        return holdout.tiling(len(later) - reach)
 
-    layout = layout_for(mixing)
-    draws = _draws(jax.random.key(0) if key is None else key, posterior, later, window, loss)
-    found = evaluate(draws, kl, layout, delta, pilot)
-    means, factor = draws.means(draws.losses, layout.dropped + layout.blocking.indices)
+    tiling = tiling_for(mixing)
+    draws = _draws(jax.random.key(0) if key is None else key, posterior, later, reach, loss)
+    found = evaluate(draws, kl, tiling, delta, pilot)
+    means, factor = draws.means(draws.losses, tiling.used)
     terms = {
         "mean loss of the draws": float(factor * means.mean()),
         "KL": kl,
@@ -71,29 +71,27 @@ def certify_posterior(
         "Monte-Carlo margin": found.value - found.without_margin,
         "delta spent on Monte Carlo": delta * MONTE_CARLO_SHARE,
         "rows of the prior": posterior.prefix,
-        "windows dropped for the gap": layout.dropped,
-        "delta spent on the gap": layout.gap_failure,
-        **blocking_terms(layout.blocking, window),
+        **tiling.terms(reach),
     }
     seen = f"the first {len(prefix):,} rows at most" if len(prefix) else "none of these values"
     assumptions = (
-        *mixing_assumptions(mixing, layout.blocking, window),
+        *mixing_assumptions(mixing, tiling.blocking, reach),
         "The weights are drawn afresh from the posterior, and the risk is the mean over draws.",
         f"The model, the prior's settings, any scaling and this call's settings depend on {seen}.",
     )
     return Bound(
         found.value,
-        f"PAC-Bayes, by the {layout.blocking.route} route",
+        f"PAC-Bayes, by the {tiling.blocking.route} route",
         "risk",
         delta,
         mixing.label,
         terms,
         assumptions,
         trivial_risk=float(
-            _losses.trivial_losses(model, posterior.mean, later, window, loss).mean()
+            _losses.trivial_losses(model, posterior.mean, later, reach, loss).mean()
         ),
         slower=if_slower(
-            mixing, lambda slow: evaluate(draws, kl, layout_for(slow), delta, pilot).value
+            mixing, lambda slow: evaluate(draws, kl, tiling_for(slow), delta, pilot).value
         ),
     )
 
@@ -109,7 +107,7 @@ def _check(model: Model, posterior: Posterior, horizon: int) -> None:
 
 def _parts(posterior: Posterior, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows that the prior saw, and the rest."""
-    if _posterior.fingerprint(rows) != posterior.fingerprint:
+    if fingerprint(rows) != posterior.fingerprint:
         raise NotCovered(
             "These are not the values that the posterior was fitted on, so its prior may have "
             "seen any of them. Pass the whole of that path. To certify on other data, fix one "
@@ -119,10 +117,10 @@ def _parts(posterior: Posterior, rows: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _draws(
-    key: PRNGKeyArray, posterior: Posterior, rows: np.ndarray, window: int, loss: _losses.Loss
+    key: PRNGKeyArray, posterior: Posterior, rows: np.ndarray, reach: int, loss: _losses.Loss
 ) -> Draws:
     (key,) = _random.streams(key, ("certificate",))  # apart from training's, even from one key
-    windows = len(rows) - window
+    windows = len(rows) - reach
     starts, errors = jitted(posterior.model, draw_errors, 0, 1)(
         posterior.horizon,
         _DRAWS,

@@ -15,8 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from tempgen_jax.bounds._holdout.certificate import Layout
-from tempgen_jax.bounds._inequalities import PILOT_RATES, Evidence, betting, rate_grid
+from tempgen_jax.bounds._holdout.certificate import Tiling
+from tempgen_jax.bounds._inequalities import PILOT_RATES, Evidence, betting, rate_mesh
 from tempgen_jax.bounds._pac_bayes import posterior
 from tempgen_jax.models import Model, Params
 
@@ -24,8 +24,8 @@ RUN = 64  # consecutive windows that one draw is scored on
 MONTE_CARLO_SHARE = 0.04  # of delta
 
 _DRAWS_AT_ONCE = 16
-_TUNING = 32  # one draw in this many picks t from the grid, and is then thrown away
-_GRID = 6
+_TUNING = 32  # one draw in this many picks t from the mesh, and is then thrown away
+_RATES = 6
 _GUESSED_KL = 0.5  # when a pilot picks t; it affects only tightness
 
 
@@ -71,15 +71,15 @@ def scores(losses: np.ndarray, rate: Any) -> np.ndarray:
 
 
 def evaluate(
-    draws: Draws, kl: float, layout: Layout, delta: float, pilot: np.ndarray | None
+    draws: Draws, kl: float, tiling: Tiling, delta: float, pilot: np.ndarray | None
 ) -> Outcome:
     """The bound. `delta` is the whole failure probability, and `pilot` comes from the prefix."""
-    worth, used = layout.blocking, layout.dropped + layout.blocking.indices
-    left = delta * (1 - MONTE_CARLO_SHARE) - layout.gap_failure - worth.failure
+    worth, used = tiling.blocking, tiling.used
+    left = tiling.left(delta * (1 - MONTE_CARLO_SHARE))
     if pilot is None:
-        rates = rate_grid(left, worth.blocks, _GRID)
+        rates = rate_mesh(left, worth.blocks, _RATES)
     else:
-        rates = rate_grid(left, worth.blocks, PILOT_RATES)
+        rates = rate_mesh(left, worth.blocks, PILOT_RATES)
         guess = np.array([scores(pilot, rate).mean() for rate in rates]) + worth.slack
         guess = inequality(guess, (_GUESSED_KL - math.log(left)) / worth.blocks, rates)
         rates = rates[[guess.argmin()]]

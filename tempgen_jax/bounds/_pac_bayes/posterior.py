@@ -13,13 +13,14 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tempgen_jax import _checks, _random
+from tempgen_jax._windows import reach_of
 from tempgen_jax.bounds._inequalities import TOP_RATE
 from tempgen_jax.bounds._losses import checked_values
 from tempgen_jax.bounds._pac_bayes.padding import padded
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.mixing import blocking
 from tempgen_jax.models import Model, Params, check_model, initialise, jitted, predict
-from tempgen_jax.training import LOSSES, Training, fit
+from tempgen_jax.training import Training, clipped_loss, fit
 
 _PRIOR_TRAINING = Training(steps=300, learning_rate=0.01, schedule="cosine", weight_decay=0.3)
 _LEARNT_SCALE, _DATA_FREE_SCALE = 0.005, 0.2
@@ -131,12 +132,12 @@ def fit_posterior(
     training = _PRIOR_TRAINING if training is None else training
     if not isinstance(training, Training):
         raise SettingsError(f"training must be a tg.Training(...), not {training!r}.")
-    window = check_model(model) + training.horizon - 1
-    rows = checked_values(values, window)
+    reach = reach_of(check_model(model), training.horizon)
+    rows = checked_values(values, reach)
     share = _checks.real("prefix", prefix, at_least=0, below=1)
     first, steps = math.ceil(round(share * len(rows), 6)), _checks.whole("steps", steps, 1, 2**30)
-    reach = (training.context or model.receptive_field) + training.horizon - 1
-    if share and not reach < first < len(rows) - window:
+    prior_reach = reach_of(training.context or model.receptive_field, training.horizon)
+    if share and not prior_reach < first < len(rows) - reach:
         raise SettingsError(
             f"A prefix of {first:,} of the {len(rows):,} rows leaves no complete window on one "
             "side. Change prefix, use more data, or set prefix=0 for a data-free prior."
@@ -144,7 +145,7 @@ def fit_posterior(
     if prior_scale is None:
         prior_scale = _LEARNT_SCALE if first else _DATA_FREE_SCALE
     prior_scale = _checks.real("prior_scale", prior_scale, at_least=1e-6, at_most=1e3)
-    size = blocking(mixing, len(rows) - first - window, window=window, route=route).blocks
+    size = blocking(mixing, len(rows) - first - reach, window=reach, route=route).blocks
 
     prior_key, noise_key = _random.streams(key, ("prior", "posterior"))
     if first:
@@ -154,7 +155,7 @@ def fit_posterior(
         prior = fitted.params
     else:
         prior = jitted(model, _initialise, 1)(prior_key, rows.shape[1])
-    chunk = min(training.chunk, len(rows) - window)
+    chunk = min(training.chunk, len(rows) - reach)
     mean, scale = jitted(model, minimise_bound, 0, 1)(
         training.horizon, chunk, noise_key, prior, prior_scale, padded(rows), len(rows), size, steps
     )
@@ -176,7 +177,7 @@ def minimise_bound(
 ) -> tuple[Params, Params]:
     """The posterior's mean and scale, from the first `length` rows. Safe under `vmap`."""
     centre, unravel = ravel_pytree(prior)
-    window = model.receptive_field + horizon - 1
+    reach = reach_of(model.receptive_field, horizon)
 
     def objective(state: tuple[Array, Array, Array], key: PRNGKeyArray) -> Array:
         shift, log_scale, logit = state  # the first two in units of the prior's scale
@@ -184,12 +185,12 @@ def minimise_bound(
         noise = jax.random.normal(noise_key, centre.shape, centre.dtype)
         params = unravel(centre + prior_scale * (shift + jnp.exp(log_scale) * noise))
         # A run that overhangs an end is moved inside, so that the ends are not neglected.
-        start = jax.random.randint(start_key, (), 1 - chunk, length - window, jnp.int32)
-        start = jnp.clip(start, 0, length - window - chunk)
+        start = jax.random.randint(start_key, (), 1 - chunk, length - reach, jnp.int32)
+        start = jnp.clip(start, 0, length - reach - chunk)
         errors = run_errors(model, horizon, params, values, start, chunk)
         rate = TOP_RATE * jax.nn.sigmoid(logit)
         kl = jnp.sum((shift**2 + jnp.expm1(2 * log_scale)) / 2 - log_scale)
-        growth = jnp.mean(jnp.log1p(-rate * LOSSES["clipped"](errors)))
+        growth = jnp.mean(jnp.log1p(-rate * clipped_loss(errors)))
         return -jnp.expm1(growth - (kl - math.log(_DELTA)) / size) / rate
 
     adam = optax.scale_by_adam()
@@ -217,10 +218,10 @@ def run_errors(
     model: Model, horizon: int, params: Params, values: Array, start: Array, count: int
 ) -> Float[Array, "count outputs"]:
     """The errors on `count` consecutive windows, the first of which begins at row `start`."""
-    window = model.receptive_field + horizon - 1
-    rows = jax.lax.dynamic_slice_in_dim(values, start, window + count)
+    reach = reach_of(model.receptive_field, horizon)
+    rows = jax.lax.dynamic_slice_in_dim(values, start, reach + count)
     predictions = predict(model, params, rows[:-horizon])
-    return predictions - rows[window:, : predictions.shape[1]]
+    return predictions - rows[reach:, : predictions.shape[1]]
 
 
 def fingerprint(rows: np.ndarray) -> str:

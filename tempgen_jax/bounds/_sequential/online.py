@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from tempgen_jax import _checks
-from tempgen_jax.bounds._capacity.factors import deviation
+from tempgen_jax.bounds._inequalities import deviation
 from tempgen_jax.bounds._losses import checked_losses
 from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import blocking_terms, mixing_assumptions
@@ -35,7 +35,8 @@ def online(
         mixing: A `Mixing` or a process.
         delta: The probability that the bound fails.
         delay: The weights that predicted window t depend on no window after t - delay.
-        window: The steps from a window's first input to its target.
+        window: The reach: the receptive field plus the horizon, less 1. `certify`'s `window`
+            leaves the horizon out, and here would make the bound too optimistic.
 
     Example:
         >>> import numpy as np
@@ -50,17 +51,17 @@ def online(
         run, delay, window = run.clipped_losses, run.delay, run.window
     elif delay is None or window is None:
         raise SettingsError("With a column of losses, give the learner's delay and its window.")
-    delay, window = _checks.whole("delay", delay), _checks.whole("window", window, 0)
-    if delay <= window:
+    delay, reach = _checks.whole("delay", delay), _checks.whole("window", window, 0)
+    if delay <= reach:
         raise NotCovered(
-            f"At a delay of {delay:,} the learner has already seen part of the {window + 1:,} "
+            f"At a delay of {delay:,} the learner has already seen part of the {reach + 1:,} "
             "steps that it is scored on. tg.bounds.online_delay gives a delay that is covered."
         )
     losses, mixing = checked_losses(run), Mixing.of(mixing)
-    delta = _checks.real("delta", delta, above=0, below=1)
+    delta = _checks.probability("delta", delta)
     try:
         found = blocking(
-            mixing, len(losses), window=window, delta=delta, route="slack", spacing=delay
+            mixing, len(losses), window=reach, delta=delta, route="slack", spacing=delay
         )
     except NotCovered as error:
         raise NotCovered(
@@ -76,9 +77,9 @@ def online(
         quantity="risk",
         delta=delta,
         mixing=mixing.label,
-        terms={"empirical loss": mean, "deviation": margin} | blocking_terms(found, window),
+        terms={"empirical loss": mean, "deviation": margin} | blocking_terms(found, reach),
         assumptions=(
-            *mixing_assumptions(mixing, found, window),
+            *mixing_assumptions(mixing, found, reach),
             f"The risk is the mean over the first {len(found.indices):,} iterates. It is not that "
             "of the last one, the best one or the averaged weights.",
             f"Nothing that shaped an iterate saw the last {delay:,} windows up to the one that it "
@@ -93,7 +94,8 @@ def online_delay(mixing: Any, n: int, *, window: int, delta: float = 0.05) -> in
     Args:
         mixing: A `Mixing` or a process.
         n: The number of complete windows.
-        window: The model's receptive field plus the horizon, less 1.
+        window: The reach: the receptive field plus the horizon, less 1. `certify`'s `window`
+            leaves the horizon out, and here would make the delay too short.
         delta: The probability that the bound fails.
 
     Example:

@@ -29,11 +29,11 @@ def sticky_chain(flip, n, rng):
 
 def miss_rate(mixing, losses, risk, method, route):
     holdout = Holdout(tg.Mixing.of(mixing), 0, DELTA, method, route, "before", 1, None)
-    layout = holdout.layout(losses.shape[1])  # it sees no data, so every path shares it
-    used = losses[:, layout.dropped + layout.blocking.indices]
+    tiling = holdout.tiling(losses.shape[1])  # it sees no data, so every path shares it
+    used = losses[:, tiling.dropped + tiling.blocking.indices]
     # For 0-1 losses a bound depends only on their count, so each count is certified once.
     _, first, inverse = np.unique(used.sum(axis=1), return_index=True, return_inverse=True)
-    bounds = np.array([holdout.value(layout, 1.0 * used[path]) for path in first])[inverse]
+    bounds = np.array([holdout.value(tiling, 1.0 * used[path]) for path in first])[inverse]
     public = tg.certify(losses[0], mixing=mixing, window=0, method=method, route=route)
     assert public.value == pytest.approx(bounds[0]) and np.median(bounds) < 1
     return np.mean(bounds < risk)
@@ -71,6 +71,6 @@ def test_tuned_bets_cover_a_skewed_loss_with_few_samples():
     for method in ("betting", "bernstein"):
         pilot = rng.beta(0.3, 3, 200)
         holdout = Holdout(tg.Mixing.independent(), 0, 0.2, method, "auto", "elsewhere", 1, pilot)
-        layout = holdout.layout(100)
-        bounds = np.array([holdout.value(layout, rng.beta(0.3, 3, 100)) for _ in range(400)])
+        tiling = holdout.tiling(100)
+        bounds = np.array([holdout.value(tiling, rng.beta(0.3, 3, 100)) for _ in range(400)])
         assert np.mean(bounds < risk) <= 0.2 and np.median(bounds) < 1.5 * risk

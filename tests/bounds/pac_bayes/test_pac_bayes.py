@@ -8,7 +8,7 @@ import pytest
 from scipy import integrate, stats
 
 import tempgen_jax as tg
-from tempgen_jax.bounds._holdout.certificate import Layout
+from tempgen_jax.bounds._holdout.certificate import Tiling
 from tempgen_jax.bounds._pac_bayes import inequality
 from tempgen_jax.bounds._pac_bayes.inequality import RUN, Draws
 
@@ -117,12 +117,12 @@ def test_random_runs_weigh_every_used_window_alike():
 def test_the_monte_carlo_margin_covers_a_rare_bad_draw():
     # One draw in 200 is wrong everywhere, and most samples of 128 draws hold none or one.
     rng, windows = np.random.default_rng(0), 10**4
-    layout = Layout(0, 0.0, tg.Blocking("gaussian", 1.0, 1e9, 0.0, 0.0, windows))
+    tiling = Tiling(0, 0.0, tg.Blocking("gaussian", 1.0, 1e9, 0.0, 0.0, windows))
     found = []
     for _ in range(100):
         losses = np.repeat(rng.random((128, 1)) < 0.005, RUN, axis=1).astype(float)
         draws = Draws(rng.integers(1 - RUN, windows, 128), losses, windows)
-        found.append(inequality.evaluate(draws, 0.0, layout, 0.05, None))
+        found.append(inequality.evaluate(draws, 0.0, tiling, 0.05, None))
     assert min(x.value for x in found) > 0.005
     assert np.mean([x.without_margin < 0.005 for x in found]) > 0.3
 
