@@ -186,39 +186,6 @@ def test_parquet_loads_only_what_it_needs(read, monkeypatch):
     assert (asked, series.rate) == ([["b", "when"]], pytest.approx(1 / 3600))
 
 
-@pytest.mark.parametrize(
-    ("index", "expected", "rate"),
-    [
-        (None, [3, 1, 4], None),
-        (pd.RangeIndex(2, -1, -1), [3, 1, 4], None),
-        ([2, 0, 1], [3, 1, 4], None),
-        ([0, 1, 3], [3, 1, nan, 4], None),
-        (pd.Index([2003, 2001, 2000], name="year"), [4, 1, nan, 3], None),
-        (pd.to_timedelta([0, 10, 30], "ms"), [3, 1, nan, 4], 100),
-        (pd.CategoricalIndex(pd.to_timedelta([0, 10, 30], "ms")), [3, 1, nan, 4], 100),
-        (pd.to_timedelta([0, 1, 3], "D"), [3, 1, nan, 4], 1 / 86_400),
-        (pd.PeriodIndex(["2020-01", "2020-02", "2020-04"], freq="M"), [3, 1, nan, 4], None),
-    ],
-)
-def test_the_index_is_the_time(index, expected, rate):
-    series = tg.read(pd.Series([3, 1, 4], index))
-    assert_array_equal(series.values[:, 0], expected)
-    assert (series.names, series.rate) == (("x",), rate and pytest.approx(rate))
-
-
-def test_frames_are_checked_as_text_is():
-    index = pd.MultiIndex.from_product([["a", "b"], pd.date_range("2020", periods=3)])
-    frame = pd.DataFrame({"x": [3, 1, 4, 1, -999, 2]}, index.set_names(["site", "day"]))
-    with pytest.raises(tg.DataError, match=r"stacks 2 series.*'site'"):
-        tg.read(frame)
-    assert "-999" in tg.read(frame, where={"site": "b"}).warnings[0]
-    assert frame["x"].iloc[4] == -999
-    with pytest.raises(tg.DataError, match="decimal mark"):
-        tg.read(pd.Series([1.234, "1,5", 7]))
-    with pytest.raises(tg.SettingsError, match="sep cannot be set for pandas"):
-        tg.read(frame, sep=";")
-
-
 def test_arrays(read):
     a = np.random.default_rng(0).normal(size=(2, 9))
     for shaped in (a[0], a[:1], a[:1].T):

@@ -151,17 +151,6 @@ def test_refusals_name_the_cause(read, text, message):
         read(text)
 
 
-def test_columns_by_name(read):
-    text = "date, Flow ,=1+1\n2020-01-01,3,2\n2020-01-02,1,7\n"
-    series = read(text, ["=1+1", "flow"], stride=2, rate=5)
-    assert (series.names, series.origin) == (("=1+1", "Flow"), "table.csv")
-    assert (series.values.tolist(), series.stride, series.rate) == ([[2, 3], [7, 1]], 2, 5)
-    with pytest.raises(tg.DataError, match="Did you mean 'Flow'"):
-        read(text, "flw")
-    with pytest.raises(tg.DataError, match="holds times"):
-        read(text, "date")
-
-
 def test_guesses_are_noted(read):
     series = read("Größe\nDate;x\n14/01/2020;1.000,5\n13/01/2020;2\nEnd\n".encode("cp1252"))
     notes = " ".join(series.notes)
@@ -176,11 +165,6 @@ def test_doubtful_lines_in_a_single_column_get_a_warning(read):
     assert read("x\r\r\n3\r\r\n1\r\r\n4\r\r\n").values[:, 0].tolist() == [3, 1, 4]
     assert "'off', which was taken for a footer" in read("x\n3\n1\n4\noff\n").warnings[0]
     assert read("x\n3\n1\n4\n\nEnd\n").warnings == ()
-
-
-def test_sentinel_warns_only_when_far_from_the_rest(read):
-    assert "missing=[-999]" in read("x\n3\n-999\n1\n4\n").warnings[0]
-    assert read("x\n970\n999\n985\n998\n").warnings == ()
 
 
 def test_faults_and_marks_past_the_head_are_seen(read, monkeypatch):

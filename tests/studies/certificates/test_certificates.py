@@ -9,7 +9,7 @@ from scipy import stats
 import tempgen_jax as tg
 from tempgen_jax.studies._certificates import design
 from tempgen_jax.studies._certificates import trial as trials
-from tempgen_jax.studies._certificates.design import BLOCKING, GAUSSIAN, HOEFFDING, PAC_BAYES, PAPER
+from tempgen_jax.studies._certificates.trial import BLOCKING, GAUSSIAN, HOEFFDING, PAC_BAYES, PAPER
 from tempgen_jax.studies._framework.study import MAIN, Archive
 
 # At rho 0.999 the Gaussian route finds a few independent windows, and blocking finds none.
