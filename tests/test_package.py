@@ -1,9 +1,11 @@
-"""Rules for the package as a whole: its layers, what importing it does, and its public names."""
+"""Rules for the whole package: its layers and rooms, what importing it does, and its names."""
 
 import ast
+import graphlib
 import importlib.util
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,10 @@ import pytest
 import tempgen_jax as tg
 
 ROOT = Path(tg.__file__).parent
+TESTS = Path(__file__).parent
+SOURCES = {path.relative_to(ROOT): path.read_text("utf-8") for path in ROOT.rglob("*.py")}
+del SOURCES[Path("__init__.py")]
+MOST_MODULES = 12
 LAYERS = {
     "errors": 0,
     "processes": 1,
@@ -30,7 +36,7 @@ LAYERS = {
 LAYERS |= {path.stem: 0 for path in ROOT.glob("_[a-z]*.py")}
 NAMESPACES = ("plot", "stats", "bounds", "studies")
 HOMES = {
-    alias.name: node.module or alias.name
+    alias.name: (node.module or alias.name).partition(".")[0]
     for node in ast.parse((ROOT / "__init__.pyi").read_text()).body
     if isinstance(node, ast.ImportFrom)
     for alias in node.names
@@ -68,6 +74,40 @@ def violations(path, source):
     return [name for name in imports(path, source) if not allowed(*name.split("."))]
 
 
+def circle(sources):
+    """A circle of imports among the files and rooms that share a folder, or None.
+
+    A room counts as one. So does a folder's `__init__`, which holds the names that are no module.
+    """
+    modules = {Path(path).with_suffix("").parts: (path, text) for path, text in sources.items()}
+    places = {parts[:end] for parts in modules for end in range(1, len(parts) + 1)}
+    needs = {}
+    for own, (path, source) in modules.items():
+        for name in imports(path, source):
+            top, *other = name.split(".")
+            if top != "tempgen_jax" or not other:
+                continue
+            other[0] = HOMES.get(other[0], other[0])
+            for level, (mine, theirs) in enumerate(zip(own, [*other, "__init__"], strict=False)):
+                theirs = theirs if (*own[:level], theirs) in places else "__init__"
+                if mine != theirs:
+                    start, end = ("/".join((*own[:level], last)) for last in (mine, theirs))
+                    needs.setdefault(start, set()).add(end)
+                    break
+    try:
+        graphlib.TopologicalSorter(needs).prepare()
+    except graphlib.CycleError as error:
+        return " imports ".join(reversed(error.args[1]))
+    return None
+
+
+def folders(root):
+    """The folders below `root` that hold Python files, named without leading underscores."""
+    found = {path.parent.relative_to(root).parts for path in root.rglob("*.py")}
+    found = {parts[:end] for parts in found for end in range(1, len(parts) + 1)}
+    return {"/".join(part.lstrip("_") for part in parts) for parts in found}
+
+
 def run_python(code):
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
@@ -75,9 +115,8 @@ def run_python(code):
 
 
 def test_imports_go_down_the_layers_and_only_models_import_flax():
-    paths = [path.relative_to(ROOT) for path in ROOT.rglob("*.py") if path != ROOT / "__init__.py"]
-    assert {path.parts[0].removesuffix(".py") for path in paths} == set(LAYERS)
-    found = {str(path): violations(path, (ROOT / path).read_text("utf-8")) for path in paths}
+    assert {path.parts[0].removesuffix(".py") for path in SOURCES} == set(LAYERS)
+    found = {str(path): violations(path, source) for path, source in SOURCES.items()}
     assert {path: names for path, names in found.items() if names} == {}
 
 
@@ -91,6 +130,8 @@ def test_imports_go_down_the_layers_and_only_models_import_flax():
         ("training/_x.py", "import tempgen_jax as tg\ntg.sweep"),
         ("training/_x.py", "def f():\n    from tempgen_jax import sweeps"),
         ("training/_x.py", "from tempgen_jax.models._stack import Stack"),
+        ("studies/_a/x.py", "from tempgen_jax.sweeps._store.folder import Store"),
+        ("studies/_a/x.py", "from ...sweeps import _store"),
         ("training/_x.py", "import flax.linen as nn"),
         ("training/_x.py", "from flax import struct"),
         ("mixing/_x.py", "from tempgen_jax.data import Series"),
@@ -101,11 +142,51 @@ def test_the_layer_check_catches(path, source):
     assert len(violations(path, source)) == 1
 
 
+@pytest.mark.parametrize("package", sorted(path.parent.name for path in ROOT.glob("*/__init__.py")))
+def test_no_circle_among_the_rooms_and_files_of_a_package(package):
+    # The shared files of layer 0 may import each other, so they are checked with every package.
+    inside = {p: s for p, s in SOURCES.items() if p.parts[0] == package or len(p.parts) == 1}
+    assert circle(inside) is None
+
+
+@pytest.mark.parametrize(
+    ("path", "source", "closes"),
+    [
+        ("data/_b/y.py", "from tempgen_jax.data._a.other import f", True),
+        ("data/_b/y.py", "def f():\n    from .._a import x", True),
+        ("data/_b/y.py", "if TYPE_CHECKING:\n    from tempgen_jax.data._top import T", True),
+        ("data/_b/y.py", "from tempgen_jax.data import read", True),
+        ("data/_b/y.py", "import tempgen_jax as tg\ntg.read", True),
+        ("data/_b/y.py", "from . import z", True),
+        ("data/_a/other.py", "from tempgen_jax.data._b.z import f\nfrom . import x", False),
+    ],
+)
+def test_the_circle_check(path, source, closes):
+    sources = {
+        "data/__init__.py": "from tempgen_jax.data._top import read",
+        "data/_top.py": "from tempgen_jax.data._a import x",
+        "data/_a/x.py": "from tempgen_jax.data._b.y import f",
+        "data/_b/z.py": "from .y import f",
+        "data/_b/y.py": "",
+    }
+    assert (circle(sources | {path: source}) is not None) == closes
+
+
+def test_no_folder_is_crowded():
+    counts = Counter(str(path.parent) for path in SOURCES if path.stem != "__init__")
+    assert {folder: count for folder, count in counts.items() if count > MOST_MODULES} == {}
+
+
+def test_the_folders_of_the_tests_mirror_the_package():
+    assert folders(TESTS) - {"released"} == folders(ROOT)
+
+
 def test_importing_the_package_imports_no_jax():
     code = "import sys, tempgen_jax; print([m for m in sys.modules if m.startswith('jax')])"
     assert run_python(code) == "[]"
 
 
+@pytest.mark.slow
 def test_loading_every_public_name_changes_no_setting_and_starts_no_backend():
     code = """
 import os

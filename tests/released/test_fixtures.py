@@ -1,0 +1,123 @@
+"""What the release wrote still opens, extends and rebuilds its report."""
+
+import dataclasses
+import json
+import shutil
+from pathlib import Path
+
+import chex
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from released import own_modules
+from sweep_tools import assert_same
+
+import tempgen_jax as tg
+from tempgen_jax.cli import main
+from tempgen_jax.studies._fair import design as fair
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+SMALL_FAIR = {"depths": (1,), "n_eff": 200, "epochs": 2, "width": 4, "test_size": 999}
+SMALL_FAIR |= {"seeds": 3, "ar2_seeds": 3}
+
+
+@pytest.fixture
+def folder(name, tmp_path):
+    """A copy of the fixture `name`, without what a report writes."""
+    written = shutil.ignore_patterns("results.csv", "findings.json")
+    return shutil.copytree(FIXTURES / name, tmp_path / name, ignore=written)
+
+
+def saved_table(name):
+    path = FIXTURES / (f"{name}.csv" if name in own_modules.MODELS else f"{name}/results.csv")
+    return pd.read_csv(path)
+
+
+def assert_holds(table, saved):
+    """Every column of `saved` is there, with the same values. An empty text reads back as NaN."""
+    table = table[saved.columns].replace("", np.nan).reset_index(drop=True)
+    pd.testing.assert_frame_equal(table, saved, check_dtype=False, rtol=1e-12)
+
+
+def assert_only_added(name, folder, table, count):
+    """`table` holds the saved trials as they were, and only `count` others were trained."""
+    # A study measures this column again on every run, so its rounding depends on JAX's version.
+    saved = saved_table(name).drop(columns="n_eff_achieved", errors="ignore")
+    assert_holds(table[table["trial"].isin(saved["trial"])], saved)
+    for shard in (FIXTURES / name).rglob("*.npz"):
+        (folder / shard.relative_to(FIXTURES / name)).unlink()
+    stores = [manifest.parent for manifest in folder.rglob("manifest.json")]
+    trained = {trial for store in stores for trial in tg.load(store).table["trial"]}
+    assert trained == set(table["trial"]) - set(saved["trial"])
+    assert len(trained) == count
+
+
+@pytest.mark.parametrize("name", own_modules.MODELS)
+def test_a_store_of_a_users_module_opens_whole_and_is_recognised(name, folder):
+    loaded, x = tg.load(folder), np.zeros((8, 1), np.float32)
+    assert_holds(loaded.table, saved_table(name))
+    shapes = jax.eval_shape(own_modules.MODELS[name].init, jax.random.key(0), x)
+    for row in loaded.table.itertuples():
+        assert jax.tree.map(np.shape, loaded.weights(row)) == jax.tree.map(np.shape, shapes)
+    assert tg.plan(*own_modules.arguments(name), seeds=3, store=folder).remaining == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", own_modules.MODELS)
+def test_a_store_of_a_users_module_extends(name, folder):
+    arguments, loaded = own_modules.arguments(name), tg.load(folder)
+    # Old and new trials are pooled, so a seed must still mean the same trial.
+    fresh = tg.sweep(*arguments, seeds=2)
+    assert_same(fresh.table, loaded.table, 1e-3)
+    for trial in loaded.table["trial"]:
+        chex.assert_trees_all_close(fresh.weights(trial), loaded.weights(trial), atol=1e-3)
+    assert_only_added(name, folder, tg.sweep(*arguments, seeds=3, store=folder).table, 2)
+
+
+@pytest.mark.parametrize("name", ["run_grid", "run_fair"])
+def test_a_run_opens_as_a_store(name, folder):
+    loaded = tg.load(folder)
+    saved = saved_table(name).query("part == 'main'") if name == "run_fair" else saved_table(name)
+    shared = saved.columns.intersection(loaded.table.columns)
+    assert saved.drop(columns=[*shared, "part"], errors="ignore").isna().all(axis=None)
+    assert_holds(loaded.table, saved[shared])
+    for trial in saved["trial"]:
+        assert np.isfinite(loaded.weights(trial)["params"]["readout"]["kernel"]).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["run_grid"])
+def test_a_run_of_a_grid_extends(name, folder, tmp_path):
+    grid = tmp_path / "grid.toml"
+    grid.write_text((FIXTURES / f"{name}.toml").read_text().replace("seeds = 2", "seeds = 3"))
+    assert_only_added(name, folder, tg.studies.run(grid, out=folder).table, 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["run_fair"])
+def test_a_run_of_a_study_extends(name, folder, monkeypatch):
+    larger = dataclasses.replace(fair.PRESETS["quick"], **SMALL_FAIR | {"seeds": 4})
+    monkeypatch.setitem(fair.PRESETS, "quick", larger)
+    assert_only_added(name, folder, tg.studies.run("fair", out=folder).table, 7)
+
+
+def judged(folder):
+    """Each claim, with its estimate and verdicts."""
+    findings = json.loads((folder / "findings.json").read_text("utf-8"))["findings"]
+    return {
+        each["claim"]: (each["ours"] or {}, each["direction"], each["size"]) for each in findings
+    }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["run_grid", "run_fair", "run_blocking", *own_modules.MODELS])
+def test_the_command_line_rebuilds_the_report(name, folder, capsys):
+    assert main(["report", str(folder)]) == 0
+    assert str(folder / "report.html") in capsys.readouterr().out
+    assert "data:image/" in (folder / "report.html").read_text("utf-8")
+    assert_holds(pd.read_csv(folder / "results.csv"), saved_table(name))
+    if name not in own_modules.MODELS:
+        rebuilt = judged(folder)
+        for claim, (estimate, *verdicts) in judged(FIXTURES / name).items():
+            assert rebuilt[claim] == (pytest.approx(estimate), *verdicts), claim
