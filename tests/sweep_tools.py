@@ -27,11 +27,11 @@ def assert_same(left, right, tolerance=0.0):
 
 @contextlib.contextmanager
 def compilations():
-    """A list that gains an entry whenever XLA is asked for any program."""
+    """A list that gains an entry whenever XLA is asked for any program but an empty one."""
     seen = []
 
-    def listener(event, duration, **_):
-        if event == "/jax/core/compile/backend_compile_duration":
+    def listener(event, duration, fun_name="", **_):
+        if event == "/jax/core/compile/backend_compile_duration" and "try_options" not in fun_name:
             seen.append(duration)
 
     jax.monitoring.register_event_duration_secs_listener(listener)

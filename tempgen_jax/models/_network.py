@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-Signal = Float[Array, "channels time"]
+Signal = Float[Array, "_channels _time"]  # the sizes differ from layer to layer
 
 _THIN = 8  # taps times input channels
 

@@ -13,9 +13,10 @@ class Plan:
         remaining: Those that are not in the store.
         programs: The programs that the remaining trials need.
         memory: An estimate of the most bytes that one device needs for a batch.
-        layout: "grouped" or "fused".
+        layout: How trials are batched into programs: "grouped" or "fused".
         devices: The devices in use.
         seconds: A rough guess at the time, from the arithmetic and a typical device's speed.
+        fallbacks: A sentence for each faster path that the sweep cannot take here.
 
     Example:
         >>> import tempgen_jax as tg
@@ -30,10 +31,11 @@ class Plan:
     layout: str
     devices: str
     seconds: float
+    fallbacks: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return (
             f"{self.trials:,} trials, {self.remaining:,} to run, in {self.programs} {self.layout} "
             f"program(s) on {self.devices}, with about {self.memory / 2**20:,.0f} MiB a device. "
             f"It should take roughly {datetime.timedelta(seconds=round(self.seconds))} (h:mm:ss)."
-        )
+        ) + "".join(f" {text}" for text in self.fallbacks)

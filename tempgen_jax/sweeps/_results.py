@@ -23,8 +23,8 @@ class Results:
     Attributes:
         table: A pandas DataFrame with a row for each finished trial.
         warnings: What to keep in mind when reading it.
-        info: The "versions" and "devices" that the trials ran with, and the settings of the
-            "source", "model" and "training" before the grid varied them.
+        info: The "versions" and "devices" that the trials ran with, their "fallbacks" to a slower
+            path, and the "source", "model" and "training" settings before the grid varied them.
         timings: The seconds that this call took to "compile" and to "run".
 
     Example:
@@ -126,11 +126,15 @@ def _divergences(table: pd.DataFrame) -> list[str]:
 
 
 def _provenance(store: Store, table: pd.DataFrame) -> dict[str, Any]:
-    """Every version and device that some trial of `table` ran with."""
+    """Every version, device and fallback that some trial of `table` ran with."""
     seen = list({id(store.environments[t]): store.environments[t] for t in table["trial"]}.values())
     names = dict.fromkeys(name for each in seen for name in each["versions"])
     versions = {
         name: ", ".join(sorted({e["versions"][name] for e in seen if name in e["versions"]}))
         for name in names
     }
-    return {"versions": versions, "devices": "; ".join(sorted({each["devices"] for each in seen}))}
+    return {
+        "versions": versions,
+        "devices": "; ".join(sorted({each["devices"] for each in seen})),
+        "fallbacks": sorted({text for each in seen for text in each.get("fallbacks", ())}),
+    }

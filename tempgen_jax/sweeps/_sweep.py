@@ -108,7 +108,7 @@ def plan(
     keep_weights: bool = True,
     rademacher: bool = False,
 ) -> Plan:
-    """Check the arguments of `sweep` and say what it would do. Nothing is compiled or written.
+    """Check the arguments of `sweep` and say what it would do. No trial is compiled or saved.
 
     Example:
         >>> import tempgen_jax as tg
@@ -133,6 +133,7 @@ def plan(
         layout=layout,
         devices=devices.environment()["devices"],
         seconds=sum(job.seconds() for job in jobs),
+        fallbacks=tuple(dict.fromkeys(text for job in jobs for text in job.fallbacks)),
     )
 
 

@@ -8,6 +8,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from tempgen_jax import _checks
+from tempgen_jax._arrays import OVER_TIME, as_numbers
+from tempgen_jax._windows import reach_of
 from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.models import Model, Params, check_model, predict
 from tempgen_jax.training._optimise import optimise
@@ -79,7 +81,7 @@ def fit(
     field = check_model(model)
     context = field if training.context is None else training.context
     check_context(context, field)
-    reach = context + training.horizon - 1
+    reach = reach_of(context, training.horizon)
     n = None if n is None else _checks.whole("n", n)
     values = as_rows(values)
     _check_length(values, reach, n, training)
@@ -99,18 +101,9 @@ def has_diverged(loss: Array, constant_loss: Array) -> Bool[Array, ""]:
 
 def as_rows(values: Any) -> Any:
     """`values` as float32 of shape (time, channels), or a refusal."""
-    traced = _checks.is_traced(values)
-    try:
-        rows = values if traced else np.asarray(values)
-    except ValueError as error:
-        raise DataError("values must have the same number of channels in every row.") from error
-    if rows.ndim not in (1, 2) or rows.dtype.kind not in "biuf" or not rows.size:
-        raise DataError(
-            f"values must be numbers of shape (time, channels) or (time,), not {rows.dtype} of "
-            f"shape {rows.shape}."
-        )
-    if not traced:
-        rows = as_float32(np.where(np.ma.getmask(values), np.nan, rows), "The series")
+    rows = as_numbers(values, "values", OVER_TIME, cast=False)
+    if not _checks.is_traced(rows):
+        rows = as_float32(np.asarray(rows), "The series")
     return rows.reshape(len(rows), -1).astype(np.float32)
 
 

@@ -12,18 +12,18 @@ from tempgen_jax.models import Params
 _BISECTIONS = 60
 
 
-def least_squares(like: Params, rows: Array, window: int, radius: Array | None) -> Params:
+def least_squares(like: Params, rows: Array, reach: int, radius: Array | None) -> Params:
     """The best linear weights in the ball: ridge regression, with the least ridge that fits."""
     readout = like["params"]["readout"]
     lags, channels, outputs = readout["kernel"].shape
-    count = len(rows) - window
+    count = len(rows) - reach
     design = rows[jnp.arange(count)[:, None] + jnp.arange(lags)].reshape(count, -1)
     if "bias" in readout:
         design = jnp.pad(design, ((0, 0), (0, 1)), constant_values=1)
     # Not the normal equations, which would square the condition number in float32.
     left, singular, right = jnp.linalg.svd(design, full_matrices=False)
     seen = singular > 1e-6 * singular[0]
-    pull = jnp.where(seen, singular, 0)[:, None] * (left.T @ rows[window:, :outputs])
+    pull = jnp.where(seen, singular, 0)[:, None] * (left.T @ rows[reach:, :outputs])
 
     def solution(ridge: Any) -> Array:
         return pull / jnp.where(seen, singular**2 + ridge, 1)[:, None]

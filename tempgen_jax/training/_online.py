@@ -11,6 +11,7 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tempgen_jax import _checks, _random
+from tempgen_jax._windows import reach_of
 from tempgen_jax.complexity import euclidean
 from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.models import (
@@ -45,7 +46,8 @@ class OnlineFit:
         comparator: The weights that the regret is measured against.
         against: Which those are: "best" in the ball, "given", or the "last" iterate.
         delay: The delay, in windows.
-        window: The steps from a window's first input to its target.
+        window: The reach, `receptive_field + horizon - 1`: the steps from the oldest input to
+            the target. The `window` of `tg.certify` is the receptive field alone.
 
     Example:
         >>> import jax
@@ -112,13 +114,13 @@ def fit_online(
         ((5000,), 0.8)
     """
     horizon = _checks.whole("horizon", horizon)
-    window, rows = check_model(model) + horizon - 1, as_rows(values)
+    reach, rows = reach_of(check_model(model), horizon), as_rows(values)
     if _checks.is_traced(delay):
         raise SettingsError("delay shapes the program, so it cannot be traced. Pass a number.")
     delay = _checks.whole("delay", delay)
-    if len(rows) <= window + delay:
+    if len(rows) <= reach + delay:
         raise DataError(
-            f"The series is too short: with windows of {window + 1:,} steps and a delay of "
+            f"The series is too short: with windows of {reach + 1:,} steps and a delay of "
             f"{delay:,}, its {len(rows):,} rows give no feedback. Use more data or a shorter delay."
         )
     if not _checks.is_traced(rows) and (missing := np.isnan(rows).any(axis=1)).any():
@@ -154,13 +156,13 @@ def _run(
     comparator: Params | None,
 ) -> OnlineFit:
     field, learners = model.receptive_field, delay if copies else 1
-    window = field + horizon - 1
-    times = jnp.arange(len(rows) - window)
+    reach = reach_of(field, horizon)
+    times = jnp.arange(len(rows) - reach)
     linear = isinstance(model, Linear) and is_builtin(model)
 
     def losses_at(params: Params, t: Array) -> tuple[Array, Array]:
         prediction = predict(model, params, jax.lax.dynamic_slice_in_dim(rows, t, field))
-        error = prediction - rows[t + window, : prediction.shape[1]]
+        error = prediction - rows[t + reach, : prediction.shape[1]]
         return LOSSES[loss](error)[0], LOSSES["clipped"](error)[0]
 
     def project(params: Params) -> Params:
@@ -186,7 +188,7 @@ def _run(
         last = jax.tree.map(lambda x: x[(len(times) - 1) % learners], team)
         against = "given"
         if comparator is None and linear and loss == "squared":
-            comparator, against = least_squares(start, rows, window, radius), "best"
+            comparator, against = least_squares(start, rows, reach, radius), "best"
         elif comparator is None:
             comparator, against = last, "last"
         rival = jax.lax.map(lambda t: losses_at(comparator, t)[0], times)
@@ -194,7 +196,7 @@ def _run(
     if guaranteed and radius is not None:
         bound = 2 * delay * radius**2 / rate + rate / 2 * jnp.sum(steepness**2)
     regret = jnp.sum(losses - rival)
-    return OnlineFit(last, losses, clipped, regret, bound, comparator, against, delay, window)
+    return OnlineFit(last, losses, clipped, regret, bound, comparator, against, delay, reach)
 
 
 def _length(params: Params) -> Array:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -74,6 +75,7 @@ def optimise(
         params, state = carry
         gradient = jax.grad(objective)(params, jnp.asarray(step))
         change, state = optimizer.update(gradient, state, params)
+        chex.assert_trees_all_equal_shapes(change, params)
         return within_layer_caps(model, optax.apply_updates(params, change), training), state
 
     params = initialise(init_key, model, targets.values.shape[1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+import chex
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -33,6 +34,7 @@ def score(
 
         def total(prediction: Array) -> Array:
             error = prediction[-SCORE_BLOCK:, :outputs] - run.targets[:, :outputs]
+            chex.assert_shape(error, (SCORE_BLOCK, outputs))
             losses = jnp.stack([LOSSES[training.loss](error), LOSSES["clipped"](error)])
             return jnp.sum(jnp.where(run.scored, losses, 0), axis=1, dtype=jnp.float32)
 

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from tempgen_jax import _checks
+from tempgen_jax._windows import reach_of
 from tempgen_jax.data import Series, between, cut, joined, processed
 from tempgen_jax.errors import DataError
 from tempgen_jax.training._targets import as_float32, usable_rows
@@ -68,7 +69,7 @@ def split(series: Series, context: int = 1, horizon: int = 1) -> Split:
     """
     if not isinstance(series, Series):
         raise DataError(f"split takes a Series, not {type(series).__name__}. Use tg.Series(x).")
-    reach = _checks.whole("context", context) + _checks.whole("horizon", horizon) - 1
+    reach = reach_of(_checks.whole("context", context), _checks.whole("horizon", horizon))
     rows = len(series.values)
     train_stop, test_start = cut(series)
     if train_stop < 2:

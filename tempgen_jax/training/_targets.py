@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from tempgen_jax._windows import reach_of
 from tempgen_jax.errors import DataError
 
 Count = Int[Array, ""] | int
@@ -51,13 +53,13 @@ def usable_rows(values: Any, reach: Count) -> Any:
     on_host = isinstance(values, np.ndarray)
     xp = np if on_host else jnp
     row = xp.arange(len(values), dtype=np.int32)
-    gaps = xp.where(xp.isfinite(values).all(axis=1), -1, row)
-    last_gap = np.maximum.accumulate(gaps) if on_host else jax.lax.cummax(jnp.asarray(gaps))
-    return row - last_gap > reach
+    holes = xp.where(xp.isfinite(values).all(axis=1), -1, row)
+    last_hole = np.maximum.accumulate(holes) if on_host else jax.lax.cummax(jnp.asarray(holes))
+    return row - last_hole > reach
 
 
 def select_targets(
-    values: Float[Array, "time channels"],
+    values: Float[ArrayLike, "time channels"],
     reach: Count,
     n: Count,
     *,
@@ -68,6 +70,8 @@ def select_targets(
 
     `complete` promises that no value is missing. `filled` marks rows that may only be inputs.
     """
+    values = jnp.asarray(values)
+    chex.assert_rank([values, reach, n], [2, 0, 0])
     row = jnp.arange(len(values), dtype=jnp.int32)
     if complete:
         rank = jnp.maximum(row - reach + 1, 0)
@@ -84,7 +88,7 @@ def select_targets(
 def run_reader(targets: Targets, field: int, horizon: int, length: int) -> Callable[[Count], Run]:
     """A function from a row to the run of `length` targets that starts there."""
     # A slice that left the array would be moved, not cut, so both ends are padded.
-    reach = field + horizon - 1
+    reach = reach_of(field, horizon)
     values = jnp.pad(targets.values, ((reach, length), (0, 0)))
     scored = jnp.pad(targets.rank > 0, (0, length))
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from tempgen_jax._windows import reach_of
 from tempgen_jax.data import Series
 from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.mixing import Dependence, dependence, fit_envelope
@@ -154,4 +155,4 @@ class Recorded:
 
 def reach(training: Training) -> Any:
     """How many rows before a target belong to it. The context is resolved by now."""
-    return training.context + (training.horizon - 1)  # pyright: ignore[reportOptionalOperand]
+    return reach_of(training.context, training.horizon)

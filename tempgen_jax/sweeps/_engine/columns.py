@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from tempgen_jax import bounds
+from tempgen_jax._windows import reach_of
 from tempgen_jax.models import TCN
 from tempgen_jax.sweeps._design.cells import Cell, Trial
 from tempgen_jax.sweeps._design.sources import Recorded
@@ -20,8 +21,8 @@ _MIN_ANCHORS = 2
 
 def anchor_spacing(cell: Cell) -> int:
     """The distance between the targets that the bound treats as independent."""
-    window = cell.model.receptive_field + cell.training.horizon - 1
-    return bounds.anchor_spacing(cell.n, window, cell.source.envelope)
+    reach = reach_of(cell.model.receptive_field, cell.training.horizon)
+    return bounds.anchor_spacing(cell.n, reach, cell.source.envelope)
 
 
 def columns(trial: Trial, raw: dict[str, float]) -> dict[str, Any]:

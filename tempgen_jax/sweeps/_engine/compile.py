@@ -12,27 +12,14 @@ from tempgen_jax.sweeps._design.identity import describe, digest
 from tempgen_jax.sweeps._engine.planner import Job
 from tempgen_jax.sweeps._engine.program import program, run_slots
 from tempgen_jax.sweeps._engine.trial import Static
-from tempgen_jax.sweeps._machines import cores
-from tempgen_jax.sweeps._machines.devices import on_cpu
+from tempgen_jax.sweeps._machines import compiler, cores
 
-# When every thread is busy, YNNPACK's helper tasks pile up until the program ends, at gigabytes for
-# a long trial. Eigen's kernels are as fast.
-_NO_YNNPACK = {"xla_cpu_experimental_ynn_fusion_type": ""}
-_CPU_OPTIONS = _NO_YNNPACK | {
-    "xla_cpu_prefer_vector_width": 512,
-    "xla_backend_optimization_level": 1,  # higher levels take longer and run no faster
-}
-# On one thread, splitting a loop gains nothing, and reusing buffers keeps them in cache.
-_ONE_THREAD_OPTIONS = {
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-}
 _KEPT_PROGRAMS = 32
 _compiled: collections.OrderedDict[Hashable, list[Any]] = collections.OrderedDict()
 
 
-def compiled(job: Job, *args: Any) -> Callable[..., Any]:
-    """A function from arguments like `args` to every lane's results, in NumPy."""
+def compiled(job: Job, *args: Any) -> tuple[Callable[..., Any], list[str]]:
+    """A function from arguments like `args` to every lane's results, and any new fallback."""
     leaves, structure = jax.tree.flatten(args)
     model = job.static.model
     private = cores.private_devices() if job.private_cores else []
@@ -51,7 +38,8 @@ def compiled(job: Job, *args: Any) -> Callable[..., Any]:
         if len(_compiled) > _KEPT_PROGRAMS:
             _compiled.popitem(last=False)
     _compiled.move_to_end(key)
-    return functools.partial(_run, _compiled[key])
+    uncopied = [cores.UNCOPIED] if len(_compiled[key]) < len(private) else []
+    return functools.partial(_run, _compiled[key]), uncopied
 
 
 def _executables(static: Static, args: Any, private: list[Any]) -> list[Any]:
@@ -61,21 +49,11 @@ def _executables(static: Static, args: Any, private: list[Any]) -> list[Any]:
         function = jax.jit(functools.partial(run_slots, static))
 
         def compile_for(device: Any) -> Any:
-            return _compile(function.lower(*jax.device_put(share, device)), _ONE_THREAD_OPTIONS)
+            return function.lower(*jax.device_put(share, device)).compile(compiler.options(True))
 
         if copies := cores.on_each(compile_for, private, (0 * count, *rest)):
             return copies
-    return [_compile(program(static, jax.local_devices()).lower(*args), {})]
-
-
-def _compile(lowered: Any, cpu_options: dict[str, str]) -> Any:
-    for options in (_CPU_OPTIONS | cpu_options, _NO_YNNPACK) if on_cpu() else ():
-        try:
-            return lowered.compile(options)
-        except jax.errors.JaxRuntimeError as error:  # a later XLA may drop an option
-            if "option" not in str(error).lower():
-                raise
-    return lowered.compile()
+    return [program(static, jax.local_devices()).lower(*args).compile(compiler.options(False))]
 
 
 def _run(executables: list[Any], *args: Any) -> Any:

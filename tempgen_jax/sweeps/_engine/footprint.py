@@ -1,6 +1,7 @@
 """Estimate a trial's memory and arithmetic from shapes alone."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -22,6 +23,7 @@ class Footprint(NamedTuple):
     channels: int
     field: int
     bytes_per_row: float  # of all that a forward pass computes
+    calls_back: bool  # to Python
 
     def memory(self, training: Training, rows: int) -> int:
         """Bytes for one trial whose paths have `rows` rows in all."""
@@ -54,11 +56,14 @@ def footprint(model: Model, channels: int) -> Footprint:
             f"{type(error).__name__}: {error}"
         ) from error
     weights = sum(leaf.size for leaf in jax.tree.leaves(params))
-    return Footprint(weights, channels, model.receptive_field, _computed(traced.jaxpr) / rows)
+    steps = list(_equations(traced.jaxpr))
+    # Fusion avoids making many of these arrays, so this errs high.
+    made = sum(math.prod(getattr(var.aval, "shape", ())) for step in steps for var in step.outvars)
+    calls_back = any("callback" in step.primitive.name for step in steps)
+    return Footprint(weights, channels, model.receptive_field, 4 * made / rows, calls_back)
 
 
-def _computed(jaxpr: Any) -> int:
-    """The bytes of every array that `jaxpr` makes. Fusion avoids many, so this errs high."""
-    shapes = [getattr(var.aval, "shape", ()) for eqn in jaxpr.eqns for var in eqn.outvars]
-    inner = sum(_computed(sub) for sub in jax.extend.core.subjaxprs(jaxpr))
-    return 4 * sum(math.prod(shape) for shape in shapes) + inner
+def _equations(jaxpr: Any) -> Iterator[Any]:
+    yield from jaxpr.eqns
+    for inner in jax.extend.core.subjaxprs(jaxpr):
+        yield from _equations(inner)

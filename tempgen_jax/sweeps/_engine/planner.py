@@ -15,7 +15,8 @@ from tempgen_jax.sweeps._design.identity import digest
 from tempgen_jax.sweeps._design.sources import Simulated
 from tempgen_jax.sweeps._engine.footprint import Footprint, footprint
 from tempgen_jax.sweeps._engine.trial import Static
-from tempgen_jax.sweeps._machines import devices as _devices
+from tempgen_jax.sweeps._machines import compiler, cores
+from tempgen_jax.sweeps._machines.devices import device_memory, on_cpu
 from tempgen_jax.training import check_norm_control
 
 Batch = list[list[list[Trial]]]  # by device, then by slot, then by vmap lane
@@ -45,6 +46,7 @@ class Job:
     slots: int
     memory: int
     private_cores: bool  # whether each CPU core gets a runtime of its own
+    fallbacks: tuple[str, ...]  # the faster paths that it cannot take
 
     def share(self, host: int, hosts: int) -> "Job":
         """One host's trials. Dealt out in turn, they cost about the same on each."""
@@ -56,7 +58,7 @@ class Job:
 
     def batches(self, devices: int) -> Iterator[Batch]:
         """Neighbours in cost run side by side, so that little waits and little is padding."""
-        limit = _CPU_BATCH_COST if _devices.on_cpu() else _ACCELERATOR_BATCH_COST
+        limit = _CPU_BATCH_COST if on_cpu() else _ACCELERATOR_BATCH_COST
         batch: Batch = [[] for _ in range(devices)]
         loads = np.zeros(devices)
         for count, start in enumerate(range(0, len(self.trials), self.width), 1):
@@ -77,7 +79,7 @@ def choose_layout(layout: str, trials: list[Trial]) -> str:
     """Resolve "auto". Fusing spends the deepest model's arithmetic to save launches."""
     if _checks.choice("layout", layout, ("auto", "grouped", "fused")) != "auto":
         return layout
-    if _devices.on_cpu():
+    if on_cpu():
         return "grouped"
     shapes = len({_program_key(cell, fused=False) for cell in {trial.cell for trial in trials}})
     return "fused" if len(trials) < _FUSE_BELOW * shapes * jax.device_count() else "grouped"
@@ -127,12 +129,21 @@ def _job(trials: list[Trial], whole: list[Cell], fused: bool) -> Job:
     width, slots = _shape(size, lane, alike, fused)
     memory = width * (lane + slots * 4 * size.weights)
     # Chosen from the whole grid, so that a resumed sweep rounds as an uninterrupted one does.
-    private = _private_cores_pay([costs[cell] for cell in whole])
-    return Job(static, _gated(deepest, fused), trials, costs, width, slots, memory, private)
+    private, fallbacks = _use_of_cores([costs[cell] for cell in whole], size.calls_back)
+    gated = _gated(deepest, fused)
+    return Job(static, gated, trials, costs, width, slots, memory, private, fallbacks)
+
+
+def _use_of_cores(costs: list[float], calls_back: bool) -> tuple[bool, tuple[str, ...]]:
+    """Whether each core gets a runtime, and what stands in the way of the fastest path."""
+    private = cores.can_be_private() and _private_cores_pay(costs)
+    obstacles = [cores.UNCOPIED] if private and calls_back else cores.fallbacks(private)
+    private = private and not obstacles
+    return private, (*obstacles, *compiler.fallbacks(private))
 
 
 def _seconds(costs: list[float]) -> float:
-    rate = _CPU_RATE if _devices.on_cpu() else _ACCELERATOR_RATE
+    rate = _CPU_RATE if on_cpu() else _ACCELERATOR_RATE
     return _COMPILE_SECONDS + max(sum(costs) / jax.device_count(), *costs) / rate
 
 
@@ -147,16 +158,16 @@ def _private_cores_pay(costs: list[float]) -> bool:
 
 def _shape(size: Footprint, lane: int, alike: int, fused: bool) -> tuple[int, int]:
     """The vmap width and the slots, given one lane's bytes and how many trials cost the same."""
-    available = _devices.device_memory()
+    available = device_memory()
     if lane > available:
         raise SettingsError(
             f"One trial needs about {lane / 2**30:,.1f} GiB, and a device has "
             f"{available / 2**30:,.1f}. Lower n, test_size, batch, chunk or the model's size."
         )
     budget = available // 2
-    if _devices.on_cpu():
+    if on_cpu():
         budget = min(budget, _CPU_BUDGET // jax.local_device_count())
     width = 1  # on CPU, one trial at a time stays in cache and runs only its own steps
-    if fused or not _devices.on_cpu():
+    if fused or not on_cpu():
         width = max(1, min(-(-alike // jax.device_count()), budget // lane, _MAX_WIDTH))
     return width, max(1, min(_MAX_SLOTS, budget // 8 // (width * 4 * max(size.weights, 1))))

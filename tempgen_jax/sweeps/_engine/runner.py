@@ -8,9 +8,9 @@ from typing import Any
 import jax
 
 from tempgen_jax.errors import SettingsError
-from tempgen_jax.sweeps._engine import compile as _compile
 from tempgen_jax.sweeps._engine.arguments import arguments, shared_rows
 from tempgen_jax.sweeps._engine.columns import columns
+from tempgen_jax.sweeps._engine.compile import compiled
 from tempgen_jax.sweeps._engine.planner import Batch, Job
 from tempgen_jax.sweeps._engine.progress import Progress
 from tempgen_jax.sweeps._engine.rademacher import rademacher_columns
@@ -28,7 +28,9 @@ def run(
     environment = devices.environment()
     costs = {trial.id: job.costs[trial.cell] for job in jobs for trial in job.trials}
     shards = (
-        pack(_unpack(*done, keep_weights, rademacher), environment)
+        pack(
+            _unpack(*done, keep_weights, rademacher), environment | {"fallbacks": done[0].fallbacks}
+        )
         for job in jobs
         for done in _run_job(job.share(jax.process_index(), jax.process_count()), timings)
     )
@@ -53,7 +55,7 @@ def _run_job(
         args = (*arguments(job, batch), recording)
         try:
             before = time.perf_counter()
-            program = _compile.compiled(job, *args)
+            program, fallbacks = compiled(job, *args)
             timings["compile"] += time.perf_counter() - before
             results = program(*args)
         except jax.errors.JaxRuntimeError as error:
@@ -61,12 +63,17 @@ def _run_job(
                 raise
             break  # not retried in here, where the error still holds the device's buffers
         done += sum(len(lanes) for slots in batch for lanes in slots)
-        yield job, recording, batch, results
+        yield _noting(job, *fallbacks), recording, batch, results
     if done < len(job.trials):
         yield from _run_job(_halved(dataclasses.replace(job, trials=job.trials[done:])), timings)
 
 
+def _noting(job: Job, *fallbacks: str) -> Job:
+    return dataclasses.replace(job, fallbacks=tuple(dict.fromkeys(job.fallbacks + fallbacks)))
+
+
 def _halved(job: Job) -> Job:
+    job = _noting(job, "A device ran out of memory, so later batches were made smaller.")
     if job.width > 1:
         return dataclasses.replace(job, width=job.width // 2)
     if job.slots > 1:

@@ -13,13 +13,34 @@ from typing import Any
 import jax
 from jax.experimental import serialize_executable
 
+from tempgen_jax.sweeps._machines.devices import on_cpu, usable_cores
+
 _POOL_SIZE = "PJRT_NPROC"  # read once, as a runtime starts
+_SHARED = "so the cores share one thread pool, which is 5 to 20% slower."
+UNCOPIED = f"A program that calls back to Python cannot be copied to each core, {_SHARED}"
+
+
+def can_be_private() -> bool:
+    """Whether there are several CPU devices to give a runtime each."""
+    return on_cpu() and jax.local_device_count() > 1
+
+
+def fallbacks(private: bool) -> list[str]:
+    """Why trials will not get a core each. `private` says whether a runtime for each would pay."""
+    if on_cpu() and jax.local_device_count() == 1 < usable_cores():
+        return [
+            f"Trials run one at a time, on a machine with {usable_cores()} cores. Call "
+            "tg.use_cpu_cores() before anything else uses JAX."
+        ]
+    if private and not private_devices():
+        return [f"This version of jaxlib cannot make a runtime for each core, {_SHARED}"]
+    return []
 
 
 @functools.cache
 def private_devices() -> list[Any]:
     """A single-threaded stand-in for each CPU device, or none if they cannot help or be made."""
-    if jax.default_backend() != "cpu" or jax.local_device_count() == 1:
+    if not can_be_private():
         return []
     before = os.environ.get(_POOL_SIZE)
     os.environ[_POOL_SIZE] = "1"

@@ -29,7 +29,7 @@ def use_cpu_cores(count: int | None = None) -> None:
         >>> len(jax.devices("cpu"))
         1
     """
-    count = _usable_cores() if count is None else _checks.whole("count", count, 1, 1024)
+    count = usable_cores() if count is None else _checks.whole("count", count, 1, 1024)
     try:
         jax.config.update("jax_num_cpu_devices", count)
     except RuntimeError:
@@ -60,7 +60,8 @@ def environment() -> dict[str, Any]:
     return {"versions": versions, "devices": devices}
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
+    """The CPU cores that this process may run on."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

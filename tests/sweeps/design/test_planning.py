@@ -7,9 +7,8 @@ import pytest
 from sweep_tools import compilations
 
 import tempgen_jax as tg
-from tempgen_jax.sweeps._design import cells as _cells
+from tempgen_jax.sweeps._design.cells import resolve
 from tempgen_jax.sweeps._engine import planner
-from tempgen_jax.sweeps._machines import devices as _devices
 
 N = {"n": [100]}
 SHORT = tg.Series(np.random.default_rng(0).normal(size=400))
@@ -95,7 +94,7 @@ def paper_grid(seeds):
 
 @pytest.mark.parametrize(("layout", "programs"), [("grouped", 4), ("fused", 1)])
 def test_programs_and_memory_do_not_grow_with_the_grid(layout, programs, monkeypatch):
-    monkeypatch.setattr(_devices, "on_cpu", lambda: True)
+    monkeypatch.setattr(planner, "on_cpu", lambda: True)
     small, large = (tg.plan(*paper_grid(seeds), layout=layout) for seeds in (3, 100))
     assert (small.trials, small.programs, large.programs) == (288, programs, programs)
     assert large.memory < 600 * 2**20
@@ -104,7 +103,7 @@ def test_programs_and_memory_do_not_grow_with_the_grid(layout, programs, monkeyp
 @pytest.mark.parametrize("devices", [1, 3, 8])
 @pytest.mark.parametrize("layout", ["grouped", "fused"])
 def test_batches_hold_each_trial_once_in_a_fixed_shape(devices, layout):
-    trials = _cells.resolve(*paper_grid(5)).trials
+    trials = resolve(*paper_grid(5)).trials
     seen = []
     for job in planner.make_jobs(trials, layout):
         for batch in job.batches(devices):
@@ -123,8 +122,8 @@ def test_cores_get_runtimes_when_it_pays_and_a_resume_agrees(
 ):
     for name in ("device_count", "local_device_count"):
         monkeypatch.setattr(jax, name, lambda: cores)
-    monkeypatch.setattr(_devices, "on_cpu", lambda: True)
-    trials = _cells.resolve(tg.AR1(), tg.TCN(), tg.Training(steps=steps), {"n": 500}, seeds).trials
+    monkeypatch.setattr(planner, "on_cpu", lambda: True)
+    trials = resolve(tg.AR1(), tg.TCN(), tg.Training(steps=steps), {"n": 500}, seeds).trials
     for wanted in (None, [0]):
         (job,) = planner.make_jobs(trials, "grouped", wanted)
         assert job.private_cores == private
@@ -132,14 +131,14 @@ def test_cores_get_runtimes_when_it_pays_and_a_resume_agrees(
 
 def test_sizes_and_steps():
     over = [{"rho": [0.2, 0.8], "n_eff": 2000}, {"rho": 0.8, "n_eff": 2000, "steps": 7}]
-    cells = _cells.resolve(tg.AR1(), tg.TCN(), tg.Training(epochs=20), over, 1).cells
+    cells = resolve(tg.AR1(), tg.TCN(), tg.Training(epochs=20), over, 1).cells
     assert [(c.n, c.training.steps) for c in cells] == [(3000, 120), (18000, 720), (18000, 7)]
 
 
 def test_the_papers_grid_spends_under_2_percent_on_padding(monkeypatch):
-    monkeypatch.setattr(_devices, "on_cpu", lambda: True)
+    monkeypatch.setattr(planner, "on_cpu", lambda: True)
     used = spent = 0
-    for job in planner.make_jobs(_cells.resolve(*paper_grid(3)).trials, "grouped"):
+    for job in planner.make_jobs(resolve(*paper_grid(3)).trials, "grouped"):
         for lanes in (lanes for batch in job.batches(2) for slots in batch for lanes in slots):
             spent += job.width * max(job.costs[trial.cell] for trial in lanes)
             used += sum(job.costs[t.cell] * t.cell.n / (512 * -(-t.cell.n // 512)) for t in lanes)

@@ -10,7 +10,7 @@ from sweep_tools import MODEL, TRAINING
 import tempgen_jax as tg
 from tempgen_jax.sweeps._design import cells
 from tempgen_jax.sweeps._engine import arguments, planner
-from tempgen_jax.sweeps._engine import program as _program
+from tempgen_jax.sweeps._engine.program import program
 
 RECORDING = tg.Series(np.random.default_rng(0).normal(size=2000))
 
@@ -21,8 +21,8 @@ def test_programs_lower_for_cuda_and_tpu(source, layout):
     trials = cells.resolve(source, model, TRAINING, {"n": 500, "depth": [1, 2]}, 2).trials
     job = planner.make_jobs(trials, layout)[0]
     args = (*arguments.arguments(job, next(job.batches(1))), arguments.shared_rows(job))
-    program = _program.program(job.static, jax.devices()[:1])
-    exported = jax.export.export(program, platforms=("cuda", "tpu"))(*args)
+    function = program(job.static, jax.devices()[:1])
+    exported = jax.export.export(function, platforms=("cuda", "tpu"))(*args)
     text = exported.mlir_module()
     assert exported.platforms == ("cuda", "tpu")
     assert "dot_general" in text and "HIGHEST" in text

@@ -8,7 +8,6 @@ import pytest
 from sweep_tools import LINEAR, MODEL, TRAINING, assert_same, compilations, run_python
 
 import tempgen_jax as tg
-from tempgen_jax.sweeps._engine import compile as _compile
 from tempgen_jax.sweeps._engine import planner
 
 OVER = {"rho": [0.2, 0.8], "depth": [1, 2], "n": [150, 900]}
@@ -63,14 +62,14 @@ def test_four_devices_equal_one_and_do_not_communicate(grid, tmp_path, private):
         import os, jax, tempgen_jax as tg
         os.environ["PJRT_NPROC"] = "3"
         from sweep_tools import MODEL, TRAINING
-        from tempgen_jax.sweeps._engine import compile as _compile
+        from tempgen_jax.sweeps._engine.compile import _compiled
         from tempgen_jax.sweeps._machines import cores
         tg.use_cpu_cores(4)
         if not {private}:
             cores.private_devices = list
         over = {OVER | {"depth": [2]}}
         tg.sweep(tg.AR1(), MODEL, TRAINING, over=over, seeds=3, store={str(tmp_path)!r})
-        (executables,) = _compile._compiled.values()
+        (executables,) = _compiled.values()
         clients = {{id(x.runtime_executable().client) for x in executables}}
         print(len(clients), executables[0].as_text())
         assert os.environ["PJRT_NPROC"] == "3"
@@ -80,37 +79,9 @@ def test_four_devices_equal_one_and_do_not_communicate(grid, tmp_path, private):
     assert_same(four.table, grid.table.query("depth == 2"), 1e-5)
     assert out.startswith("4 " if private and jax.default_backend() == "cpu" else "1 ")
     assert "while" in out
+    lost = not private and jax.default_backend() == "cpu"
+    assert ["runtime for each core" in text for text in four.info["fallbacks"]] == [True] * lost
     assert not any(op in out for op in ("all-reduce", "all-gather", "collective-permute"))
-
-
-def test_a_model_that_calls_back_to_python_runs_on_several_devices():
-    out = run_python("""
-        import flax.linen as nn, jax, tempgen_jax as tg
-        tg.use_cpu_cores(2)
-
-        class Talkative(nn.Module):
-            talks: bool
-            receptive_field = 1
-
-            @nn.compact
-            def __call__(self, x):
-                if self.talks:
-                    jax.debug.callback(lambda _: None, x)
-                return nn.Conv(1, (1,), kernel_init=nn.initializers.orthogonal())(x)
-
-        training = tg.Training(steps=3, chunk=16, test_size=100)
-        for talks in (True, False):
-            print(*tg.sweep(tg.AR1(), Talkative(talks), training, {"n": 64}, 2).table["test_loss"])
-    """)
-    talking, silent = np.loadtxt(out.splitlines())
-    np.testing.assert_allclose(talking, silent, rtol=1e-5)
-
-
-@pytest.mark.skipif(jax.default_backend() != "cpu", reason="only CPU programs have options")
-@pytest.mark.parametrize("unknown", [{}, {"xla_cpu_no_such_thing": 1}])
-def test_an_option_that_xla_has_dropped_leaves_ynnpack_off(unknown):
-    lowered = jax.jit(lambda x: x @ x).lower(np.ones((256, 256), np.float32))
-    assert "ynn" not in _compile._compile(lowered, unknown).as_text().partition("ENTRY")[2]
 
 
 def test_small_batches_change_nothing(grid, monkeypatch, tmp_path):

@@ -12,8 +12,7 @@ import pytest
 from sweep_tools import LINEAR, TRAINING, assert_same, python, wait_for_shards
 
 import tempgen_jax as tg
-from tempgen_jax.sweeps._engine import compile as _compile
-from tempgen_jax.sweeps._engine import planner
+from tempgen_jax.sweeps._engine import planner, runner
 
 KILLS = int(os.environ.get("TEMPGEN_TEST_KILLS", "3"))
 OVER, SEEDS = {"rho": [0.2, 0.8], "n": 900, "steps": 500}, max(150, 9 * KILLS)
@@ -33,7 +32,7 @@ def start(tmp_path_factory):
         code = f"""
             import tempgen_jax as tg
             from sweep_tools import LINEAR, TRAINING
-            from tempgen_jax.sweeps._engine import planner as planner
+            from tempgen_jax.sweeps._engine import planner
             planner._CPU_BATCH_COST = 1
             tg.use_cpu_cores(2)
             tg.use_hosts()
@@ -130,7 +129,7 @@ def test_a_full_disk(expected, tmp_path, monkeypatch):
 
 
 def test_a_batch_that_runs_out_of_memory_is_halved(expected, monkeypatch):
-    compiled, tried = _compile.compiled, []
+    compiled, tried = runner.compiled, []
 
     def small_device(job, *args):
         tried.append(job.width)
@@ -138,11 +137,12 @@ def test_a_batch_that_runs_out_of_memory_is_halved(expected, monkeypatch):
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
         return compiled(job, *args)
 
-    monkeypatch.setattr(_compile, "compiled", small_device)
+    monkeypatch.setattr(runner, "compiled", small_device)
     room, seeds = 1, 2 * jax.device_count()
-    table = tg.sweep(tg.AR1(), LINEAR, TRAINING, OVER, seeds, layout="fused").table
+    results = tg.sweep(tg.AR1(), LINEAR, TRAINING, OVER, seeds, layout="fused")
+    assert any("out of memory" in text for text in results.info["fallbacks"])
     assert tried[:3] == [4, 2, 1]
-    assert_same(table, expected[expected["seed"] < seeds], 1e-5)
+    assert_same(results.table, expected[expected["seed"] < seeds], 1e-5)
     room = 0
     with pytest.raises(tg.SettingsError, match="out of memory on a single trial"):
         tg.sweep(tg.AR1(), LINEAR, TRAINING, OVER, 1)

@@ -1,0 +1,56 @@
+"""A slower path gives the same results, and both the plan and the results say that it was taken."""
+
+import jax
+import numpy as np
+import pytest
+from sweep_tools import LINEAR, TRAINING, run_python
+
+import tempgen_jax as tg
+from tempgen_jax.sweeps._machines import compiler, cores
+
+pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="these are the CPU's paths")
+
+
+@pytest.mark.slow
+def test_a_model_that_calls_back_to_python_runs_on_several_devices():
+    out = run_python("""
+        import flax.linen as nn, jax, tempgen_jax as tg
+        tg.use_cpu_cores(2)
+
+        class Talkative(nn.Module):
+            talks: bool
+            receptive_field = 1
+
+            @nn.compact
+            def __call__(self, x):
+                if self.talks:
+                    jax.debug.callback(lambda _: None, x)
+                return nn.Conv(1, (1,), kernel_init=nn.initializers.orthogonal())(x)
+
+        training = tg.Training(steps=3, chunk=16, test_size=100)
+        for talks in (True, False):
+            sweep = tg.AR1(), Talkative(talks), training, {"n": 64}, 2
+            results = tg.sweep(*sweep)
+            assert results.info["fallbacks"] == list(tg.plan(*sweep).fallbacks)
+            assert ("calls back" in str(tg.plan(*sweep))) == talks == any(results.info["fallbacks"])
+            print(*results.table["test_loss"])
+    """)
+    talking, silent = np.loadtxt(out.splitlines())
+    np.testing.assert_allclose(talking, silent, rtol=1e-5)
+
+
+def test_an_option_that_xla_has_dropped_is_named_and_the_others_stay(monkeypatch, tmp_path):
+    sweep = tg.AR1(), LINEAR, TRAINING, {"n": 900}, 1
+    assert compiler.fallbacks(one_thread=True) == []
+    monkeypatch.setitem(compiler._CPU_OPTIONS, "xla_cpu_no_such_thing", 1)
+    assert "xla_cpu_no_such_thing" in str(tg.plan(*sweep))
+    tg.sweep(*sweep, store=tmp_path)
+    assert "xla_cpu_no_such_thing" in " ".join(tg.load(tmp_path).info["fallbacks"])
+    lowered = jax.jit(lambda x: x @ x).lower(np.ones((256, 256), np.float32))
+    assert "ynn" not in lowered.compile(compiler.options(False)).as_text().partition("ENTRY")[2]
+
+
+@pytest.mark.parametrize(("count", "said"), [(1, False), (8, True)])
+def test_idle_cores_are_pointed_out(monkeypatch, count, said):
+    monkeypatch.setattr(cores, "usable_cores", lambda: count)
+    assert ("use_cpu_cores" in str(tg.plan(tg.AR1(), LINEAR, TRAINING, {"n": 900}))) == said
