@@ -4,19 +4,26 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
+# Tests start many interpreters, and each would compile JAX's source again without its bytecode.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist worksteal
 PINS := pyproject.toml constraints.txt
 
-.PHONY: demo test wheel bench
+.PHONY: demo lint check test wheel bench
 .NOTPARALLEL:
 
 demo: $(VENV)/core.stamp
 	$(BIN)/tempgen run fair --out runs/fair
 
-test: $(VENV)/dev.stamp
+lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright --pythonpath $(BIN)/python
-	$(BIN)/pytest -n 2 --dist worksteal
+
+check: lint
+	$(PYTEST) -m "not slow"
+
+test: lint
+	$(PYTEST)
 
 # Build the wheel, and run a small grid from it outside the checkout.
 wheel: $(VENV)/dev.stamp
