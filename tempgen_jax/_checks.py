@@ -1,12 +1,13 @@
 """Checks on settings, so that every bad value is refused in the same words."""
 
+import contextlib
 import difflib
 import numbers
 import sys
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from typing import Any
 
-from tempgen_jax.errors import SettingsError
+from tempgen_jax.errors import SettingsError, TempgenError
 
 
 def is_traced(value: Any) -> bool:
@@ -97,6 +98,21 @@ def suggest(value: Any, options: Iterable[str]) -> str:
     close = difflib.get_close_matches(str(value).lower(), options, n=1)
     guess = f"Did you mean {close[0]!r}? " if close else ""
     return f"{guess}Choose from: {', '.join(options)}."
+
+
+@contextlib.contextmanager
+def users_code(what: str, fix: str) -> Generator[None]:
+    """Turn whatever a user's function raises, as it is traced, into one error that blames it."""
+    try:
+        yield
+    except TempgenError:
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        kind = type(error).__name__
+        if "Tracer" in kind or "Concretization" in kind:
+            fix = "JAX must be able to trace it: use jax.numpy, and jnp.where in place of if."
+        raise SettingsError(f"{what}: {kind}: {cause}. {fix}") from error
 
 
 def _is_number(value: Any) -> bool:

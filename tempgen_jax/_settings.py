@@ -12,6 +12,9 @@ import jax
 T = TypeVar("T")
 
 TRACED = {"traced": True}  # as a field's metadata
+# For a field that came after the first release. It leaves the names of stored trials alone, and
+# yields to an older or a user's field of the same name.
+ADDED = {"added": True}
 
 
 def pytree(cls: type[T]) -> type[T]:

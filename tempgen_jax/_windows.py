@@ -1,6 +1,7 @@
 """The arithmetic of a window: the rows that a model reads, and the target that it predicts."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 
 def reach_of(field: Any, horizon: Any) -> Any:
@@ -9,3 +10,40 @@ def reach_of(field: Any, horizon: Any) -> Any:
     `field` counts the input rows, and the target lies `horizon` steps after the newest of them.
     """
     return field + horizon - 1
+
+
+class Task(NamedTuple):
+    """What a model is given and what it predicts. It is static: it shapes a program.
+
+    The rows that go with it hold the input channels first, and then any target that is no input.
+    """
+
+    inputs: int  # how many channels the model reads
+    horizon: int | Sequence[int] = 1  # a sequence rises, and gives predictions an axis of leads
+    targets: tuple[int, ...] | None = None  # None: the first channels, one for each output
+    classes: int = 0  # if the one target holds labels
+
+    @property
+    def leads(self) -> tuple[int, ...]:
+        """The steps from the newest input to each predicted row."""
+        return (self.horizon,) if isinstance(self.horizon, int) else tuple(self.horizon)
+
+    @property
+    def lead_axis(self) -> tuple[int, ...]:
+        """The part of a prediction's shape between time and outputs."""
+        return () if isinstance(self.horizon, int) else (len(self.horizon),)
+
+    @property
+    def outputs(self) -> int | None:
+        """How many numbers are predicted at each lead, or None if the model chooses."""
+        return self.classes or (self.targets and len(self.targets)) or None
+
+    @property
+    def channels(self) -> int:
+        """The channels of the rows."""
+        return max([self.inputs, *(target + 1 for target in self.targets or ())])
+
+    @property
+    def sees_targets(self) -> bool:
+        """Whether every target is also an input."""
+        return self.channels == self.inputs
