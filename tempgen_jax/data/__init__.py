@@ -1,5 +1,6 @@
 """Recordings: the `Series`, the readers that make one from a file, and preprocessing."""
 
+from tempgen_jax.data._channels import Roles, roles
 from tempgen_jax.data._download import fetch, fetch_physionet
 from tempgen_jax.data._formats.idx import Digits, fetch_mnist, read_mnist
 from tempgen_jax.data._pieces import between, joined
@@ -13,6 +14,7 @@ __all__ = [
     "Digits",
     "FillGaps",
     "Resample",
+    "Roles",
     "Seasonal",
     "Series",
     "Step",
@@ -26,4 +28,5 @@ __all__ = [
     "processed",
     "read",
     "read_mnist",
+    "roles",
 ]

@@ -33,6 +33,11 @@ def find(wanted: str, names: Sequence[str], what: str = "column") -> int:
     raise DataError(f"There is no {what} {wanted!r}. {guess}The {what}s are {listing(names)}.")
 
 
+def spelled(position: int, names: Sequence[str]) -> str:
+    """What `find` takes to find this column."""
+    return names[position] if names.count(names[position]) == 1 else f"#{position + 1}"
+
+
 def one_rate(names: Sequence[str], rates: Sequence[float]) -> float:
     """The rate that the chosen signals share."""
     if len(set(rates)) > 1:

@@ -2,11 +2,13 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tempgen_jax import _checks
+from tempgen_jax.data._channels import positions
+from tempgen_jax.data._names import find, spelled
 from tempgen_jax.data._options import Options, as_names
 from tempgen_jax.data._series import Series
 
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SERIES_SETTINGS = ("rate", "stride", "test_fraction", "buffer", "preprocess", "scaling")
+_SERIES_SETTINGS += ("target", "exclude", "labels")
 
 
 def read(
@@ -30,9 +33,11 @@ def read(
         path: A local file, whose format is told by its content, or a pandas object, whose index is
             the time. A WFDB record may be named with or without ".hea" or ".dat".
         column: The signal's name in any letter case, or a list of names. "#2" is the second
-            column. It may be left out when the file has one signal.
-        **overrides: `rate`, `stride`, `test_fraction`, `buffer`, `preprocess` and `scaling` as in
-            `Series`. For tables:
+            column. It may be left out when the file has one signal. With `target` or `exclude`,
+            leaving it out reads every signal.
+        **overrides: `rate`, `stride`, `test_fraction`, `buffer`, `preprocess`, `scaling`, `target`,
+            `exclude` and `labels` as in `Series`. A target is read even if `column` leaves it
+            out, and one of text is read as labels. For tables:
 
             - `sheet` of a workbook, `key` of an npz file, and an array's `time_axis` (0 or 1).
             - `encoding`, `sep` (" " for any run of spaces) and `decimal` ("." or ",").
@@ -62,16 +67,28 @@ def read(
     """
     from tempgen_jax.data._formats import detect  # late, since a Series alone needs no pandas
     from tempgen_jax.data._tables.assemble import to_series
+    from tempgen_jax.data._tables.roles import Roles
 
     overrides, settings = _sorted(overrides)
     wanted = [] if column is None else as_names("column", column)
+    target = as_names("target", settings["target"]) if settings.get("target") else []
+    by_role = target or settings.get("exclude")
     with detect.located(path) as (kind, source):
         options = kind.options(overrides)
         if isinstance(kind, detect.TableFormat):
-            with kind.open(source, options, wanted, False) as table:
-                series = to_series(table, wanted, options)
+            with kind.open(source, options, wanted + target, False) as table:
+                aims = positions("target", target, table.names, "column")
+                if by_role:
+                    signals = Roles(table, aims, options).signals()
+                    wanted = _with_roles(wanted, table.names, signals, settings)
+                series = to_series(table, wanted, options, aims)
         else:
+            if by_role:
+                names = kind.names(source)
+                wanted = _with_roles(wanted, names, range(len(names)), settings)
             series = kind.read(source, wanted)
+    if series.class_names:
+        settings.setdefault("labels", True)
     if not isinstance(path, str | os.PathLike):
         return dataclasses.replace(series, **settings)
     notes = series.notes
@@ -109,7 +126,20 @@ def columns(
                 names, found = table.names, Roles(table, [], options).signals()
         else:
             found = range(len(names := kind.names(source)))
-    return [names[i] if names.count(names[i]) == 1 else f"#{i + 1}" for i in found]
+    return [spelled(i, names) for i in found]
+
+
+def _with_roles(
+    wanted: list[str], names: list[str], signals: Iterable[int], settings: dict[str, Any]
+) -> list[str]:
+    """The columns to read. The roles in `settings` then name channels, and no longer columns."""
+    at = {key: positions(key, settings.get(key), names, "column") for key in ("target", "exclude")}
+    chosen = [find(name, names) for name in wanted] or sorted({*signals, *at["target"]})
+    chosen += [i for i in at["target"] if i not in chosen]
+    kept = [names[i] for i in chosen]
+    for key, found in at.items():
+        settings[key] = [spelled(chosen.index(i), kept) for i in found if i in chosen]
+    return [spelled(i, names) for i in chosen]
 
 
 def _sorted(keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -11,12 +12,15 @@ import numpy as np
 
 from tempgen_jax import _checks
 from tempgen_jax._arrays import OVER_TIME, as_numbers
+from tempgen_jax.data._channels import named, roles
 from tempgen_jax.data._pieces import Piece, joined
 from tempgen_jax.data._steps import Step, as_steps
-from tempgen_jax.errors import DataError, SettingsError
+from tempgen_jax.errors import DataError, SettingsError, TempgenWarning
 
 _DESCRIPTIVE = {"descriptive": True}
+_ADDED = {"added": True}  # as in _settings, which imports JAX
 _BUFFER_SHARE = 0.02
+_WIDE = "The array has more channels than steps"
 
 # Arrays that a Series has copied, checked and frozen, so that `replace` need not do it again.
 _checked: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
@@ -32,6 +36,7 @@ class Series:
     Args:
         values: Shape (time,) or (time, channels), oldest first, NaN or masked where missing.
             Kept as a read-only float64 copy of shape (time, channels), and never thinned.
+            A panel of shape (records, time, channels) is laid end to end, and sets `starts`.
         names: A name for each channel. By default "x", or "x1", "x2" and so on.
         rate: Rows of `values` per second, if known.
         origin: The name of the file, without its folder.
@@ -44,6 +49,12 @@ class Series:
         scaling: How a sweep scales each channel, by its training rows: "standard" (mean and
             standard deviation), "robust" (median and interquartile range) or "none".
         starts: The first row of each record. `Series.join` sets it.
+        target: The channel or channels to predict. The others are then covariates.
+        exclude: Channels that are kept out of the model's inputs.
+        labels: Whether the one target holds classes, numbered from 0. By default it does if it
+            is excluded and holds only whole numbers from 0 to 999.
+        times: The date or number of each row of `values`, if known.
+        class_names: The text that each label stood for in the file.
 
     Example:
         >>> import numpy as np
@@ -65,10 +76,23 @@ class Series:
     preprocess: tuple[Step, ...] = field(default=(), kw_only=True)
     scaling: str = field(default="standard", kw_only=True)
     starts: tuple[int, ...] = field(default=(0,), metadata=_DESCRIPTIVE, kw_only=True)
+    target: tuple[str, ...] = field(default=(), metadata=_ADDED, kw_only=True)
+    exclude: tuple[str, ...] = field(default=(), metadata=_ADDED, kw_only=True)
+    labels: bool | None = field(default=None, metadata=_ADDED, kw_only=True)
+    times: np.ndarray | None = field(default=None, metadata=_DESCRIPTIVE | _ADDED, kw_only=True)
+    class_names: tuple[str, ...] = field(default=(), metadata=_DESCRIPTIVE | _ADDED, kw_only=True)
 
     def __post_init__(self) -> None:
-        values = frozen(self.values)
-        channels = values.shape[1]
+        given = self.values if _is_checked(self.values, 2) else _numbers(self.values)
+        values = frozen(given)
+        channels, panel = values.shape[1], given.ndim == 3
+        steps, remarks = given.shape[panel], _texts(self.warnings)
+        if values is not given:
+            remarks = tuple(text for text in remarks if not text.startswith(_WIDE))
+            if channels > steps:
+                fix = "values.swapaxes(1, 2)" if panel else "values.T, or a panel values[..., None]"
+                remarks += (f"{_WIDE}: {channels:,} and {steps:,}. You may have meant {fix}.",)
+                warnings.warn(remarks[-1], TempgenWarning, stacklevel=3)
         names = _texts(self.names)
         if not names:
             names = ("x",) if channels == 1 else tuple(f"x{i + 1}" for i in range(channels))
@@ -82,16 +106,27 @@ class Series:
             "names": names,
             "rate": None if self.rate is None else _checks.real("rate", self.rate, above=0),
             "notes": _texts(self.notes),
-            "warnings": _texts(self.warnings),
+            "warnings": remarks,
             "stride": _checks.whole("stride", self.stride),
             "test_fraction": _checks.real("test_fraction", self.test_fraction, above=0, below=1),
             "buffer": None if self.buffer is None else _checks.whole("buffer", self.buffer, low=0),
             "preprocess": as_steps(self.preprocess),
             "scaling": _checks.choice("scaling", self.scaling, ("standard", "robust", "none")),
-            "starts": _starts(self.starts, len(values)),
+            "starts": _starts(range(0, len(values), steps) if panel else self.starts, len(values)),
+            "target": named("target", self.target, names),
+            "exclude": named("exclude", self.exclude, names),
+            "labels": None if self.labels is None else _checks.flag("labels", self.labels),
+            "times": None if self.times is None else _fitted(self.times, given.shape[: 1 + panel]),
+            "class_names": _texts(self.class_names),
         }
         for name, value in cleaned.items():
             object.__setattr__(self, name, value)
+        roles(self)  # refuses settings that conflict
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.times is not None:
+            sealed(self.times)
 
     @classmethod
     def join(cls, records: Iterable["Series"]) -> "Series":
@@ -118,9 +153,14 @@ class Series:
                 )
             starts += [rows + start for start in record.starts]
             rows += len(record.values)
+        times: list[Any] = [record.times for record in records]
+        kinds = {None if t is None else t.dtype.kind in "iuf" or t.dtype.kind for t in times}
+        classes = sorted({name for record in records for name in record.class_names})
         return replace(
             first,
-            values=np.concatenate([record.values for record in records]),
+            values=frozen(np.concatenate([relabelled(r, classes) for r in records]), copy=None),
+            times=np.concatenate(times) if len(kinds) == 1 and None not in kinds else None,
+            class_names=classes,
             origin=", ".join(record.origin for record in records if record.origin),
             notes=_remarks(records, "notes"),
             warnings=_remarks(records, "warnings"),
@@ -139,7 +179,9 @@ class Series:
         starts = np.searchsorted(whole.rows, self.starts)
         return replace(
             self,
-            values=whole.values,
+            values=frozen(whole.values),
+            times=None if self.times is None else self.times[whole.rows],
+            labels=bool(roles(self).classes) if self.target else None,  # not guessed afresh
             rate=whole.rate and whole.rate / self.stride,
             stride=1,
             buffer=self.buffer and math.ceil(self.buffer * len(whole.rows) / len(self.values)),
@@ -157,7 +199,9 @@ class Series:
             f"Series(<{len(self.values):,} rows>, names={self.names}, rate={self.rate}, "
             f"origin={self.origin!r}, stride={self.stride}, "
             f"test_fraction={self.test_fraction}, buffer={self.buffer}, "
-            f"preprocess={tuple(map(str, self.preprocess))}, records={len(self.starts)})"
+            f"preprocess={tuple(map(str, self.preprocess))}, records={len(self.starts)}"
+            + "".join(f", {n}={v}" for n in ("target", "exclude") if (v := getattr(self, n)))
+            + ")"
         )
 
 
@@ -173,6 +217,17 @@ def _check_alike(first: Series, record: Series, number: int) -> None:
             f"{which} has the rate {record.rate} Hz, and the first has {first.rate}. Give each "
             "the same Resample step alone, join their prepared() copies, and then add other steps."
         )
+
+
+def relabelled(series: Series, classes: list[str]) -> np.ndarray:
+    """The values, with labels that were text numbered by their place in `classes`."""
+    if not series.class_names or len(series.target) != 1:
+        return series.values
+    used, values = roles(series), series.values.copy()
+    labels = values[:, used.columns[(used.targets or (0,))[0]]]
+    codes, seen = np.array([*map(classes.index, series.class_names)]), ~np.isnan(labels)
+    labels[seen] = codes[labels[seen].astype(int)]
+    return values
 
 
 def _remarks(records: list[Series], kind: str) -> tuple[str, ...]:
@@ -196,18 +251,46 @@ def _texts(value: Any) -> tuple[str, ...]:
 
 def frozen(values: Any, copy: bool | None = True) -> np.ndarray:
     """`values` as a read-only float64 array (time, channels). A reader's own needs no copy."""
-    if _checked.get(id(values)) is values and values is not None:
+    if _is_checked(values, 2):
         return values
-    array = as_numbers(values, "A series", OVER_TIME, fix="To read a file, use tg.read(path).")
-    array = np.array(array, order="C", copy=copy).reshape(len(array), -1)
+    array = np.array(_numbers(values), order="C", copy=copy)
+    array = array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1)
     infinite = np.isinf(array).any(axis=1)
     if infinite.any():
         raise DataError(
             f"The series is infinite at index {infinite.argmax():,}. Use NaN for a missing value."
         )
+    return sealed(array)
+
+
+def sealed(array: np.ndarray) -> np.ndarray:
+    """`array`, read-only from now on, and not to be copied or checked again."""
     array.flags.writeable = False
     _checked[id(array)] = array
     return array
+
+
+def _is_checked(array: Any, axes: int) -> bool:
+    return array is not None and _checked.get(id(array)) is array and array.ndim == axes
+
+
+def _numbers(values: Any) -> np.ndarray:
+    shapes = (*OVER_TIME, "records time channels")
+    return as_numbers(values, "A series", shapes, fix="To read a file, use tg.read(path).")
+
+
+def _fitted(times: Any, shape: tuple[int, ...]) -> np.ndarray | None:
+    """One time a row. Those that `replace` carries over to other values are dropped."""
+    if _is_checked(times, 1) and times.shape != shape[1:]:
+        return times if len(times) == math.prod(shape) else None
+    try:
+        array = np.asarray(getattr(times, "values", times))  # pandas then gives UTC
+        array = array if array.dtype.kind in "iufmM" else array.astype("datetime64[us]")
+    except (TypeError, ValueError) as cause:
+        raise DataError(f"times must hold numbers or dates: {cause}.") from None
+    if array.shape not in (shape, shape[-1:], (math.prod(shape),)):
+        raise DataError(f"times has shape {array.shape}, not {shape}. Give one time for each row.")
+    return sealed(np.resize(array, math.prod(shape)))  # a panel's records may share their times
 
 
 def cut(series: Series) -> tuple[int, int]:
@@ -224,12 +307,32 @@ def cut(series: Series) -> tuple[int, int]:
     return test_start - buffer, test_start
 
 
-def processed(series: Series) -> list[Piece]:
-    """Each record after the series' steps, and before thinning."""
+def processed(series: Series, train_stop: int | None = None) -> list[Piece]:
+    """Each record after the series' steps, which are fitted before `train_stop`, and unthinned.
+
+    All channels keep their places. Labels and unused channels are taken from the source rows.
+    """
+    stop = cut(series)[0] if train_stop is None else train_stop
+    used, values = roles(series), series.values
+    if not series.preprocess or not (series.exclude or used.classes):
+        return _stepped(series, values, stop)
+    label = used.columns[used.targets[0]] if used.targets and used.classes else None
+    inputs = [i for i in used.columns[: used.inputs] if i != label]
+    stepped = _stepped(series, values[:, inputs] if inputs else np.zeros((len(values), 1)), stop)
+    pieces = [piece._replace(values=values[piece.rows]) for piece in stepped]
+    for piece, done in zip(pieces, stepped, strict=True):
+        piece.values[:, inputs] = done.values
+    for i in set(used.columns[used.inputs :]) - {label}:  # alone, so its holes stay its own
+        for piece, done in zip(pieces, _stepped(series, values[:, [i]], stop), strict=True):
+            piece.values[:, i] = np.where(done.filled, np.nan, done.values[:, 0])
+    return pieces
+
+
+def _stepped(series: Series, values: np.ndarray, train_stop: int) -> list[Piece]:
     pieces = [
-        Piece(series.values[a:b], np.arange(a, b), np.zeros(b - a, bool), series.rate)
+        Piece(values[a:b], np.arange(a, b), np.zeros(b - a, bool), series.rate)
         for a, b in itertools.pairwise([*series.starts, len(series.values)])
     ]
     for step in series.preprocess:
-        pieces = step._apply(pieces, cut(series)[0])
+        pieces = step._apply(pieces, train_stop)
     return pieces

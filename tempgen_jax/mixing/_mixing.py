@@ -51,9 +51,19 @@ class Mixing:
                 "mixing must be a process, such as tg.AR1(rho=0.8), or a tg.Mixing, such as "
                 f"tg.Mixing.exponential(rate=0.2), not {type(process).__name__}."
             )
+        envelope, beta = process.envelope, process.beta
+        if not callable(beta):  # left out, or the name of a field
+            if envelope is None:
+                raise SettingsError(
+                    f"{type(process).__name__} does not say how fast it mixes: it has no envelope "
+                    "and no method beta(k). Define one that you can prove, or state an assumption, "
+                    "such as tg.Mixing.exponential(rate=0.2)."
+                )
+            scale, rate = envelope
+            beta = (cls.independent() if rate == math.inf else cls.exponential(rate, scale))._beta
         label = "assumed" if assumed else "known"
         description = f"the data come from {process!r}, started from its stationary law"
-        return cls(label, description, process.envelope, process.beta, process.gaussian_tau)
+        return cls(label, description, envelope, beta, process.gaussian_tau)
 
     @classmethod
     def exponential(cls, rate: float, scale: float = 1.0) -> "Mixing":

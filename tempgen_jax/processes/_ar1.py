@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from tempgen_jax import _checks, _random
 from tempgen_jax._settings import TRACED, assign, pytree
-from tempgen_jax.processes._process import Process
+from tempgen_jax.processes._base.process import Process
 
 
 @pytree

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from tempgen_jax.data._channels import MAX_CLASSES
 from tempgen_jax.data._entries import Kind
 from tempgen_jax.data._names import find, fold, listing, only
 from tempgen_jax.data._options import Options, check_size
-from tempgen_jax.data._series import Series, frozen
+from tempgen_jax.data._series import Series, frozen, sealed
 from tempgen_jax.data._tables.roles import ID_NAME, Roles
 from tempgen_jax.data._tables.table import Table
 from tempgen_jax.data._time import sampling
@@ -17,7 +18,7 @@ _SENTINELS = [-99, -99.9, -99.99, -200, -999, -999.9, -999.99, -999.25, -9999, -
 _SENTINELS += [-32768, 99.9, 99.99, 999, 999.9, 9999, 9999.9, 99999, 32767, 65535, 1e20, -1e30]
 
 
-def to_series(table: Table, wanted: list[str], options: Options) -> Series:
+def to_series(table: Table, wanted: list[str], options: Options, targets: list[int]) -> Series:
     """The columns called `wanted`, or the one signal, as evenly spaced rows."""
     names, notes, warnings = table.names, [], []
     chosen = [find(name, names) for name in wanted]
@@ -34,14 +35,20 @@ def to_series(table: Table, wanted: list[str], options: Options) -> Series:
     labels = [] if options.time is False else roles.labels(chosen)
     columns: dict[int, tuple[str, Kind]] = {i: (names[i], table.kinds[i]) for i in roles.time}
     clock = Clock(columns, table.sample, table.notation, options)
-    values, groups = _load(table, chosen, clock, labels, roles.where, options, notes)
-    times, rate = None, None
+    worded = len(targets) == 1 and table.kinds[targets[0]] == "text"
+    text = targets[0] if worded and targets[0] not in roles.signals() else None  # "$3" is no class
+    values, groups = _load(table, chosen, clock, labels, roles.where, options, notes, text)
+    times, when, rate, classes = None, None, None, []
+    if text is not None:
+        codes, classes = _classes(groups.pop(text), names[text], table, options, notes)
+        values[:, np.equal(chosen, text)] = codes[:, None]
     if roles.time:
         notes.append(f"Time is taken from {clock.label} (time=).")
         times = clock.finish(notes)
-    _refuse_stacks(groups, times)
+    _refuse_stacks({names[i]: found for i, found in groups.items()}, times)
     if times is not None:
-        values, rate = sampling.arrange(values, times, options, notes, warnings)
+        values, when, rate = sampling.arrange(values, times, options, notes, warnings)
+        when = sealed(when.view("datetime64[us]") if times.dated else when)
     elif options.time is None:
         notes.append("There is no time column: rows are taken as evenly spaced, oldest first.")
     if table.notation.decimal == ",":
@@ -56,6 +63,8 @@ def to_series(table: Table, wanted: list[str], options: Options) -> Series:
         frozen(values, copy=None),
         tuple(names[i] for i in chosen),
         rate=rate,
+        times=when,
+        class_names=tuple(classes),
         notes=(*table.notes, *notes),
         warnings=(*table.warnings, *warnings),
     )
@@ -69,13 +78,16 @@ def _load(
     where: dict[int, object],
     options: Options,
     notes: list[str],
-) -> tuple[np.ndarray, dict[str, pd.Categorical]]:
-    """The signals and the labels of the selected rows. Their times go to `clock`."""
+    text: int | None,
+) -> tuple[np.ndarray, dict[int, pd.Categorical]]:
+    """The signals and the labels, `text` among them, of the selected rows. Times go to `clock`."""
+    numbers = [i for i in chosen if i != text]
+    labels = labels if text is None else [*labels, text]
     skip_empty = bool(clock.numbers or clock.texts) or options.blank_rows == "skip"
     parts, size, empty_rows = [], 0, 0
     groups: dict[int, list[pd.Categorical]] = {i: [] for i in labels}
     seen: dict[int, set[str]] = {i: set() for i in where}
-    for chunk in table.chunks(chosen + clock.numbers, clock.texts + labels + list(where)):
+    for chunk in table.chunks(numbers + clock.numbers, clock.texts + labels + list(where)):
         if len(table.names) > 1 and chunk.shape[1] > 1 and chunk[chosen[0]].isna().to_numpy().any():
             empty = chunk.isna().to_numpy().all(axis=1)
             empty_rows += int(empty.sum())
@@ -91,8 +103,8 @@ def _load(
             continue
         size += len(chunk) * len(chosen)
         check_size(size)
-        channels = [table.notation.numbers(chunk.loc[:, i], table.names[i]) for i in chosen]
-        parts.append(np.column_stack(channels))
+        found = {i: table.notation.numbers(chunk.loc[:, i], table.names[i]) for i in numbers}
+        parts.append(np.column_stack([found.get(i, np.empty(len(chunk))) for i in chosen]))
         clock.add(chunk)
         for i in labels:
             groups[i].append(_labels(chunk.loc[:, i]))
@@ -103,7 +115,26 @@ def _load(
         fate = "skipped" if skip_empty else "read as missing values"
         notes.append(f"{empty_rows:,} row(s) of empty fields were {fate} (blank_rows=).")
     union = pd.api.types.union_categoricals
-    return np.concatenate(parts), {table.names[i]: union(groups[i]) for i in labels}
+    return np.concatenate(parts), {i: union(groups[i]) for i in labels}
+
+
+def _classes(
+    texts: pd.Categorical, name: str, table: Table, options: Options, notes: list[str]
+) -> tuple[np.ndarray, list[str]]:
+    """Texts as numbers from 0, in sorted order, and the text of each number."""
+    missing = (table.notation.spellings - {"none", "nil"}) | {m.lower() for m in options.missing}
+    classes = sorted(text for text in texts.categories if text.lower() not in missing)
+    if len(classes) > MAX_CLASSES:
+        raise DataError(
+            f"Column {name!r} holds {len(classes):,} different texts, and labels may have "
+            f"{MAX_CLASSES:,} classes. Choose another target."
+        )
+    if options.repeats == "mean":
+        raise DataError(f"The labels in {name!r} have no mean. Pass repeats='first' or 'last'.")
+    each = ", ".join(f"{code} is {text!r}" for code, text in enumerate(classes))
+    notes.append(f"Column {name!r} is read as labels: {each} (missing=).")
+    codes = texts.set_categories(classes).codes
+    return np.where(codes < 0, np.nan, codes), classes
 
 
 def _labels(entries: pd.Series) -> pd.Categorical:

@@ -1,5 +1,8 @@
 """Rows with times as an evenly sampled series: in order, once each, with holes as NaN."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -11,24 +14,26 @@ from tempgen_jax.errors import DataError
 _JITTER = 0.35  # how far, in steps, a row may be from where it is due
 _MOST_GROWTH = 20
 
+_Map = Callable[[np.ndarray], np.ndarray]
+
 
 def arrange(
     values: np.ndarray, times: Times, options: Options, notes: list[str], warnings: list[str]
-) -> tuple[np.ndarray, float | None]:
-    """`values` with one row a time step, oldest first, and the rate in Hz if it is known."""
+) -> tuple[np.ndarray, np.ndarray, float | None]:
+    """`values` with one row a time step, oldest first, their times, and any rate in Hz."""
     values, when = _in_order(values, times, options, notes)
     if len(when) < 2:
-        return values, None
+        return values, when, None
     if _is_even(when):
-        return values, _rate(float(when[1] - when[0]), times)
+        return values, when, _rate(float(when[1] - when[0]), times)
     if options.gaps == "close":
         notes.append("The rows are unevenly spaced, and are taken as consecutive (gaps=).")
-        return values, None
-    index, rate, closed_days = _places(when, times, options, notes)
+        return values, when, None
+    index, rate, closed_days, due = _places(when, times, options, notes)
     length = int(index[-1]) + 1
     skipped = length - len(values)
     if not skipped:
-        return values, rate
+        return values, when, rate
     at = np.diff(index).argmax()
     longest = f"the longest gap runs from {times.show(when[at])} to {times.show(when[at + 1])}"
     if length > max(_MOST_GROWTH * len(values), 1000) or length * values.shape[1] > MAX_VALUES:
@@ -41,8 +46,9 @@ def arrange(
         message += " If they are holidays, pass gaps='close' to take the rows as consecutive."
     (warnings if skipped > length / 10 else notes).append(message)
     filled = np.full((length, values.shape[1]), np.nan)
-    filled[index] = values
-    return filled, rate
+    every = due(np.arange(length)).astype(when.dtype)
+    filled[index], every[index] = values, when
+    return filled, every, rate
 
 
 def _in_order(
@@ -80,26 +86,37 @@ def _is_even(when: np.ndarray) -> bool:
 
 def _places(
     when: np.ndarray, times: Times, options: Options, notes: list[str]
-) -> tuple[np.ndarray, float | None, bool]:
-    """Each row's time step, the rate, and whether the calendar leaves whole days out."""
+) -> tuple[np.ndarray, float | None, bool, _Map]:
+    """Each row's time step, the rate, whether whole days are left out, and each step's time."""
     steps = np.diff(when)
-    monthly = closed_days = False
     if times.dated and steps.min() >= 25 * DAY:
         # Midnight on the 1st may fall in the month before, in UTC.
         shift = DAY if (when % DAY).any() else 0
         months = (when + shift).astype("datetime64[us]").astype("datetime64[M]").astype(np.int64)
-        monthly = bool(np.diff(months).all()) and bool((steps % (28 * DAY)).any())
-        steps = np.diff(months) if monthly else steps
+        if np.diff(months).all() and (steps % (28 * DAY)).any():
+            index = np.concatenate([[0], _count_steps(np.diff(months), when, times)[0].cumsum()])
+            return index, None, False, lambda at: _by_month(at, index, months, when)
     counts, step = _count_steps(steps, when, times)
-    rate = None if monthly else _rate(step, times)
-    index = np.concatenate([[0], counts.cumsum()])
-    if times.dated and not monthly and index[-1] >= len(index) and options.gaps != "missing":
-        index, calendar = _on_calendar(index, int(when[0]), step)
+    rate, closed_days, reopen = _rate(step, times), False, np.asarray
+    index = ticks = np.concatenate([[0], counts.cumsum()])
+    if times.dated and index[-1] >= len(index) and options.gaps != "missing":
+        index, calendar, reopen = _on_calendar(index, int(when[0]), step)
         if calendar:
             notes.append(f"The calendar is {calendar}: the rest is not missing (gaps=).")
             closed_days = step >= DAY / 2
             rate = None if closed_days else rate
-    return index, rate, closed_days
+    return index, rate, closed_days, lambda at: np.interp(reopen(at), ticks, when)
+
+
+def _by_month(at: np.ndarray, index: np.ndarray, months: np.ndarray, when: np.ndarray) -> Any:
+    """The times of steps `at`: as far from a month's start, or its end, as the rows are."""
+
+    def start(month: np.ndarray) -> np.ndarray:
+        return month.astype("datetime64[M]").astype("datetime64[us]").astype(np.int64)
+
+    end = min(0, 1, key=lambda end: np.ptp(when - start(months + end)))
+    due = np.rint(np.interp(at, index, months)).astype(np.int64)
+    return start(due + end) + (when - start(months + end))[index.searchsorted(at, "right") - 1]
 
 
 def _count_steps(steps: np.ndarray, when: np.ndarray, times: Times) -> tuple[np.ndarray, float]:
@@ -123,28 +140,36 @@ def _count_steps(steps: np.ndarray, when: np.ndarray, times: Times) -> tuple[np.
     )
 
 
-def _on_calendar(index: np.ndarray, start: int, step: float) -> tuple[np.ndarray, str]:
-    """`index` without the weekdays and the hours of the day that never have a row."""
+def _on_calendar(index: np.ndarray, start: int, step: float) -> tuple[np.ndarray, str, _Map]:
+    """`index` without the weekdays and the hours that never have a row, and the way back."""
     per_day = round(DAY / step)
     if per_day < 1 or abs(per_day * step / DAY - 1) > 1e-3:
-        return index, ""
-    day, slot = np.divmod(index + start // (DAY // per_day), per_day)
-    week, weekday = np.divmod(day + 3, 7)  # 1970 began on a Thursday
+        return index, "", np.asarray
+    first = start // (DAY // per_day) + 3 * per_day  # 1970 began on a Thursday
+    day, slot = np.divmod(index + first, per_day)
+    week, weekday = np.divmod(day, 7)
     days, slots = np.unique(weekday), np.unique(slot)
     weekdays = days.tolist() == [0, 1, 2, 3, 4] and week[-1] > week[0]
     words = []
     if weekdays or (len(days) < 7 and day[-1] - day[0] >= 28):
-        day = week * len(days) + np.searchsorted(days, weekday)
         words.append("weekdays only" if weekdays else f"{len(days)} days a week")
+    else:
+        days = np.arange(7)
     if len(slots) < per_day and day[-1] - day[0] >= 2 and len(index) >= 2.5 * len(slots):
-        slot = np.searchsorted(slots, slot)
         words.append(f"{len(slots):,} of the {per_day:,} steps in a day")
-        per_day = len(slots)
-    closed = day * per_day + slot
-    closed -= closed[0]
-    if not words or len(closed) < 0.7 * (closed[-1] + 1):  # too sparse to show a calendar
-        return index, ""
-    return closed, ", and ".join(words)
+        slot = np.searchsorted(slots, slot)
+    else:
+        slots = range(per_day)
+    closed = (week * len(days) + np.searchsorted(days, weekday)) * len(slots) + slot
+    if not words or len(closed) < 0.7 * (np.ptp(closed) + 1):  # too sparse to show a calendar
+        return index, "", np.asarray
+
+    def reopen(at: np.ndarray) -> np.ndarray:
+        day, slot = np.divmod(at + closed[0], len(slots))
+        day = day // len(days) * 7 + days[day % len(days)]
+        return day * per_day + np.asarray(slots)[slot] - first
+
+    return closed - closed[0], ", and ".join(words), reopen
 
 
 def _rate(step: float, times: Times) -> float | None:

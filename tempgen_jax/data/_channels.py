@@ -1,0 +1,56 @@
+"""What each channel of a series is for: an input, a target, both or neither."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tempgen_jax.data._names import find, spelled
+from tempgen_jax.data._options import as_names
+from tempgen_jax.errors import DataError, SettingsError
+
+MAX_CLASSES = 1000
+
+
+class Roles(NamedTuple):
+    columns: tuple[int, ...]  # the channels in use: the inputs, then targets that are no input
+    inputs: int
+    targets: tuple[int, ...] | None  # positions within `columns`, if any target is named
+    classes: int  # 0 unless the one target holds labels
+
+
+def positions(setting: str, value: Any, names: Sequence[str], what: str = "channel") -> list[int]:
+    """Where the names in `value` stand, each once. There may be none."""
+    if value is None or (isinstance(value, list | tuple) and not value):
+        return []
+    return list(dict.fromkeys(find(name, names, what) for name in as_names(setting, value)))
+
+
+def named(setting: str, value: Any, names: Sequence[str]) -> tuple[str, ...]:
+    """The names in `value`, as the series spells them."""
+    return tuple(spelled(i, names) for i in positions(setting, value, names))
+
+
+def roles(series: Any) -> Roles:
+    """The channels of a `Series` that a model reads and predicts."""
+    targets = positions("target", series.target, series.names)
+    excluded = positions("exclude", series.exclude, series.names)
+    inputs = [i for i in range(len(series.names)) if i not in excluded]
+    if not inputs:
+        raise SettingsError("exclude names every channel. Leave at least one as an input.")
+    if series.labels and len(targets) != 1:
+        raise SettingsError(f"labels=True needs one target, not {len(targets)}. Set target=.")
+    classes = 0
+    if series.labels or (series.labels is None and len(targets) == 1 and targets[0] in excluded):
+        found = series.values[:, targets[0]]
+        found = found[~np.isnan(found)]
+        bad = found[(found < 0) | (found >= MAX_CLASSES) | (found != np.floor(found))]
+        if series.labels and len(bad):
+            raise DataError(
+                f"Labels are whole numbers from 0 to {MAX_CLASSES - 1}, but {series.target[0]!r} "
+                f"holds {bad[0]:g}. Number the classes from 0, or set labels=False."
+            )
+        if not len(bad) and (series.labels or found.any()):
+            classes = int(found.max(initial=1)) + 1
+    columns = (*inputs, *(i for i in targets if i in excluded))
+    return Roles(columns, len(inputs), tuple(map(columns.index, targets)) or None, classes)

@@ -1,0 +1,1 @@
+"""The base class of processes, and what makes a subclass usable in a sweep."""
