@@ -1,37 +1,58 @@
 """Causal forecasters as Flax Linen modules, and one way to call any of them."""
 
-from tempgen_jax.models._adapter import (
-    Model,
-    Params,
-    check_model,
-    initialise,
-    is_builtin,
-    kernels,
-    predict,
-    settings_of,
-)
+from tempgen_jax.models._adapter import as_kernel, check_model, initialise, kernels, predict
+from tempgen_jax.models._baselines import Naive, Ridge, is_naive, is_solved, penalty_of, solve
 from tempgen_jax.models._builtin import MLP, TCN, Linear
 from tempgen_jax.models._cache import cached_by_model, jitted
 from tempgen_jax.models._causality import check_causality
+from tempgen_jax.models._conventions import Model, Params
+from tempgen_jax.models._describe import (
+    Setting,
+    is_builtin,
+    is_ours,
+    kind,
+    settings,
+    settings_of,
+    with_settings,
+)
 from tempgen_jax.models._network import Block, Layer, Network, forward
+from tempgen_jax.models._nnx import NNX, as_model
+from tempgen_jax.models._wrappers import PerChannel, Windowed, unwrapped
 
 __all__ = [
     "MLP",
+    "NNX",
     "TCN",
     "Block",
     "Layer",
     "Linear",
     "Model",
+    "Naive",
     "Network",
     "Params",
+    "PerChannel",
+    "Ridge",
+    "Setting",
+    "Windowed",
+    "as_kernel",
+    "as_model",
     "cached_by_model",
     "check_causality",
     "check_model",
     "forward",
     "initialise",
     "is_builtin",
+    "is_naive",
+    "is_ours",
+    "is_solved",
     "jitted",
     "kernels",
+    "kind",
+    "penalty_of",
     "predict",
+    "settings",
     "settings_of",
+    "solve",
+    "unwrapped",
+    "with_settings",
 ]

@@ -1,66 +1,53 @@
-"""One way to initialise, call and describe a model, built in or the user's own."""
+"""One way to check, initialise and call a model, built in or the user's own."""
 
-import dataclasses
-import inspect
 from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax.errors import InvalidRngError
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from tempgen_jax import _checks
+from tempgen_jax._windows import Task
 from tempgen_jax.errors import SettingsError
-from tempgen_jax.models._stack import Stack
+from tempgen_jax.models._conventions import (
+    Model,
+    Params,
+    accepted,
+    mode,
+    package_of,
+    refuse_state,
+)
+from tempgen_jax.models._describe import kind
+from tempgen_jax.models._nnx import as_model
 
-Model = Any  # a Linen module with a `receptive_field`
-Params = Any  # its variables, as `init` returns them
-
-_MAX_RECEPTIVE_FIELD = 2**22
+MAX_RECEPTIVE_FIELD = 2**22
+USE_WINDOWED = "tg.Windowed(module, window=16), which runs it on each window alone"
 
 
 def check_model(model: Model) -> int:
     """The receptive field of `model`, or an error if it cannot be trained as a forecaster."""
-    if not isinstance(model, nn.Module):
-        raise SettingsError(
-            f"A model must be an instance of a Flax Linen module, such as tg.TCN(), not {model!r}."
-        )
-    name = type(model).__name__
-    if not hasattr(model, "receptive_field"):
+    model = as_model(model)
+    name, declared = kind(model), getattr(model, "receptive_field", None)
+    if declared is None:
         raise SettingsError(
             f"{name} has no receptive_field. Add that field or property: the number of input "
-            "steps that one output reads."
+            f"steps that one output reads. If it has no such limit, use {USE_WINDOWED}."
         )
-    field = _checks.whole(f"The receptive_field of {name}", model.receptive_field)
-    if field > _MAX_RECEPTIVE_FIELD:
+    field = _checks.whole(f"The receptive_field of {name}", declared)
+    if field > MAX_RECEPTIVE_FIELD:
         raise SettingsError(
-            f"{name} reads more than the limit of {_MAX_RECEPTIVE_FIELD:,} steps. Lower its "
+            f"{name} reads more than the limit of {MAX_RECEPTIVE_FIELD:,} steps. Lower its "
             "depth, kernel_size or dilation_base."
         )
     return field
 
 
-def is_builtin(model: Model) -> bool:
-    """Whether `model.network` tells all that it computes. A subclass's own call may add more."""
-    return isinstance(model, Stack) and type(model).__call__ is Stack.__call__
-
-
-def settings_of(model: Model) -> list[dataclasses.Field[Any]]:
-    """The fields of `model`, less those that Flax adds."""
-    return [field for field in dataclasses.fields(model) if field.name not in ("parent", "name")]
-
-
-def initialise(key: PRNGKeyArray, model: Model, channels: int) -> Params:
-    """Fresh weights for inputs with `channels` channels."""
-    window = jnp.zeros((model.receptive_field, channels), jnp.float32)
-    variables = model.init({"params": key}, window, **_mode(model, train=False))
-    if state := sorted(set(variables) - {"params"}):
-        raise SettingsError(
-            f"{type(model).__name__} keeps state besides its weights ({', '.join(state)}). Batch "
-            "statistics mix the future into the past: use LayerNorm or weight normalisation."
-        )
-    return variables
+def initialise(key: PRNGKeyArray, model: Model, task: Task | int) -> Params:
+    """Fresh weights for `task`. A plain number counts the input channels."""
+    task = task if isinstance(task, Task) else Task(task)
+    window = jnp.zeros((model.receptive_field, task.inputs), jnp.float32)
+    return fresh_weights(key, model, window, task=task)
 
 
 def predict(
@@ -68,44 +55,87 @@ def predict(
     params: Params,
     x: Float[Array, "time channels"],
     *,
+    task: Task | None = None,
     dropout_key: PRNGKeyArray | None = None,
     depth: Int[Array, ""] | None = None,
-) -> Float[Array, "windows outputs"]:
-    """One prediction for each full window of `x`. A `dropout_key` selects training mode."""
-    options = _mode(model, train=dropout_key is not None)
-    if is_builtin(model):
-        options |= {"valid": True, "depth": depth}
-    rngs = None if dropout_key is None else {"dropout": dropout_key}
+) -> Float[Array, "windows *leads outputs"]:
+    """One prediction for each full window of the inputs `x`. A `dropout_key` means training."""
+    task = Task(x.shape[1]) if task is None else task
+    y = call(model, params, x, dropout_key, task=task, valid=True, depth=depth)
+    windows, shape = len(x) - model.receptive_field + 1, getattr(y, "shape", ())
+    if not (
+        len(shape) >= 2
+        and windows <= shape[0] <= len(x)
+        and shape[1:-1] == task.lead_axis
+        and shape[-1] in output_counts(task)
+    ):
+        raise SettingsError(
+            f"{kind(model)} maps an input of shape {x.shape} to shape {shape}. {_wanted(task)}"
+        )
+    return y[-windows:]
+
+
+def output_counts(task: Task) -> range:
+    """How many outputs a model may have. One logit is enough for two classes."""
+    if task.outputs is None:
+        return range(1, task.inputs + 1)
+    return range(1 if task.classes == 2 else task.outputs, task.outputs + 1)
+
+
+def fresh_weights(key: PRNGKeyArray, model: Model, x: Array, **extras: Any) -> Params:
+    """`model.init`, for a module that keeps nothing but weights."""
+    variables = model.init({"params": key}, x, **_options(model, False, extras))
+    refuse_state(kind(model), set(variables) - {"params"})
+    return variables
+
+
+def call(model: Model, params: Params, x: Array, key: PRNGKeyArray | None, **extras: Any) -> Any:
+    """`model.apply`, in training mode if there is a dropout `key`."""
+    rngs = None if key is None else {"dropout": key}
     try:
-        y = model.apply(params, x, rngs=rngs, **options)
+        return model.apply(params, x, rngs=rngs, **_options(model, key is not None, extras))
     except InvalidRngError as error:
         raise SettingsError(
-            f"{type(model).__name__} draws random numbers that it is not given. Only the "
+            f"{kind(model)} draws random numbers that it is not given. Only the "
             '"dropout" stream is, and only in training: let the call take a `train` argument, '
             "and draw nothing when it is false."
         ) from error
-    windows, channels = len(x) - model.receptive_field + 1, x.shape[1]
-    shape = getattr(y, "shape", ())
-    if len(shape) != 2 or not windows <= shape[0] <= len(x) or shape[1] > channels:
-        raise SettingsError(
-            f"{type(model).__name__} maps an input of shape {x.shape} to shape {shape}. It must "
-            f"return (time, outputs): a row for each input row or for each full window, and at "
-            f"most {channels} output(s), which predict the first channels of the series."
-        )
-    return y[-windows:]
 
 
 def kernels(params: Params) -> list[Float[Array, "taps inputs outputs"]]:
     """The parameters called "kernel" of a user's own model, each as a convolution's."""
     return [
-        leaf if leaf.ndim == 3 else leaf.reshape(1, -1, leaf.shape[-1])
+        as_kernel(path, leaf)
         for path, leaf in jax.tree.leaves_with_path(params)
         if getattr(path[-1], "key", None) == "kernel"
     ]
 
 
-def _mode(model: Model, train: bool) -> dict[str, Any]:
-    """Training mode, in whichever of the usual spellings the model's call accepts."""
-    accepted = inspect.signature(type(model).__call__).parameters
-    spellings = {"train": train, "training": train, "deterministic": not train}
-    return {name: value for name, value in spellings.items() if name in accepted}
+def as_kernel(path: tuple[Any, ...], leaf: Array) -> Float[Array, "taps inputs outputs"]:
+    """The kernel at `path` as a convolution's. A read-out has a filter for each lead and output."""
+    is_readout = len(path) > 1 and getattr(path[-2], "key", None) == "readout"
+    if leaf.ndim == 3 or (leaf.ndim == 4 and is_readout):
+        return leaf.reshape(*leaf.shape[:2], -1)
+    return leaf.reshape(1, -1, leaf.shape[-1])
+
+
+def _options(model: Model, train: bool, extras: dict[str, Any]) -> dict[str, Any]:
+    """Only our own calls get the `extras`: a user's `depth` or `task` would mean something else."""
+    ours = package_of(type(model).__call__) == "tempgen_jax"
+    return mode(model, train) | (accepted(model, **extras) if ours else {})
+
+
+def _wanted(task: Task) -> str:
+    if task.classes:
+        outputs = f"{task.classes} outputs, one for each class"
+    elif task.outputs:
+        outputs = f"{task.outputs} output(s), one for each target"
+    else:
+        outputs = f"at most {task.inputs} output(s), which predict the first channels of the series"
+    layout, leads = "(time, outputs)", ""
+    if task.lead_axis:
+        layout, leads = "(time, leads, outputs)", f"{len(task.leads)} lead(s), "
+    return (
+        f"It must return {layout}: a row for each input row or for each full window, {leads}and "
+        f"{outputs}. With trained weights, give the horizon that they were trained for."
+    )

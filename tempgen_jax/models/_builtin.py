@@ -1,7 +1,10 @@
 """The built-in models. Each only says which layers it has."""
 
+import dataclasses
+
 import flax.linen as nn
 
+from tempgen_jax._settings import ADDED
 from tempgen_jax.models._network import Block, Network
 from tempgen_jax.models._stack import MakeLayer, Stack
 
@@ -23,6 +26,8 @@ class TCN(Stack):
         weight_norm: Learn each filter's length apart from its direction.
         dropout: The share of hidden values that are zeroed in training.
         outputs: Predict the first `outputs` channels of the input. The default is all of them.
+        weight_init: "he", or "identity", from which deep networks learn far better: the later
+            layers start by passing their input on, and the read-out starts at zero.
 
     Example:
         >>> import jax
@@ -44,6 +49,7 @@ class TCN(Stack):
     weight_norm: bool = False
     dropout: float = 0.0
     outputs: int | None = None
+    weight_init: str = dataclasses.field(default="he", metadata=ADDED)
 
     @property
     def receptive_field(self) -> int:
@@ -52,7 +58,7 @@ class TCN(Stack):
         return 1 + (self.kernel_size - 1) * dilations * (2 if self.residual else 1)
 
     @nn.nowrap
-    def _build(self, make: MakeLayer, channels: int) -> Network:
+    def _build(self, make: MakeLayer, channels: int, outputs: int) -> Network:
         blocks = []
         for level in range(self.depth):
             inputs, dilation = self.width if level else channels, self.dilation_base**level
@@ -64,7 +70,7 @@ class TCN(Stack):
                 if inputs != self.width:
                     projection = make(f"skip_{level}", (1, inputs, self.width), 1)
             blocks.append(Block(layers, projection, self.residual))
-        readout = make("readout", (1, self.width, self.outputs or channels), 1)
+        readout = make("readout", (1, self.width, outputs), 1)
         return Network(tuple(blocks), readout)
 
 
@@ -78,6 +84,8 @@ class MLP(Stack):
         bias: Give every layer a bias.
         dropout: The share of hidden values that are zeroed in training.
         outputs: Predict the first `outputs` channels of the input. The default is all of them.
+        weight_init: "he", or "identity", from which deep networks learn far better: the later
+            layers start by passing their input on, and the read-out starts at zero.
 
     Example:
         >>> import tempgen_jax as tg
@@ -91,6 +99,7 @@ class MLP(Stack):
     bias: bool = False
     dropout: float = 0.0
     outputs: int | None = None
+    weight_init: str = dataclasses.field(default="he", metadata=ADDED)
 
     @property
     def receptive_field(self) -> int:
@@ -98,11 +107,11 @@ class MLP(Stack):
         return self.lags
 
     @nn.nowrap
-    def _build(self, make: MakeLayer, channels: int) -> Network:
+    def _build(self, make: MakeLayer, channels: int, outputs: int) -> Network:
         shapes = [(self.lags, channels, self.width)]
         shapes += [(1, self.width, self.width)] * (self.depth - 1)
         blocks = tuple(Block((make(f"conv_{i}", shape, 1),)) for i, shape in enumerate(shapes))
-        return Network(blocks, make("readout", (1, self.width, self.outputs or channels), 1))
+        return Network(blocks, make("readout", (1, self.width, outputs), 1))
 
 
 class Linear(Stack):
@@ -129,5 +138,5 @@ class Linear(Stack):
         return self.lags
 
     @nn.nowrap
-    def _build(self, make: MakeLayer, channels: int) -> Network:
-        return Network((), make("readout", (self.lags, channels, self.outputs or channels), 1))
+    def _build(self, make: MakeLayer, channels: int, outputs: int) -> Network:
+        return Network((), make("readout", (self.lags, channels, outputs), 1))

@@ -1,4 +1,4 @@
-"""Work that is done once for a model, whether or not the model has a hash."""
+"""Work that is done once for a model, where that can never give a stale result."""
 
 import functools
 from collections.abc import Callable
@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 import jax
 
-from tempgen_jax.models._adapter import Model
+from tempgen_jax.models._conventions import Model
+from tempgen_jax.models._describe import is_ours
 
 T = TypeVar("T")
 
@@ -17,11 +18,8 @@ def cached_by_model(function: Callable[..., T]) -> Callable[..., T]:
 
     @functools.wraps(function)
     def call(model: Model, *args: Any) -> T:
-        try:
-            hash(model)
-        except TypeError:  # a module with a list for a field cannot be a cache key
-            return function(model, *args)
-        return cached(model, *args)
+        # A user's module may read a global that has been edited since, and may have no hash.
+        return (cached if is_ours(model) else function)(model, *args)
 
     return call
 

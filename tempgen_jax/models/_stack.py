@@ -1,6 +1,7 @@
 """The Linen module behind the built-in models: parameters, initialisation and dropout."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,7 +12,10 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from tempgen_jax import _checks, _random
 from tempgen_jax._settings import assign
-from tempgen_jax.errors import DataError, SettingsError
+from tempgen_jax._windows import Task
+from tempgen_jax.errors import SettingsError
+from tempgen_jax.models import _starts
+from tempgen_jax.models._conventions import checked_input
 from tempgen_jax.models._network import Layer, Network, Signal, forward
 
 Shape = tuple[int, int, int]  # taps, inputs, outputs
@@ -37,6 +41,11 @@ class Stack(nn.Module):
     def __post_init__(self) -> None:
         for name in _CHECKS.keys() & self.__dataclass_fields__.keys():
             assign(self, **{name: _CHECKS[name](name, getattr(self, name))})
+        start = self.__dataclass_fields__.get("weight_init")
+        if start and start.metadata.get("added"):  # a subclass may have a field of that name
+            assign(
+                self, weight_init=_checks.choice("weight_init", self.weight_init, _starts.STARTS)
+            )
         super().__post_init__()
 
     @nn.compact
@@ -47,8 +56,12 @@ class Stack(nn.Module):
         *,
         valid: bool = False,
         depth: Int[Array, ""] | None = None,
-    ) -> Float[Array, "*batch _ outputs"]:
+        task: Task | None = None,
+    ) -> Float[Array, "..."]:
         """Predict from each prefix of `x`: output row t reads input rows up to t.
+
+        The result is (*batch, time, outputs), or (*batch, time, leads, outputs) from weights for
+        several leads.
 
         Args:
             x: The input, oldest first.
@@ -56,80 +69,79 @@ class Stack(nn.Module):
             valid: Return only the rows that have a full window. Otherwise there is a row per
                 input row, and the first `receptive_field - 1` read zeros from before the start.
             depth: Use only this many blocks. It may be traced.
+            task: Sizes the read-out of fresh weights. Weights that exist tell their own size.
         """
-        x = jnp.asarray(x)
-        if x.ndim < 2:
-            raise DataError(
-                f"A model takes (time, channels), not shape {x.shape}. Pass x[:, None]."
-            )
-        if valid and x.shape[-2] < self.receptive_field:
-            raise DataError(
-                f"The input has {x.shape[-2]:,} rows, but a full window has "
-                f"{self.receptive_field:,}. Pass more rows, or valid=False to pad with zeros."
-            )
-
+        x = checked_input(x, self.receptive_field if valid else 0, batches=True)
         if self.is_initializing() and not self.variables.get("params"):
+            task = task or Task(x.shape[-1])
+            ends = (*task.lead_axis, self.outputs or task.outputs or x.shape[-1])
+            shapes = self._shapes(x.shape[-1], math.prod(ends))
             # Drawn by name, not in order as Flax would, so a layer starts the same at any depth.
-            draws = _random.normals(self.make_rng("params"), self._shapes(x.shape[-1]))
-            for name, draw in draws.items():
-                self.put_variable("params", name, self._initial(name, draw))
+            for name, draw in _random.normals(self.make_rng("params"), shapes).items():
+                self.put_variable("params", name, self._initial(name, draw, ends))
 
-        def make(name: str, shape: Shape, dilation: int) -> Layer:
-            return _applied(_checked(self.get_variable("params", name), name, shape), dilation)
-
-        network = _whole(self._build(make, x.shape[-1]), self.variables["params"])
+        weights = self.variables.get("params", {})
+        network = self._network(weights, x.shape[-1])
         rate = getattr(self, "dropout", 0.0) if train else 0.0
 
         def run(x: Array, key: PRNGKeyArray | None) -> Array:
             if x.ndim > 2:
                 return jax.vmap(run)(x, None if key is None else jax.random.split(key, len(x)))
             drop = None if key is None else functools.partial(_dropout, key, rate)
-            return forward(network, x, valid=valid, depth=depth, drop=drop)
+            y = forward(network, x, valid=valid, depth=depth, drop=drop)
+            return y.reshape(len(y), *weights["readout"]["kernel"].shape[2:])
 
         return run(x, self.make_rng("dropout") if rate else None)
 
     @nn.nowrap
     def network(self, params: Mapping[str, Any]) -> Network:
-        """The weights that a call applies, after weight normalisation."""
+        """The weights that a call applies, after weight normalisation. Leads count as outputs."""
         weights = params.get("params", params)
         first = weights.get("conv_0", weights.get("readout"))
-        network = self._build(
-            lambda name, shape, step: _applied(_checked(weights.get(name), name, shape), step),
-            first["kernel"].shape[1] if first else 1,
-        )
-        return _whole(network, weights)
+        return self._network(weights, first["kernel"].shape[1] if first else 1)
 
     @nn.nowrap
     def own_weights(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """Those layers of a deeper model's weights that this model has."""
         channels = params["params"]["conv_0"]["kernel"].shape[-2]
-        return {"params": {name: params["params"][name] for name in self._shapes(channels)}}
+        return {"params": {name: params["params"][name] for name in self._shapes(channels, 1)}}
 
     @nn.nowrap
-    def _shapes(self, channels: int) -> dict[str, Shape]:
+    def _network(self, weights: Mapping[str, Any], channels: int) -> Network:
+        ends = weights["readout"]["kernel"].shape[2:] if "readout" in weights else ()
+        ends = (*ends[:-1][:1], self.outputs or (ends[-1] if ends else channels))
+
+        def make(name: str, shape: Shape, dilation: int) -> Layer:
+            stored = (*shape[:2], *ends) if name == "readout" else shape
+            return _applied(_checked(weights.get(name), name, stored), dilation)
+
+        return _whole(self._build(make, channels, math.prod(ends)), weights)
+
+    @nn.nowrap
+    def _shapes(self, channels: int, outputs: int) -> dict[str, Shape]:
         shapes: dict[str, Shape] = {}
-        self._build(lambda name, shape, _: shapes.setdefault(name, shape), channels)  # pyright: ignore[reportArgumentType]
+        self._build(lambda name, shape, _: shapes.setdefault(name, shape), channels, outputs)  # pyright: ignore[reportArgumentType]
         return shapes
 
     @nn.nowrap
-    def _initial(self, name: str, draw: Array) -> dict[str, Array]:
-        shape = draw.shape
-        # He's rule: a layer that feeds a ReLU gets twice the variance of one that does not.
-        hidden = name.startswith("conv")
-        deviation = ((2 if hidden else 1) / (shape[0] * shape[1])) ** 0.5
-        weights = {"kernel": deviation * draw}
-        if hidden and getattr(self, "weight_norm", False):
-            weights["gain"] = _filter_norms(weights["kernel"])  # so the start is unchanged
+    def _initial(self, name: str, draw: Array, ends: tuple[int, ...]) -> dict[str, Array]:
+        identity = getattr(self, "weight_init", None) == "identity"
+        kernel = (_starts.identity if identity else _starts.he)(name, draw)
+        if name == "readout":
+            kernel = kernel.reshape(*kernel.shape[:2], *ends)
+        weights = {"kernel": kernel}
+        if name.startswith("conv") and getattr(self, "weight_norm", False):
+            weights["gain"] = _filter_norms(kernel)  # so the start is unchanged
         if self.bias:
-            weights["bias"] = jnp.zeros(shape[2], jnp.float32)
+            weights["bias"] = jnp.zeros(kernel.shape[2:], jnp.float32)
         return weights
 
     @nn.nowrap
-    def _build(self, make: MakeLayer, channels: int) -> Network:
+    def _build(self, make: MakeLayer, channels: int, outputs: int) -> Network:
         raise NotImplementedError
 
 
-def _checked(weights: Mapping[str, Array] | None, name: str, shape: Shape) -> Mapping[str, Array]:
+def _checked(weights: Mapping[str, Array] | None, name: str, shape: tuple[int, ...]) -> Any:
     if weights is None or weights["kernel"].shape != shape:
         found = "none" if weights is None else weights["kernel"].shape
         raise SettingsError(
@@ -153,7 +165,8 @@ def _applied(weights: Mapping[str, Array], dilation: int) -> Layer:
     kernel = weights["kernel"]
     if "gain" in weights:
         kernel = kernel * (weights["gain"] / _filter_norms(kernel))
-    return Layer(kernel, weights.get("bias"), dilation)
+    bias = weights["bias"].reshape(-1) if "bias" in weights else None
+    return Layer(kernel.reshape(*kernel.shape[:2], -1), bias, dilation)
 
 
 def _filter_norms(kernel: Array) -> Array:
