@@ -29,6 +29,11 @@ class Task(NamedTuple):
         return (self.horizon,) if isinstance(self.horizon, int) else tuple(self.horizon)
 
     @property
+    def span(self) -> int:
+        """The steps from the nearest predicted row to the farthest."""
+        return self.leads[-1] - self.leads[0]
+
+    @property
     def lead_axis(self) -> tuple[int, ...]:
         """The part of a prediction's shape between time and outputs."""
         return () if isinstance(self.horizon, int) else (len(self.horizon),)

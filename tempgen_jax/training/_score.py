@@ -1,47 +1,107 @@
 """Mean losses over many targets, a block at a time so that memory does not grow with them."""
 
 from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
-from tempgen_jax.training._losses import LOSSES
-from tempgen_jax.training._settings import Training
-from tempgen_jax.training._targets import Targets, run_reader
+from tempgen_jax._windows import Task
+from tempgen_jax.training._losses import LOSSES, Metrics, aligned, metric_of, target_losses
+from tempgen_jax.training._targets import Run, Targets, run_reader
 
 SCORE_BLOCK = 2048
+_BLOW_UP = 1e6
 
-# From input rows to predictions. The last row predicts from the newest input.
-Predictor = Callable[[Float[Array, "rows channels"]], Float[Array, "_ outputs"]]
+# From input rows to predictions, (rows, *leads, outputs). The last is from the newest input.
+Predictor = Callable[[Array], Array]
+
+
+class Scores(NamedTuple):
+    """Means over the targets."""
+
+    losses: dict[str, Array]  # of "model", of each rival, and the model's "clipped" one
+    metrics: dict[str, Array]
+    errors: Array  # (2, leads, outputs): squared, then absolute
+    spread: Array  # the standard deviation of the predictions, over that of the targets
+
+
+def baselines(train: Targets, task: Task, loss: Any, outputs: int) -> dict[str, Predictor]:
+    """The training mean, and the last value where a model sees it too."""
+    columns = task.targets or range(outputs)
+    values = aligned(train.values[:, list(columns)], outputs, task)
+    mean = jnp.sum(jnp.where(train.rank[:, None] > 0, values, 0), axis=0) / train.count
+    if task.classes and not (isinstance(loss, str) and loss in LOSSES):  # it takes logits
+        share = mean.clip(1e-6, 1 - 1e-6)
+        mean = jnp.log(share if outputs > 1 else share / (1 - share))
+
+    def at_each_lead(rows: Array) -> Array:
+        return jnp.repeat(rows[:, None], len(task.leads), axis=1) if task.lead_axis else rows
+
+    rivals = {"mean": lambda x: at_each_lead(jnp.broadcast_to(mean, (len(x), outputs)))}
+    if task.sees_targets and not task.classes:
+        rivals["persistence"] = lambda x: at_each_lead(x[:, list(columns)])
+    return rivals
 
 
 def score(
-    predictors: Mapping[str, Predictor], targets: Targets, field: int, training: Training
-) -> dict[str, Float[Array, " 2"]]:
-    """Each predictor's mean loss and mean clipped loss, at the highest matmul precision.
+    predictors: Mapping[str, Predictor],
+    targets: Targets,
+    field: int,
+    task: Task,
+    loss: Any,
+    metrics: Metrics = (),
+) -> Scores:
+    """Score the predictor called "model" and its rivals, at the highest matmul precision.
 
-    `field` is the most rows that any of them reads. All are scored on the channels that all
-    predict, so that a baseline is comparable with a model that has fewer outputs.
+    `field` is the most rows that any of them reads. All are scored on the model's outputs.
     """
-    read = run_reader(targets, field, training.horizon, SCORE_BLOCK)
+    read = run_reader(targets, field, task, SCORE_BLOCK)
 
-    def add_block(block: Array, totals: dict[str, Array]) -> dict[str, Array]:
+    @jax.jit  # traced once, for its shapes and for the loop
+    def sums(run: Run) -> tuple[Any, Array]:
+        made = {name: predict(run.inputs)[-SCORE_BLOCK:] for name, predict in predictors.items()}
+        prediction = made["model"].astype(jnp.float32)
+        outputs = prediction.shape[-1]
+        chex.assert_shape(prediction, (SCORE_BLOCK, *task.lead_axis, outputs))
+        actual = aligned(run.targets, outputs, task)
+
+        def total(values: Array) -> Array:
+            return jnp.sum(jnp.where(run.scored, values.T, 0), axis=-1, dtype=jnp.float32).T
+
+        def moments(values: Array) -> Array:
+            mean = total(values) / jnp.maximum(run.scored.sum(), 1)
+            return jnp.stack([mean, total((values - mean) ** 2)])
+
+        losses = {k: target_losses(loss, p[..., :outputs], run.targets, task) for k, p in made.items()}
+        losses["clipped"] = target_losses("clipped", prediction, run.targets, task)
+        measured = {k: metric_of(k, metric, prediction, run.targets, task) for k, metric in metrics}
+        error = (prediction - actual).reshape(SCORE_BLOCK, -1, outputs)
+        totals = jax.tree.map(total, (losses, measured, error**2, jnp.abs(error)))
+        return totals, jnp.stack([moments(prediction), moments(actual)], axis=1)
+
+    def add_block(block: Array, carry: Any) -> Any:
+        (totals, (mean, scatter)), count = carry
         run = read(targets.first + block * SCORE_BLOCK)
-        predictions = {name: predict(run.inputs) for name, predict in predictors.items()}
-        outputs = min(prediction.shape[1] for prediction in predictions.values())
-
-        def total(prediction: Array) -> Array:
-            error = prediction[-SCORE_BLOCK:, :outputs] - run.targets[:, :outputs]
-            chex.assert_shape(error, (SCORE_BLOCK, outputs))
-            losses = jnp.stack([LOSSES[training.loss](error), LOSSES["clipped"](error)])
-            return jnp.sum(jnp.where(run.scored, losses, 0), axis=1, dtype=jnp.float32)
-
-        return {name: totals[name] + total(predictions[name]) for name in totals}
+        new, (new_mean, new_scatter) = sums(run)
+        # Chan's update. A sum of squares would cancel on just the constant outputs that it is for.
+        added = run.scored.sum(dtype=jnp.float32)
+        share, shift = added / jnp.maximum(count + added, 1), new_mean - mean
+        merged = jnp.stack([mean + share * shift, scatter + new_scatter + count * share * shift**2])
+        return (jax.tree.map(jnp.add, totals, new), merged), count + added
 
     blocks = -(-(targets.stop - targets.first) // SCORE_BLOCK)
-    zeros = {name: jnp.zeros(2, jnp.float32) for name in predictors}
     with jax.default_matmul_precision("highest"):
-        totals = jax.lax.fori_loop(jnp.int32(0), blocks, add_block, zeros)
-    return {name: total / targets.count.astype(jnp.float32) for name, total in totals.items()}
+        zeros = jax.tree.map(jnp.zeros_like, sums.eval_shape(read(targets.first)))
+        (totals, (_, scatter)), _ = jax.lax.fori_loop(
+            jnp.int32(0), blocks, add_block, (zeros, jnp.float32(0))
+        )
+    losses, measured, *errors = jax.tree.map(lambda x: x / targets.count.astype(x.dtype), totals)
+    return Scores(losses, measured, jnp.stack(errors), jnp.sqrt(scatter[0].sum() / scatter[1].sum()))
+
+
+def has_diverged(loss: Float[Array, ""], constant_loss: Float[Array, ""]) -> Bool[Array, ""]:
+    """Whether training blew up. Adam's steps are bounded, so its blow-ups can stay finite."""
+    return ~jnp.isfinite(loss) | (loss > _BLOW_UP * jnp.maximum(constant_loss, 1))

@@ -1,15 +1,35 @@
 """How a model is trained and tested."""
 
 import dataclasses
+import functools
+import inspect
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
 from tempgen_jax import _checks
-from tempgen_jax._settings import TRACED, assign, pytree
+from tempgen_jax._settings import ADDED, TRACED, assign, pytree
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.training._losses import LOSSES
 
+DIRECTIONS = {
+    "adam": optax.scale_by_adam(),
+    "sgd": optax.identity(),
+    "momentum": optax.trace(decay=0.9),
+}
+SCHEDULES: dict[str, Callable[[Any], Any]] = {
+    "constant": lambda progress: 1.0,
+    "cosine": lambda progress: (1 + jnp.cos(jnp.pi * progress)) / 2,
+    "linear": lambda progress: 1 - progress,
+}
 _DEFAULT_EPOCHS = 20
 _MAX_COUNT = 2**30  # counts are int32 inside a program
+_MAX_CHECKS = _MAX_LEADS = 10_000
 
 
 @pytree
@@ -27,14 +47,19 @@ class Training:
         steps: Train for this many steps, whatever n is.
         batch: The runs in a step.
         chunk: The consecutive targets in a run.
-        optimizer: "adam", "sgd" or "momentum" (0.9).
-        learning_rate: The step size at the start.
-        weight_decay: Decoupled decay, as in AdamW.
-        schedule: "constant", or "cosine" or "linear", which fall to 0 at the end.
+        optimizer: "adam", "sgd", "momentum" (0.9) or the name of another optax optimiser; a
+            function of the learning rate, such as `optax.adamw`; or a ready transformation.
+        learning_rate: The step size at the start. A ready transformation has its own.
+        weight_decay: Decoupled decay, as in AdamW, on top of any that the optimiser has. It shrinks
+            biases too.
+        schedule: "constant"; "cosine" or "linear", which fall to 0 at the end; or a function from
+            the progress, in [0, 1], to a factor on each step.
         clip_norm: Scale each gradient down to at most this global norm.
-        loss: "squared", "absolute" or "huber", each summed over channels, or "clipped", which is
-            min(1, squared / 4).
-        horizon: How many steps ahead of the newest input the target lies.
+        loss: "squared", "absolute", "huber" or "cross_entropy"; "clipped", which is
+            min(1, squared / 4); or a function of (prediction, target), such as `optax.log_cosh`.
+            It is summed over channels and averaged over leads.
+        horizon: How many steps ahead of the newest input the target lies, or several such leads
+            for one model, such as `range(1, 25)`. It may be 0 if the target is no input.
         context: The history reserved before each target. Models with one `context` are scored on
             the same targets. In a sweep on a process the default is 2,048, or the receptive field
             if that is longer. Otherwise it is the receptive field.
@@ -44,6 +69,11 @@ class Training:
         norm_cap: Keep the norm at most this, from the start and after every step: the whole
             network's path norm, or else each layer's kernel, read-out included and biases free.
         norm_kind: The norm for both: "path" (l1, with biases and skips), "l21" or "frobenius".
+        validation_size: Targets set aside to judge the weights, apart from the n that are trained
+            on and from the test set.
+        checks: How many evenly spaced evaluations make the learning curve. The default is 20 with
+            a validation set, and none without.
+        keep: "last", or "best" for the weights of the check with the lowest validation loss.
 
     Example:
         >>> import tempgen_jax as tg
@@ -55,28 +85,30 @@ class Training:
     steps: int | None = dataclasses.field(default=None, metadata=TRACED)
     batch: int = 1
     chunk: int = 512
-    optimizer: str = "adam"
+    optimizer: Any = "adam"
     learning_rate: float = dataclasses.field(default=1e-3, metadata=TRACED)
     weight_decay: float = dataclasses.field(default=0.0, metadata=TRACED)
-    schedule: str = "constant"
+    schedule: str | Callable[[Any], Any] = "constant"
     clip_norm: float | None = dataclasses.field(default=None, metadata=TRACED)
-    loss: str = "squared"
-    horizon: int = 1
+    loss: str | Callable[[Any, Any], Any] = "squared"
+    horizon: int | Sequence[int] = 1
     context: int | None = dataclasses.field(default=None, metadata=TRACED)
     test_size: int = dataclasses.field(default=100_000, metadata=TRACED)
     norm_penalty: float | None = dataclasses.field(default=None, metadata=TRACED)
     norm_cap: float | None = dataclasses.field(default=None, metadata=TRACED)
     norm_kind: str = "path"
+    validation_size: int | None = dataclasses.field(default=None, metadata=TRACED | ADDED)
+    checks: int | None = dataclasses.field(default=None, metadata=ADDED)
+    keep: str = dataclasses.field(default="last", metadata=ADDED)
 
     def __post_init__(self) -> None:
         if self.epochs is not None and self.steps is not None:
             raise SettingsError("Give epochs or steps, not both.")
-        for name in ("epochs", "steps", "context", "batch", "chunk", "horizon", "test_size"):
-            value = getattr(self, name)
-            if value is not None or name not in ("epochs", "steps", "context"):
-                assign(
-                    self, **{name: _checks.whole(name, _checks.whole(name, value), 1, _MAX_COUNT)}
-                )
+        optional = ("epochs", "steps", "context", "validation_size", "checks")
+        for name in (*optional, "batch", "chunk", "test_size"):
+            value, most = getattr(self, name), _MAX_CHECKS if name == "checks" else _MAX_COUNT
+            if value is not None or name not in optional:
+                assign(self, **{name: _checks.whole(name, _checks.whole(name, value), 1, most)})
         _checks.whole("batch * chunk", self.batch * self.chunk, 1, _MAX_COUNT)
         if self.clip_norm is not None:
             assign(self, clip_norm=_checks.real("clip_norm", self.clip_norm, above=0))
@@ -86,11 +118,13 @@ class Training:
             assign(self, norm_cap=_checks.real("norm_cap", self.norm_cap, above=0))
         assign(
             self,
-            optimizer=_checks.choice("optimizer", self.optimizer, ("adam", "sgd", "momentum")),
+            optimizer=_name_or_code("optimizer", self.optimizer, _optimizer_names()),
             learning_rate=_checks.real("learning_rate", self.learning_rate, at_least=0),
             weight_decay=_checks.real("weight_decay", self.weight_decay, at_least=0),
-            schedule=_checks.choice("schedule", self.schedule, ("constant", "cosine", "linear")),
-            loss=_checks.choice("loss", self.loss, LOSSES),
+            schedule=_name_or_code("schedule", self.schedule, SCHEDULES),
+            loss=_name_or_code("loss", self.loss, [*LOSSES, "cross_entropy"]),
+            horizon=as_horizon(self.horizon),
+            keep=_checks.choice("keep", self.keep, ("last", "best")),
             norm_kind=_checks.choice("norm_kind", self.norm_kind, ("path", "l21", "frobenius")),
         )
 
@@ -108,10 +142,72 @@ class Training:
         return steps
 
 
-def check_context(context: Any, receptive_field: int) -> None:
-    """Refuse a context that would leave part of a window outside the reserved history."""
-    if not _checks.is_traced(context) and context < receptive_field:
+def as_horizon(horizon: Any) -> int | Sequence[int]:
+    """A whole number, or rising leads: a range if they are consecutive, and else a tuple."""
+    horizon = _checks.plain(horizon)
+    if isinstance(horizon, str) or _checks.is_traced(horizon) or not isinstance(horizon, Iterable):
+        return _checks.whole("horizon", horizon, 0, _MAX_COUNT)
+    given = itertools.islice(horizon, _MAX_LEADS + 1)
+    leads = [_checks.whole("A lead of horizon", lead, 0, _MAX_COUNT) for lead in given]
+    if not 0 < len(leads) <= _MAX_LEADS or leads != sorted(set(leads)):
         raise SettingsError(
-            f"context is {context:,}, but the model reads {receptive_field:,} steps. Raise "
+            f"horizon must hold from 1 to {_MAX_LEADS:,} rising leads, such as range(1, 25)."
+        )
+    consecutive = range(leads[0], leads[-1] + 1)
+    return consecutive if len(consecutive) == len(leads) else tuple(leads)
+
+
+def check_training(training: Training, field: int) -> None:
+    """Refuse settings that conflict with each other, or with a model that reads `field` rows.
+
+    A grid may still change a `Training`, so making one cannot check this.
+    """
+    context = training.context
+    if context is not None and not _checks.is_traced(context) and context < field:
+        raise SettingsError(
+            f"context is {context:,}, but the model reads {field:,} steps. Raise "
             "context, or use a model with a shorter receptive field."
         )
+    if training.keep == "best" and training.validation_size is None:
+        raise SettingsError(
+            'keep="best" chooses weights on a validation set, never on the test set. Set '
+            "validation_size too: an eighth of n serves."
+        )
+    if isinstance(training.optimizer, optax.GradientTransformation):
+        for name in ("learning_rate", "weight_decay"):
+            value = getattr(training, name)
+            if not _checks.is_traced(value) and value != getattr(Training, name):
+                raise SettingsError(
+                    f"{name} is {value:g}, but the optimizer is a ready transformation with its own "
+                    "step size. Give a function of the learning rate instead, such as optax.adamw."
+                )
+    if _counts_steps(training.schedule):
+        raise SettingsError(
+            "This optax schedule counts steps, but a schedule is given the progress, from 0 to 1. "
+            "Make it for one step, as in optax.cosine_decay_schedule(1.0, 1), or hand it to the "
+            "optimiser, as in optimizer=optax.adam(schedule)."
+        )
+
+
+def _name_or_code(name: str, value: Any, names: Iterable[str]) -> Any:
+    ready = name == "optimizer" and isinstance(value, optax.GradientTransformation)
+    return value if ready or callable(value) else _checks.choice(name, value, names)
+
+
+@functools.cache
+def _optimizer_names() -> list[str]:
+    functions = inspect.getmembers(optax, inspect.isfunction)
+    aliases = [name for name, function in functions if function.__module__.endswith(".alias")]
+    return list(dict.fromkeys([*DIRECTIONS, *aliases]))
+
+
+def _counts_steps(schedule: Any) -> bool:
+    """Whether `schedule` is from optax, and changes mostly after step 1."""
+    if not getattr(schedule, "__module__", "").startswith("optax"):
+        return False
+    with jax.ensure_compile_time_eval(), _checks.users_code("The schedule fails", ""):
+        early, late = (
+            np.ptp([schedule(step) for step in steps])
+            for steps in (np.linspace(0, 1, 5), np.logspace(0, 7, 15))
+        )
+    return bool(early < 0.25 * late)

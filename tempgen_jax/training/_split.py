@@ -1,14 +1,18 @@
 """Cut a recording into a training stretch and a later test stretch, without leaks."""
 
+import bisect
 import dataclasses
+from typing import Any
 
 import numpy as np
 
 from tempgen_jax import _checks
-from tempgen_jax._windows import reach_of
-from tempgen_jax.data import Series, between, cut, joined, processed
+from tempgen_jax._windows import Task, reach_of
+from tempgen_jax.data import Series, between, cut, joined, processed, roles
 from tempgen_jax.errors import DataError
-from tempgen_jax.training._targets import as_float32, usable_rows
+from tempgen_jax.training._rows import arranged, as_float32
+from tempgen_jax.training._settings import as_horizon
+from tempgen_jax.training._targets import target_rows
 
 _NORMAL_IQR = 1.349  # so that both scalings agree on Gaussian data
 
@@ -21,7 +25,8 @@ class Split:
         train: The training rows: preprocessed, scaled, thinned, float32 and NaN where missing.
             A missing row stands between two records.
         test: The test rows, likewise.
-        mean: What was subtracted from each channel, fitted on the training rows.
+        mean: What was subtracted from each channel, fitted on the training rows. Labels, and
+            channels that are not used, stay as they are.
         scale: What each channel was divided by, likewise.
         buffer: The rows of the recording that were dropped between the two.
         n_train: The targets in `train` that have a full window.
@@ -29,6 +34,10 @@ class Split:
         train_rows: The row of the series' `values` behind each row of `train`.
         train_filled: Which rows of `train` were filled in, and so are no targets.
         test_filled: The same for `test`.
+        test_rows: As `train_rows`, for `test`.
+        validation: The rows between the two, behind a buffer of their own, or None.
+        validation_filled: As `train_filled`, for `validation`.
+        n_validation: As `n_test`, for `validation`.
 
     Example:
         >>> import numpy as np
@@ -47,9 +56,13 @@ class Split:
     train_rows: np.ndarray
     train_filled: np.ndarray
     test_filled: np.ndarray
+    test_rows: np.ndarray | None = None
+    validation: np.ndarray | None = None
+    validation_filled: np.ndarray | None = None
+    n_validation: int = 0
 
 
-def split(series: Series, context: int = 1, horizon: int = 1) -> Split:
+def split(series: Series, context: int = 1, horizon: Any = 1, validation_size: int | None = None) -> Split:
     """Preprocess `series`, split it by time or by record, and scale it, as its settings say.
 
     The cut and the scaling do not depend on the stride, so thinned and whole copies are tested on
@@ -57,8 +70,11 @@ def split(series: Series, context: int = 1, horizon: int = 1) -> Split:
 
     Args:
         series: The recording.
-        context: The history that each target needs. It affects only the counts.
-        horizon: How far ahead the target lies. It affects only the counts.
+        context: The history that each target needs.
+        horizon: How far ahead the target lies. With `context`, it affects only the counts and the
+            length of a validation stretch.
+        validation_size: Set aside the last stretch before the test buffer that holds this many
+            targets, or the last whole records that do. It sets no scale and fits no step.
 
     Example:
         >>> import numpy as np
@@ -69,7 +85,12 @@ def split(series: Series, context: int = 1, horizon: int = 1) -> Split:
     """
     if not isinstance(series, Series):
         raise DataError(f"split takes a Series, not {type(series).__name__}. Use tg.Series(x).")
-    reach = reach_of(_checks.whole("context", context), _checks.whole("horizon", horizon))
+    task = Task(1, as_horizon(horizon))
+    reach = reach_of(_checks.whole("context", context), task.leads[-1])
+
+    def targets(values: np.ndarray, filled: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(target_rows(*arranged(series, values, filled), reach, task.span))
+
     rows = len(series.values)
     train_stop, test_start = cut(series)
     if train_stop < 2:
@@ -78,25 +99,50 @@ def split(series: Series, context: int = 1, horizon: int = 1) -> Split:
             f"and {test_start - train_stop:,} are a buffer. Use more data, or lower test_fraction "
             "or buffer."
         )
-    pieces = processed(series)
-    sides = between(pieces, 0, train_stop), between(pieces, test_start, rows)
-    mean, scale = _moments(joined(sides[0]).values, series.names, series.scaling)
-    train, test = (joined(side, series.stride) for side in sides)
-    scaled = [
-        as_float32((part.values - mean) / scale, "The scaled series") for part in (train, test)
-    ]
-    return Split(
-        train=scaled[0],
-        test=scaled[1],
-        mean=mean,
-        scale=scale,
-        buffer=test_start - train_stop,
-        n_train=int((usable_rows(scaled[0], reach) & ~train.filled).sum()),
-        n_test=int((usable_rows(scaled[1], reach) & ~test.filled).sum()),
-        train_rows=train.rows,
-        train_filled=train.filled,
-        test_filled=test.filled,
-    )
+    buffer, pieces = test_start - train_stop, processed(series)
+    ends = {"train": (0, train_stop), "test": (test_start, rows)}
+    if validation_size is not None:
+        size = _checks.whole("validation_size", validation_size)
+        earlier = joined(between(pieces, 0, train_stop), series.stride)
+        windows = earlier.rows[targets(earlier.values, earlier.filled) - reach]
+        start = _validation_start(series, windows, size, buffer)
+        ends |= {"train": (0, start - buffer), "validation": (start, train_stop)}
+        pieces = processed(series, start - buffer)
+    mean, scale = _scaling(series, joined(between(pieces, *ends["train"])).values)
+    fields = {}
+    for name, end in ends.items():
+        part = joined(between(pieces, *end), series.stride)
+        scaled = as_float32((part.values - mean) / scale, "The scaled series")
+        count = len(targets(scaled, part.filled))
+        fields |= {name: scaled, f"n_{name}": count, f"{name}_filled": part.filled}
+        fields |= {} if name == "validation" else {f"{name}_rows": part.rows}
+    return Split(mean=mean, scale=scale, buffer=buffer, **fields)
+
+
+def _validation_start(series: Series, windows: np.ndarray, size: int, buffer: int) -> int:
+    """The first row of a stretch that holds the last `size` of the windows that start so."""
+    start = int(windows[-size]) if size <= len(windows) else 0
+    if len(series.starts) > 1:
+        start = series.starts[bisect.bisect(series.starts, start) - 1]
+    if start - buffer < 2:
+        apart = "takes whole records" if len(series.starts) > 1 else f"has a buffer of {buffer:,} rows"
+        raise DataError(
+            f"The series is too short for a validation_size of {size:,}: the rows before its test "
+            f"stretch hold {len(windows):,} targets, the validation set {apart}, and some must be "
+            "left to train on. Lower validation_size, or use a shorter context or more data."
+        )
+    return start
+
+
+def _scaling(series: Series, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    found, channels = roles(series), len(series.names)
+    labels = [found.columns[at] for at in found.targets or ()] if found.classes else []
+    scaled = [column for column in found.columns if column not in labels]
+    mean, scale = np.zeros(channels), np.ones(channels)
+    names = tuple(series.names[column] for column in scaled)
+    part = train if scaled == list(range(channels)) else train[:, scaled]
+    mean[scaled], scale[scaled] = _moments(part, names, series.scaling)
+    return mean, scale
 
 
 def _moments(

@@ -9,8 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from tempgen_jax._windows import reach_of
-from tempgen_jax.errors import DataError
+from tempgen_jax._windows import Task, reach_of
 
 Count = Int[Array, ""] | int
 
@@ -29,20 +28,8 @@ class Run(NamedTuple):
     """Consecutive targets, and the input rows that their windows cover."""
 
     inputs: Float[Array, "rows channels"]
-    targets: Float[Array, "length channels"]
+    targets: Float[Array, "length *leads predicted"]
     scored: Bool[Array, " length"]
-
-
-def as_float32(values: np.ndarray, name: str) -> np.ndarray:
-    """`values` in float32. One that overflowed would pass for missing, so it is refused."""
-    with np.errstate(over="ignore"):
-        single = values.astype(np.float32)
-    if (overflowed := np.isinf(single)).any():
-        raise DataError(
-            f"{name} holds {values[overflowed][0]:.3g}, beyond the range of float32. Rescale the "
-            "values, or write NaN where one is missing."
-        )
-    return single
 
 
 def usable_rows(values: Any, reach: Count) -> Any:
@@ -58,44 +45,53 @@ def usable_rows(values: Any, reach: Count) -> Any:
     return row - last_hole > reach
 
 
+def target_rows(values: Any, barred: Any, reach: Count, span: int = 0) -> Any:
+    """Whether each row can be a target. With several leads, a target's row is the farthest one.
+
+    `barred` marks rows that may only be inputs, and `span` is from the nearest lead to the farthest.
+    """
+    xp = np if isinstance(values, np.ndarray) else jnp
+    free = xp.logical_not(xp.broadcast_to(barred, len(values)))
+    if span:
+        free = usable_rows(xp.where(free, 0, xp.nan)[:, None], span)
+    return usable_rows(values, reach) & free
+
+
 def select_targets(
-    values: Float[ArrayLike, "time channels"],
-    reach: Count,
-    n: Count,
-    *,
-    complete: bool = False,
-    filled: Any = False,
+    values: Float[ArrayLike, "time channels"], usable: Bool[ArrayLike, " time"] | Count, n: Count
 ) -> Targets:
     """The first `n` usable rows of `values`.
 
-    `complete` promises that no value is missing. `filled` marks rows that may only be inputs.
+    `usable` marks them. Where no value is missing, it may be the number of the first one.
     """
-    values = jnp.asarray(values)
-    chex.assert_rank([values, reach, n], [2, 0, 0])
+    values, usable = jnp.asarray(values), jnp.asarray(usable)
+    chex.assert_rank([values, n], [2, 0])
     row = jnp.arange(len(values), dtype=jnp.int32)
-    if complete:
-        rank = jnp.maximum(row - reach + 1, 0)
-    else:
-        usable = usable_rows(values, reach) & jnp.logical_not(filled)
+    if usable.ndim:
         rank = jnp.where(usable, jnp.cumsum(usable, dtype=jnp.int32), 0)
+        values = jnp.where(jnp.isfinite(values), values, 0)
+    else:
+        rank = jnp.maximum(row - usable.astype(jnp.int32) + 1, 0)
     rank = jnp.where(rank <= n, rank, 0)
     stop = jnp.max(jnp.where(rank > 0, row + 1, 0))
     first = jnp.min(jnp.where(rank > 0, row, stop))
-    kept = jnp.isfinite(values) & (row < stop)[:, None]
-    return Targets(jnp.where(kept, values, 0), rank, first, stop, jnp.max(rank))
+    return Targets(jnp.where((row < stop)[:, None], values, 0), rank, first, stop, jnp.max(rank))
 
 
-def run_reader(targets: Targets, field: int, horizon: int, length: int) -> Callable[[Count], Run]:
+def run_reader(targets: Targets, field: int, task: Task, length: int) -> Callable[[Count], Run]:
     """A function from a row to the run of `length` targets that starts there."""
     # A slice that left the array would be moved, not cut, so both ends are padded.
-    reach = reach_of(field, horizon)
+    reach = reach_of(field, task.leads[-1])
     values = jnp.pad(targets.values, ((reach, length), (0, 0)))
     scored = jnp.pad(targets.rank > 0, (0, length))
 
     def read(start: Count) -> Run:
         rows = jax.lax.dynamic_slice_in_dim(values, start, reach + length)
+        ahead = rows if task.targets is None else rows[:, list(task.targets)]
+        if task.lead_axis:
+            ahead = ahead[jnp.arange(length)[:, None] + reach_of(field, jnp.array(task.leads))]
         mask = jax.lax.dynamic_slice_in_dim(scored, start, length)
-        return Run(rows[:-horizon], rows[reach:], mask)
+        return Run(rows[: length + field - 1, : task.inputs], ahead[-length:], mask)
 
     return read
 

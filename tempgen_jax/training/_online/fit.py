@@ -1,7 +1,6 @@
-"""Online learning with delayed feedback."""
+"""The learner that predicts each window before it learns from it."""
 
 import dataclasses
-import functools
 from typing import Any
 
 import jax
@@ -11,21 +10,22 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tempgen_jax import _checks, _random
-from tempgen_jax._windows import reach_of
+from tempgen_jax._windows import Task, reach_of
 from tempgen_jax.complexity import euclidean
 from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.models import (
     Linear,
     Model,
     Params,
+    as_model,
     check_model,
     initialise,
     is_builtin,
     jitted,
     predict,
 )
-from tempgen_jax.training._fit import as_rows
-from tempgen_jax.training._least_squares import least_squares
+from tempgen_jax.training._rows import as_rows
+from tempgen_jax.training._online.least_squares import least_squares
 from tempgen_jax.training._losses import LOSSES
 
 _STATIC = {"static": True}
@@ -113,7 +113,7 @@ def fit_online(
         >>> run.losses.shape, round(run.comparator["params"]["readout"]["kernel"].item(), 1)
         ((5000,), 0.8)
     """
-    horizon = _checks.whole("horizon", horizon)
+    model, horizon = as_model(model), _checks.whole("horizon", horizon)
     reach, rows = reach_of(check_model(model), horizon), as_rows(values)
     if _checks.is_traced(delay):
         raise SettingsError("delay shapes the program, so it cannot be traced. Pass a number.")
@@ -138,9 +138,7 @@ def fit_online(
         horizon,
         _checks.flag("copies", copies),
     )
-    if is_builtin(model):
-        return jitted(model, _run, *range(len(settings)))(*settings, *numbers)
-    return jax.jit(functools.partial(_run, model, *settings))(*numbers)  # its code may have changed
+    return jitted(model, _run, *range(len(settings)))(*settings, *numbers)
 
 
 def _run(
@@ -157,11 +155,12 @@ def _run(
 ) -> OnlineFit:
     field, learners = model.receptive_field, delay if copies else 1
     reach = reach_of(field, horizon)
+    task = Task(rows.shape[1], horizon)
     times = jnp.arange(len(rows) - reach)
     linear = isinstance(model, Linear) and is_builtin(model)
 
     def losses_at(params: Params, t: Array) -> tuple[Array, Array]:
-        prediction = predict(model, params, jax.lax.dynamic_slice_in_dim(rows, t, field))
+        prediction = predict(model, params, jax.lax.dynamic_slice_in_dim(rows, t, field), task=task)
         error = prediction - rows[t + reach, : prediction.shape[1]]
         return LOSSES[loss](error)[0], LOSSES["clipped"](error)[0]
 
@@ -181,7 +180,7 @@ def _run(
         team = jax.tree.map(lambda x, new: x.at[t % learners].set(new), team, params)
         return team, (*losses_at(params, t), steepness)
 
-    start = project(initialise(key, model, rows.shape[1]))
+    start = project(initialise(key, model, task))
     team = jax.tree.map(lambda x: jnp.broadcast_to(x, (learners, *x.shape)), start)
     with jax.default_matmul_precision("highest"):
         team, (losses, clipped, steepness) = jax.lax.scan(step, team, times)

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
+from tempgen_jax._windows import Task
 from tempgen_jax.complexity import euclidean, l21_norm, log_path_norm
 from tempgen_jax.errors import SettingsError
-from tempgen_jax.models import Model, Params, initialise, is_builtin, kernels
+from tempgen_jax.models import Model, Params, initialise, is_builtin, is_solved, kernels
 from tempgen_jax.training._settings import Training
 
 Depth = Int[Array, ""] | None
@@ -18,9 +19,10 @@ Depth = Int[Array, ""] | None
 _LINEAR_UP_TO = 100.0
 
 
-def check_norm_control(model: Model, training: Training, channels: int) -> None:
+def check_norm_control(model: Model, training: Training, task: Task) -> None:
     """Refuse a penalty or a cap on a norm that `model` does not have."""
-    if is_builtin(model) or (training.norm_penalty is None and training.norm_cap is None):
+    unlimited = training.norm_penalty is None and training.norm_cap is None
+    if unlimited or is_builtin(model) or is_solved(model):
         return
     name = type(model).__name__
     if training.norm_kind == "path":
@@ -28,7 +30,7 @@ def check_norm_control(model: Model, training: Training, channels: int) -> None:
             f"The wiring of {name} is unknown, so it has no path norm to penalise or cap. Set "
             'norm_kind to "l21" or "frobenius", which act on the parameters called "kernel".'
         )
-    params = jax.eval_shape(lambda: initialise(jax.random.key(0), model, channels))
+    params = jax.eval_shape(lambda: initialise(jax.random.key(0), model, task))
     if not jax.eval_shape(kernels, params):
         raise SettingsError(
             f'{name} has no parameter called "kernel" for norm_penalty or norm_cap to act on. '
@@ -94,6 +96,9 @@ def within_layer_caps(model: Model, params: Params, training: Training) -> Param
         has_gain = is_builtin(model) and "gain" in params["params"][path[-2].key]
         if name != ("gain" if has_gain else "kernel"):
             return leaf
-        return (leaf * factors(euclidean(leaf.reshape(-1, leaf.shape[-1]), 0))).astype(leaf.dtype)
+        # A built-in read-out has a filter for each lead and output.
+        filters = leaf.shape[2:] if is_builtin(model) and leaf.ndim > 3 else leaf.shape[-1:]
+        scale = factors(euclidean(leaf.reshape(-1, math.prod(filters)), 0)).reshape(filters)
+        return (leaf * scale).astype(leaf.dtype)
 
     return jax.tree.map_with_path(project, params)

@@ -1,0 +1,1 @@
+"""Training by gradient descent: the loop, its optimisers and its limits on norms."""

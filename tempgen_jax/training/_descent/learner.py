@@ -1,0 +1,218 @@
+"""The training loop, as `start`, `advance` and `finish`, so that it can run in segments."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from tempgen_jax import _random
+from tempgen_jax._windows import Task
+from tempgen_jax.models import Model, Params, initialise, is_solved, penalty_of, predict, solve
+from tempgen_jax.training._descent.norm_control import (
+    Depth,
+    check_norm_control,
+    penalty,
+    within_layer_caps,
+    within_path_cap,
+)
+from tempgen_jax.training._descent.optimizers import Optimizer
+from tempgen_jax.training._descent.shuffle import shuffled
+from tempgen_jax.training._losses import aligned, target_losses
+from tempgen_jax.training._score import SCORE_BLOCK
+from tempgen_jax.training._settings import Training
+from tempgen_jax.training._targets import Count, Run, Targets, run_reader, run_starts
+
+_DEFAULT_CHECKS = 20
+_SUBSET = 16  # a curve's training loss is on one block of targets in this many
+
+
+class State(NamedTuple):
+    """All that changes during training. Its shapes do not."""
+
+    step: Array
+    params: Params
+    optimizer: Any
+    checked: Array  # how many rows of the curve are filled
+    curve: Array  # (checks, 2): the training and the validation loss
+    kept: Params | None  # with keep="best", the best weights so far
+    kept_step: Array
+    kept_loss: Array
+
+
+def check_steps(number: Any, steps: Any, checks: int) -> Any:
+    """The step of check `number`, from 1: ceil(number * steps / checks), without overflow."""
+    return number * (steps // checks) - (-number * (steps % checks) // checks)
+
+
+class Learner:
+    """One model's training. It holds only what never changes, so each method is pure.
+
+    `depth` and `ridge` stand in for the model's own depth and penalty, and may be traced.
+    """
+
+    def __init__(
+        self,
+        key: PRNGKeyArray,
+        model: Model,
+        task: Task,
+        training: Training,
+        train: Targets,
+        validation: Targets | None = None,
+        depth: Depth = None,
+        ridge: Any = None,
+    ) -> None:
+        check_norm_control(model, training, task)
+        self._model, self._task, self._training, self._depth = model, task, training, depth
+        self._train, self._validation = train, validation
+        self._ridge = penalty_of(model) if ridge is None else ridge
+        self._keys = _random.streams(key, ("init", "order", "dropout"))
+        self._solved = is_solved(model)
+        self.steps = jnp.asarray(0 if self._solved else training.steps_for(train.count), jnp.int32)
+        checks = training.checks or (0 if validation is None else _DEFAULT_CHECKS)
+        self._checks = 0 if self._solved else checks
+
+    def start(self) -> State:
+        """The state before the first step. A model with a closed form is solved here."""
+        model, training = self._model, self._training
+        if self._solved:
+            params, optimizer = self._solution(), None
+        else:
+            params = within_layer_caps(model, initialise(self._keys[0], model, self._task), training)
+            optimizer = Optimizer(training, self.steps).init(params)
+        zero, curve = jnp.int32(0), jnp.full((self._checks, 2), jnp.nan, jnp.float32)
+        kept = params if training.keep == "best" and self._checks else None
+        return State(zero, params, optimizer, zero, curve, kept, zero, jnp.float32(jnp.inf))
+
+    def advance(self, state: State, steps: Count) -> State:
+        """The state after `steps` more steps, or at the end, with the checks that fall due."""
+        if self._solved:
+            return state
+        stop = state.step + jnp.minimum(steps, self.steps - state.step).astype(jnp.int32)
+        descend = self._descent()
+        if not self._checks:
+            return descend(state, stop)
+        check = self._check()
+
+        def due(state: State) -> Array:
+            step = check_steps(state.checked + 1, self.steps, self._checks)
+            return jnp.where(state.checked < self._checks, step, self.steps + 1)
+
+        def to_next_check(state: State) -> State:
+            state = descend(state, jnp.minimum(due(state), stop))
+            return jax.lax.cond(state.step == due(state), check, lambda state: state, state)
+
+        return jax.lax.while_loop(lambda s: (s.step < stop) | (due(s) <= stop), to_next_check, state)
+
+    def finish(self, state: State) -> tuple[Params, Array]:
+        """The weights to keep, and the step that they are from."""
+        if state.kept is not None:
+            return state.kept, state.kept_step
+        return self._applied(state.params), state.step
+
+    def predictor(self, params: Params) -> Callable[..., Array]:
+        """The model's predictions from input rows."""
+        return functools.partial(predict, self._model, params, task=self._task, depth=self._depth)
+
+    def _applied(self, params: Params) -> Params:
+        if self._solved:
+            return params
+        return within_path_cap(self._model, params, self._training, self._depth)
+
+    def _reader(self, targets: Targets, length: int) -> Callable[[Count], Run]:
+        return run_reader(targets, self._model.receptive_field, self._task, length)
+
+    def _total_loss(self, params: Params, run: Run, key: PRNGKeyArray | None = None) -> Array:
+        loss, prediction = self._training.loss, self.predictor(params)(run.inputs, dropout_key=key)
+        if callable(loss):  # its gradient may be NaN on the zeros that stand in unscored rows
+            prediction = jnp.where(run.scored, prediction.T, jax.lax.stop_gradient(prediction.T)).T
+        losses = target_losses(loss, prediction, run.targets, self._task)
+        return jnp.sum(jnp.where(run.scored, losses, 0))
+
+    def _descent(self) -> Callable[[State, Array], State]:
+        """A function that trains a state up to a step."""
+        model, training, depth = self._model, self._training, self._depth
+        read, optimizer = self._reader(self._train, training.chunk), Optimizer(training, self.steps)
+        starts, runs = run_starts(self._train, training.chunk)
+        salt, dropout_key = jax.random.key_data(self._keys[1])[0], self._keys[2]
+        # Dividing by the mean run, not by this one, gives a short run's targets no extra weight.
+        mean_run = self._train.count.astype(jnp.float32) / runs.astype(jnp.float32)
+
+        def run_loss(params: Params, position: Array) -> Array:
+            run = read(starts[shuffled(salt, position, runs)])
+            key = jax.random.fold_in(dropout_key, position)
+            return self._total_loss(params, run, key) / mean_run
+
+        def objective(step: Array, params: Params) -> Array:
+            params = self._applied(params)
+            if training.batch == 1:
+                loss = run_loss(params, step)
+            else:
+                positions = step * training.batch + jnp.arange(training.batch)
+                loss = jnp.mean(jax.vmap(run_loss, (None, 0))(params, positions))
+            if training.norm_penalty is None:
+                return loss
+            return loss + training.norm_penalty * penalty(model, params, training, depth)
+
+        def update(step: Array, carry: tuple[Params, Any]) -> tuple[Params, Any]:
+            params, moments = optimizer.step(functools.partial(objective, step), *carry, step)
+            return within_layer_caps(model, params, training), moments
+
+        def descend(state: State, stop: Array) -> State:
+            carry = jax.lax.fori_loop(state.step, stop, update, (state.params, state.optimizer))
+            return state._replace(step=stop, params=carry[0], optimizer=carry[1])
+
+        return descend
+
+    def _check(self) -> Callable[[State], State]:
+        """A function that adds a row to a state's curve, and keeps its weights if they are best."""
+        on_train = self._mean_loss(self._train, _SUBSET)
+        on_validation = None if self._validation is None else self._mean_loss(self._validation, 1)
+
+        def check(state: State) -> State:
+            params = self._applied(state.params)
+            loss = jnp.float32(jnp.nan) if on_validation is None else on_validation(params)
+            curve = state.curve.at[state.checked].set(jnp.stack([on_train(params), loss]))
+            state = state._replace(checked=state.checked + 1, curve=curve)
+            if state.kept is None:
+                return state
+            better = (loss < state.kept_loss) | ~jnp.isfinite(state.kept_loss)
+            kept, kept_step, kept_loss = jax.tree.map(
+                functools.partial(jnp.where, better),
+                (params, state.step, loss),
+                (state.kept, state.kept_step, state.kept_loss),
+            )
+            return state._replace(kept=kept, kept_step=kept_step, kept_loss=kept_loss)
+
+        return check
+
+    def _mean_loss(self, targets: Targets, every: int) -> Callable[[Params], Array]:
+        """A function from weights to their loss on one block of `targets` in `every`."""
+        # Blocks of a step's size, so that checks cost the same share of any training.
+        length = min(max(self._training.batch * self._training.chunk, 128), SCORE_BLOCK)
+        read, (starts, blocks) = self._reader(targets, length), run_starts(targets, length)
+
+        def mean_loss(params: Params) -> Array:
+            def add(index: Array, sums: Array) -> Array:
+                run = read(starts[index * every])
+                added = jnp.stack([self._total_loss(params, run), run.scored.sum()])
+                return sums + added.astype(jnp.float32)
+
+            with jax.default_matmul_precision("highest"):
+                zeros = jnp.zeros(2, jnp.float32)
+                total, count = jax.lax.fori_loop(jnp.int32(0), -(-blocks // every), add, zeros)
+            return total / count
+
+        return mean_loss
+
+    def _solution(self) -> Params:
+        task, read = self._task, self._reader(self._train, SCORE_BLOCK)
+        starts, blocks = run_starts(self._train, SCORE_BLOCK)
+
+        def block(index: Array) -> tuple[Array, Array, Array]:
+            run = read(starts[index])
+            return run.inputs, aligned(run.targets, task.outputs or task.inputs, task), run.scored
+
+        return solve(self._model, task, block, blocks, self._ridge)

@@ -1,0 +1,61 @@
+"""From a user's values to float32 rows, and to the task that a model has on them."""
+
+from typing import Any
+
+import numpy as np
+
+from tempgen_jax import _checks
+from tempgen_jax._arrays import OVER_TIME, as_numbers
+from tempgen_jax._windows import Task
+from tempgen_jax.data import Series, roles
+from tempgen_jax.errors import DataError, SettingsError
+
+
+def as_rows(values: Any) -> Any:
+    """`values` as float32 of shape (time, channels), or a refusal."""
+    rows = as_numbers(values, "values", OVER_TIME, cast=False)
+    if not _checks.is_traced(rows):
+        rows = as_float32(np.asarray(rows), "The series")
+    return rows.reshape(len(rows), -1).astype(np.float32)
+
+
+def as_float32(values: np.ndarray, name: str) -> np.ndarray:
+    """`values` in float32. One that overflowed would pass for missing, so it is refused."""
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32)
+    if (overflowed := np.isinf(single)).any():
+        raise DataError(
+            f"{name} holds {values[overflowed][0]:.3g}, beyond the range of float32. Rescale the "
+            "values, or write NaN where one is missing."
+        )
+    return single
+
+
+def task_of(source: Series | int, horizon: Any) -> Task:
+    """What is predicted from a series, or from that many plain channels."""
+    if isinstance(source, Series):
+        found = roles(source)
+        task = Task(found.inputs, horizon, found.targets, found.classes)
+    else:
+        task = Task(source, horizon)
+    if task.leads[0] == 0 and min(task.targets or [0]) < task.inputs:
+        raise SettingsError(
+            "horizon is 0 and the target is also an input, so the model would be shown the answer. "
+            "Use a horizon of at least 1, or keep the target out of the inputs, as in "
+            'tg.Series(..., target="label", exclude="label").'
+        )
+    return task
+
+
+def arranged(series: Series, rows: np.ndarray, filled: Any = False) -> tuple[np.ndarray, Any]:
+    """The channels of `rows` that the task of `series` uses, and the rows that are no targets.
+
+    A missing value of a target that is no input bars its own row, and breaks no window.
+    """
+    found = roles(series)
+    if found.columns != tuple(range(rows.shape[1])):
+        rows = rows[:, list(found.columns)]
+    unknown = np.isnan(rows[:, found.inputs :])
+    if unknown.any():
+        rows = np.hstack([rows[:, : found.inputs], np.nan_to_num(rows[:, found.inputs :])])
+    return rows, unknown.any(axis=1) | filled
