@@ -68,6 +68,7 @@ from .training import Split as Split
 from .training import Training as Training
 from .training import fit as fit
 from .training import fit_online as fit_online
+from .training import predict as predict
 from .training import split as split
 
 __version__: str

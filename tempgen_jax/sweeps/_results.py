@@ -1,16 +1,22 @@
 """What a sweep returns, and what a store opens as."""
 
+import functools
+import math
 import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tempgen_jax import stats
 from tempgen_jax.errors import SettingsError, StoreError, TempgenWarning
 from tempgen_jax.models import Params
-from tempgen_jax.sweeps._design.cells import trial_id
+from tempgen_jax.sweeps._choice import best_cells
+from tempgen_jax.sweeps._design.cells import Experiment, trial_id
+from tempgen_jax.sweeps._doubts import doubts
+from tempgen_jax.sweeps._engine.forecasts import forecasts
 from tempgen_jax.sweeps._store.folder import MANIFEST, Store, as_folder
 from tempgen_jax.sweeps._store.manifest import Manifest, axis_value
 
@@ -19,6 +25,8 @@ _SIZES = ("n", "n_eff", "steps")
 
 class Results:
     """The trials of a sweep. Made by `sweep` and `load`.
+
+    Everything but `forecasts` works after `load` too, which has neither the data nor the model.
 
     Attributes:
         table: A pandas DataFrame with a row for each finished trial.
@@ -37,13 +45,70 @@ class Results:
     """
 
     def __init__(
-        self, store: Store, manifest: Manifest, timings: dict[str, float] | None = None
+        self,
+        store: Store,
+        manifest: Manifest,
+        timings: dict[str, float] | None = None,
+        experiment: Experiment | None = None,
     ) -> None:
-        self._store = store
+        self._store, self._manifest, self._experiment = store, manifest, experiment
         self.table: pd.DataFrame = _table(store, manifest)
-        self.warnings: tuple[str, ...] = (*manifest["warnings"], *_divergences(self.table))
+        naive = {c["identity"] for c in manifest["cells"] if "Naive" in c["model"]["type"]}
+        found = doubts(self.table, manifest["axes"], naive)
+        self.warnings: tuple[str, ...] = (*manifest["warnings"], *found)
         self.info: dict[str, Any] = _provenance(store, self.table) | manifest["base"]
         self.timings: dict[str, float] = timings or {"compile": 0.0, "run": 0.0}
+
+    @functools.cached_property
+    def curves(self) -> pd.DataFrame:
+        """A row for each check of each trial: trial, step, train_loss and validation_loss.
+
+        The training loss is on a fixed sixteenth of the targets. Without `checks` it is empty.
+        """
+        return self._frame("curve", ["step", "train_loss", "validation_loss"]).astype({"step": int})
+
+    @functools.cached_property
+    def errors(self) -> pd.DataFrame:
+        """Each trial's test errors by lead and by channel: trial, lead, channel, mse and mae.
+
+        They are in the scaled units of the losses. A trial on labels has none.
+        """
+        frame = self._frame("errors", ["lead", "channel", "mse", "mae"])
+        names = {cell["identity"]: cell.get("channels") for cell in self._manifest["cells"]}
+        places = zip(frame["trial"], frame["channel"], strict=True)
+        channels = [names[trial.rpartition("-")[0]][int(at)] for trial, at in places]  # pyright: ignore[reportOptionalSubscript]
+        return frame.assign(channel=channels).astype({"lead": int})
+
+    def best(self, over: str | Sequence[str]) -> "Results":
+        """The trials that win on validation: the lowest mean over seeds, along the axes `over`.
+
+        The choice is made apart for each combination of the other axes. A value under which a seed
+        diverged loses. No test column plays a part, so the winners' test losses stay honest.
+        """
+        cells = best_cells(self._manifest, self._store.columns, over)
+        return Results(
+            self._store, self._manifest | {"cells": cells}, self.timings, self._experiment
+        )
+
+    def forecasts(self, row: Any) -> pd.DataFrame:
+        """A trial's test forecasts in the data's units: origin, lead, channel, actual and forecast.
+
+        The origin is the time of the newest input, or its row where there are no times. Several
+        records add a column "record". For labels, the forecast is the likeliest class.
+
+        Args:
+            row: As for `weights`.
+        """
+        name = self._trial(row)
+        if self._experiment is None:
+            raise StoreError(
+                "forecasts needs the data and the model, which a store does not hold. Call "
+                "tg.sweep again with the same arguments and store: it trains no finished trial."
+            )
+        for trial in self._experiment.trials:
+            if trial.id == name:
+                return forecasts(trial, self._store.weights(name))
+        raise SettingsError(f"The trial {name} is not in this sweep. Give a row of its table.")
 
     def summary(
         self, column: str, by: str | Sequence[str] = (), confidence: float = 0.95
@@ -56,11 +121,20 @@ class Results:
         return stats.summarise(self.table, column, by, confidence)
 
     def weights(self, row: Any) -> Params:
-        """A trial's final weights, for `model.apply(weights, x)`.
+        """A trial's kept weights, for `tg.predict` or `model.apply(weights, x)`.
 
         Args:
             row: A row of `table`, its index, or its value in the "trial" column.
         """
+        return self._store.weights(self._trial(row))
+
+    def _frame(self, name: str, columns: list[str]) -> pd.DataFrame:
+        arrays = self._store.arrays(name, self.table["trial"])
+        rows = np.concatenate([np.empty((0, len(columns))), *arrays.values()])
+        trials = np.repeat(np.array(list(arrays), object), [len(x) for x in arrays.values()])
+        return pd.DataFrame({"trial": trials} | dict(zip(columns, rows.T, strict=True)))
+
+    def _trial(self, row: Any) -> str:
         if isinstance(row, pd.DataFrame) and len(row) == 1:
             row = row.iloc[0]
         if pd.api.types.is_integer(row) and row in self.table.index:
@@ -68,10 +142,10 @@ class Results:
         trial = row.get("trial") if isinstance(row, pd.Series) else getattr(row, "trial", row)
         if not isinstance(trial, str) or trial not in self._store.columns:
             raise SettingsError(
-                "weights needs one trial: a row of the table, its index (from 0 to "
+                "Name one trial: a row of the table, its index (from 0 to "
                 f"{len(self.table) - 1}), or its value in the trial column."
             )
-        return self._store.weights(trial)
+        return trial
 
     def __repr__(self) -> str:
         return f"Results({len(self.table):,} trials)"
@@ -107,22 +181,17 @@ def _table(store: Store, manifest: Manifest) -> pd.DataFrame:
     rows = []
     for cell in manifest["cells"]:
         settings = {axis: axis_value(cell, axis) for axis in axes}
-        sizes = {"n": cell["n"], "n_eff": cell["n_eff"], "steps": cell["training"]["steps"]}
+        sizes = {
+            "n": cell["n"],
+            "n_eff": cell["n_eff"] or math.nan,
+            "steps": cell["training"]["steps"],
+        }
         for seed in cell["seeds"]:
             if (trial := trial_id(cell["identity"], seed)) in store.columns:
                 rows.append(
                     settings | {"seed": seed} | sizes | store.columns[trial] | {"trial": trial}
                 )
     return pd.DataFrame(rows, columns=None if rows else [*axes, "seed", *_SIZES, "status", "trial"])
-
-
-def _divergences(table: pd.DataFrame) -> list[str]:
-    count = len(set(table["trial"][table["status"] == "diverged"]))
-    text = (
-        f"{count:,} of {len(set(table['trial'])):,} trials diverged. They are marked in the status "
-        "column and left out of summaries. Lower learning_rate, or set clip_norm."
-    )
-    return [text] if count else []
 
 
 def _provenance(store: Store, table: pd.DataFrame) -> dict[str, Any]:

@@ -6,20 +6,23 @@ import shutil
 import tempfile
 import warnings
 import weakref
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError, TempgenWarning
-from tempgen_jax.models import Model, check_causality, is_builtin
+from tempgen_jax.models import Model, check_causality
 from tempgen_jax.sweeps._design.cells import Experiment, resolve
 from tempgen_jax.sweeps._design.grid import Grid, Source
 from tempgen_jax.sweeps._design.identity import digest
-from tempgen_jax.sweeps._engine.planner import choose_layout, make_jobs
+from tempgen_jax.sweeps._engine.columns import metric_columns
+from tempgen_jax.sweeps._engine.planner import Job, choose_layout, make_jobs
 from tempgen_jax.sweeps._engine.runner import run
 from tempgen_jax.sweeps._machines import devices, hosts
 from tempgen_jax.sweeps._machines.signals import stoppable
 from tempgen_jax.sweeps._plan import Plan
+from tempgen_jax.sweeps._recognise import recognise
 from tempgen_jax.sweeps._results import Results
 from tempgen_jax.sweeps._store.folder import Store, as_folder, writing
 from tempgen_jax.sweeps._store.manifest import manifest_of
@@ -38,6 +41,7 @@ def sweep(
     progress: bool | None = None,
     keep_weights: bool = True,
     rademacher: bool = False,
+    metrics: Mapping[str, Any] | Sequence[str] | None = None,
 ) -> Results:
     """Train and test a grid of trials, as compiled programs on every device.
 
@@ -46,7 +50,7 @@ def sweep(
 
     Args:
         source: A process, or a recording as a `Series`.
-        model: A built-in model, or any Linen module with a `receptive_field`.
+        model: A built-in model, or a Flax module of your own with a `receptive_field`.
         training: How to train and test.
         over: A dict from axis to values, or a list of such grids for their union. An axis is `n`
             or `n_eff`; any field of the source, the model or the training; `source` or `model`,
@@ -61,6 +65,9 @@ def sweep(
             a temporary folder that lasts as long as the results do.
         rademacher: Add `tg.rademacher` of the ball through each trial's weights, on its anchors.
             For a network it costs more than the training. Stored trials that lack it run again.
+        metrics: A dict from name to a function of (prediction, target), or to "mse", "mae",
+            "accuracy" or "cross_entropy". Each adds `train_NAME`, `test_NAME` and any
+            `validation_NAME`: means over all entries. Stored trials that lack one run again.
 
     Example:
         >>> import tempgen_jax as tg
@@ -69,21 +76,20 @@ def sweep(
         >>> results.table["n"].tolist()
         [150, 150, 900, 900]
     """
-    experiment = resolve(source, model, training, {} if over is None else over, seeds)
+    experiment = resolve(source, model, training, {} if over is None else over, seeds, metrics)
     layout = choose_layout(layout, experiment.trials)
     keep_weights = _checks.flag("keep_weights", keep_weights)
-    rademacher = _checks.flag("rademacher", rademacher)
-    manifest = manifest_of(experiment)
+    needed = metric_columns(experiment) + ["rademacher"] * _checks.flag("rademacher", rademacher)
     _check_hosts_agree(experiment)
     with contextlib.ExitStack() as stack:
         own = store if hosts.is_leader() else None
         opened = hosts.together(lambda: stack.enter_context(_opened(own)))
-        wanted = hosts.from_leader(lambda: _missing(experiment, opened, keep_weights, rademacher))
+        code = {} if store is None else hosts.from_leader(lambda: recognise(experiment, opened))
+        experiment = _as_stored(experiment, code)
+        manifest = manifest_of(experiment, code)
+        wanted = hosts.from_leader(lambda: _missing(experiment, opened, keep_weights, needed))
         # Hosts may differ in memory, so one may refuse what another accepts.
-        jobs = hosts.together(lambda: make_jobs(experiment.trials, layout, wanted))
-        for job in jobs:
-            if not is_builtin(job.static.model):
-                check_causality(job.static.model, job.trials[0].cell.source.channels)
+        jobs = hosts.together(lambda: _checked_jobs(experiment, layout, wanted))
         hosts.from_leader(lambda: opened.begin(manifest))
         _warn([*experiment.warnings, *opened.warnings()])
         with stoppable(lambda: _advice(experiment, opened, store is not None)):
@@ -91,7 +97,7 @@ def sweep(
         opened.columns, opened.environments = hosts.from_leader(
             lambda: (opened.columns, opened.environments)
         )
-    results = Results(opened, manifest, timings)
+    results = Results(opened, manifest, timings, experiment)
     _warn([text for text in results.warnings if text not in experiment.warnings])
     return results
 
@@ -107,6 +113,7 @@ def plan(
     layout: str = "auto",
     keep_weights: bool = True,
     rademacher: bool = False,
+    metrics: Mapping[str, Any] | Sequence[str] | None = None,
 ) -> Plan:
     """Check the arguments of `sweep` and say what it would do. No trial is compiled or saved.
 
@@ -118,13 +125,15 @@ def plan(
         >>> tg.plan(tg.AR1(), tg.TCN(), over=over, layout="fused").programs
         1
     """
-    experiment = resolve(source, model, training, {} if over is None else over, seeds)
+    experiment = resolve(source, model, training, {} if over is None else over, seeds, metrics)
     layout = choose_layout(layout, experiment.trials)
     keep_weights = _checks.flag("keep_weights", keep_weights)
-    rademacher = _checks.flag("rademacher", rademacher)
+    needed = metric_columns(experiment) + ["rademacher"] * _checks.flag("rademacher", rademacher)
     opened = None if store is None else Store(as_folder(store))
-    wanted = _missing(experiment, opened, keep_weights, rademacher)
-    jobs = make_jobs(experiment.trials, layout, wanted)
+    if opened is not None and opened.manifest is not None:
+        experiment = _as_stored(experiment, recognise(experiment, opened))
+    wanted = _missing(experiment, opened, keep_weights, needed)
+    jobs = _checked_jobs(experiment, layout, wanted)
     return Plan(
         trials=len(experiment.trials),
         remaining=sum(len(job.trials) for job in jobs),
@@ -147,16 +156,27 @@ def _opened(store: str | os.PathLike[str] | None) -> Generator[Store]:
         yield opened
 
 
+def _as_stored(experiment: Experiment, code: dict[str, Any]) -> Experiment:
+    names = {subject: fingerprint.get("name") for subject, fingerprint in code.items()}
+    return experiment.known_as(names) if names else experiment
+
+
+def _checked_jobs(experiment: Experiment, layout: str, wanted: list[int]) -> list[Job]:
+    jobs = make_jobs(experiment, layout, wanted)
+    cells = [job.trials[0].cell for job in jobs]
+    for cell in {c.code["model"].program_key: c for c in cells if "model" in c.code}.values():
+        check_causality(cell.model, cell.task)
+    return jobs
+
+
 def _missing(
-    experiment: Experiment, store: Store | None, keep_weights: bool, rademacher: bool
+    experiment: Experiment, store: Store | None, keep_weights: bool, columns: list[str]
 ) -> list[int]:
     """Where the trials that must still run stand in `experiment.trials`."""
-    if store is not None:
-        store.extended(manifest_of(experiment))  # refuses another experiment
     return [
         index
         for index, trial in enumerate(experiment.trials)
-        if store is None or not store.has(trial.id, keep_weights, rademacher)
+        if store is None or not store.has(trial.id, keep_weights, columns)
     ]
 
 

@@ -13,7 +13,7 @@ from tempgen_jax.training._losses import (
     target_losses,
 )
 from tempgen_jax.training._online.fit import OnlineFit, fit_online
-from tempgen_jax.training._predict import predict
+from tempgen_jax.training._predict import predict, predict_rows
 from tempgen_jax.training._rows import arranged, task_of
 from tempgen_jax.training._score import SCORE_BLOCK, Predictor, baselines, has_diverged, score
 from tempgen_jax.training._settings import Training, check_training
@@ -46,6 +46,7 @@ __all__ = [
     "is_per_weight",
     "metric_of",
     "predict",
+    "predict_rows",
     "rate_factor",
     "score",
     "select_targets",

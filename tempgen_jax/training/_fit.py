@@ -69,13 +69,15 @@ def fit(
     n = None if n is None else _checks.whole("n", n)
     parts = _parts(rows, barred, field, task, training, n)
 
-    learner = Learner(key, model, task, training, *parts.values())
+    learner = Learner(key, model, task, training, parts["train"], parts.get("validation"))
     state = learner.advance(learner.start(), learner.steps)
     params, kept_step = learner.finish(state)
     train, predictor = parts["train"], learner.predictor(params)
     outputs = jax.eval_shape(predictor, train.values[:field, : task.inputs]).shape[-1]
     predictors = {"model": predictor} | baselines(train, task, training.loss, outputs)
-    scores = {k: score(predictors, v, field, task, training.loss, measures) for k, v in parts.items()}
+    scores = {
+        k: score(predictors, v, field, task, training.loss, measures) for k, v in parts.items()
+    }
 
     losses = scores["train"].losses
     diverged = has_diverged(losses["model"], losses["mean"])
@@ -113,7 +115,13 @@ def _parts(
 
 
 def _check_length(
-    rows: Any, barred: Any, reach: Count, span: int, held: Count, n: Count | None, training: Training
+    rows: Any,
+    barred: Any,
+    reach: Count,
+    span: int,
+    held: Count,
+    n: Count | None,
+    training: Training,
 ) -> None:
     """Refuse too short a series, as far as tracing lets that be seen."""
     if _checks.is_traced(reach) or _checks.is_traced(held):
@@ -127,7 +135,8 @@ def _check_length(
         raise DataError(
             f"The series is too short: its {len(rows):,} rows hold {available:,} target(s) with "
             f"{reach:,} unbroken rows before them, and {needed:,} are needed. Use more data, a "
-            f"smaller n{' or validation_size' * bool(held)}, or a shorter context or receptive field."
+            f"smaller n{' or validation_size' * bool(held)}, or a shorter context or receptive "
+            "field."
         )
     if n is None or not _checks.is_traced(n):
         training.steps_for(n or available)  # refuses a count that would overflow in the program
@@ -139,9 +148,9 @@ def _warn_if_beaten(losses: dict[str, Array], part: str) -> None:
     rival = min(_RIVALS.keys() & losses.keys(), key=lambda name: float(losses[name]))
     if losses["model"] > losses[rival] + 1e-4 * abs(losses[rival]) + 1e-9:  # more than rounding
         warnings.warn(
-            f"The model loses to {_RIVALS[rival]}: its {part} loss is {losses['model']:.3g}, against "
-            f'{losses[rival]:.3g}. Train for longer, change learning_rate, or try weight_init="identity". '
-            "tg.Ridge solves a linear model exactly.",
+            f"The model loses to {_RIVALS[rival]}: its {part} loss is {losses['model']:.3g}, "
+            f"against {losses[rival]:.3g}. Train for longer, change learning_rate, or try "
+            'weight_init="identity". tg.Ridge solves a linear model exactly.',
             TempgenWarning,
             stacklevel=3,
         )

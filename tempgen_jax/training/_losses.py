@@ -69,7 +69,9 @@ def as_metrics(metrics: Any) -> Metrics:
     if isinstance(metrics, str):
         metrics = [metrics]
     if not isinstance(metrics, Iterable | None):
-        raise SettingsError(f'metrics must be a dict, such as {{"mae": function}}, not {metrics!r}.')
+        raise SettingsError(
+            f'metrics must be a dict, such as {{"mae": function}}, not {metrics!r}.'
+        )
     pairs = metrics.items() if isinstance(metrics, Mapping) else [(m, m) for m in metrics or ()]
     named = {}
     for name, metric in pairs:
@@ -119,7 +121,7 @@ def _applied(what: str, function: Measure, prediction: Array, target: Array, tas
             f"{what} is for classes. Name their column, as in tg.Series(..., target=, labels=True)."
         )
     outputs = prediction.shape[-1]
-    forms = [functools.partial(aligned, outputs=outputs, task=task)]
+    forms: list[Callable[[Array], Array]] = [functools.partial(aligned, outputs=outputs, task=task)]
     if task.classes and outputs > 1:
         forms.insert(0, lambda labels: labels[..., 0].astype(jnp.int32))
     failures = []

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from tempgen_jax import models
+from tempgen_jax._windows import Task
 from tempgen_jax.data import Series
 from tempgen_jax.errors import DataError
 from tempgen_jax.models import Model, Params, as_model, check_model
@@ -38,10 +39,16 @@ def predict(
         [[1.0, 2.0, 1.0], [2.0, 3.0, 2.0]]
     """
     model, rows, horizon = as_model(model), as_rows(values), as_horizon(horizon)
-    field = check_model(model)
+    check_model(model)
     task = task_of(values if isinstance(values, Series) else rows.shape[1], horizon)
     if isinstance(values, Series):
         rows = arranged(values, rows)[0][:, : task.inputs]
+    return predict_rows(model, params, rows, task)
+
+
+def predict_rows(model: Model, params: Params, rows: Any, task: Task) -> Array:
+    """`predict`, on rows that hold the input channels of `task`."""
+    field = model.receptive_field
     windows = len(rows) - field + 1
     if windows < 1:
         raise DataError(

@@ -31,10 +31,13 @@ def as_float32(values: np.ndarray, name: str) -> np.ndarray:
     return single
 
 
-def task_of(source: Series | int, horizon: Any) -> Task:
-    """What is predicted from a series, or from that many plain channels."""
+def task_of(source: Series | int, horizon: Any, known: Any = None) -> Task:
+    """What is predicted from a series, or from that many plain channels.
+
+    `known` holds the roles of the series, which take a pass over its labels to find.
+    """
     if isinstance(source, Series):
-        found = roles(source)
+        found = known or roles(source)
         task = Task(found.inputs, horizon, found.targets, found.classes)
     else:
         task = Task(source, horizon)

@@ -75,7 +75,9 @@ def score(
             mean = total(values) / jnp.maximum(run.scored.sum(), 1)
             return jnp.stack([mean, total((values - mean) ** 2)])
 
-        losses = {k: target_losses(loss, p[..., :outputs], run.targets, task) for k, p in made.items()}
+        losses = {
+            k: target_losses(loss, p[..., :outputs], run.targets, task) for k, p in made.items()
+        }
         losses["clipped"] = target_losses("clipped", prediction, run.targets, task)
         measured = {k: metric_of(k, metric, prediction, run.targets, task) for k, metric in metrics}
         error = (prediction - actual).reshape(SCORE_BLOCK, -1, outputs)
@@ -99,7 +101,9 @@ def score(
             jnp.int32(0), blocks, add_block, (zeros, jnp.float32(0))
         )
     losses, measured, *errors = jax.tree.map(lambda x: x / targets.count.astype(x.dtype), totals)
-    return Scores(losses, measured, jnp.stack(errors), jnp.sqrt(scatter[0].sum() / scatter[1].sum()))
+    return Scores(
+        losses, measured, jnp.stack(errors), jnp.sqrt(scatter[0].sum() / scatter[1].sum())
+    )
 
 
 def has_diverged(loss: Float[Array, ""], constant_loss: Float[Array, ""]) -> Bool[Array, ""]:

@@ -178,8 +178,8 @@ def check_training(training: Training, field: int) -> None:
             value = getattr(training, name)
             if not _checks.is_traced(value) and value != getattr(Training, name):
                 raise SettingsError(
-                    f"{name} is {value:g}, but the optimizer is a ready transformation with its own "
-                    "step size. Give a function of the learning rate instead, such as optax.adamw."
+                    f"{name} is {value:g}, but the optimizer is a ready transformation with its "
+                    "own step size. Give a function of the learning rate, such as optax.adamw."
                 )
     if _counts_steps(training.schedule):
         raise SettingsError(

@@ -62,7 +62,9 @@ class Split:
     n_validation: int = 0
 
 
-def split(series: Series, context: int = 1, horizon: Any = 1, validation_size: int | None = None) -> Split:
+def split(
+    series: Series, context: int = 1, horizon: Any = 1, validation_size: int | None = None
+) -> Split:
     """Preprocess `series`, split it by time or by record, and scale it, as its settings say.
 
     The cut and the scaling do not depend on the stride, so thinned and whole copies are tested on
@@ -125,7 +127,9 @@ def _validation_start(series: Series, windows: np.ndarray, size: int, buffer: in
     if len(series.starts) > 1:
         start = series.starts[bisect.bisect(series.starts, start) - 1]
     if start - buffer < 2:
-        apart = "takes whole records" if len(series.starts) > 1 else f"has a buffer of {buffer:,} rows"
+        apart = (
+            "takes whole records" if len(series.starts) > 1 else f"has a buffer of {buffer:,} rows"
+        )
         raise DataError(
             f"The series is too short for a validation_size of {size:,}: the rows before its test "
             f"stretch hold {len(windows):,} targets, the validation set {apart}, and some must be "

@@ -48,7 +48,7 @@ def usable_rows(values: Any, reach: Count) -> Any:
 def target_rows(values: Any, barred: Any, reach: Count, span: int = 0) -> Any:
     """Whether each row can be a target. With several leads, a target's row is the farthest one.
 
-    `barred` marks rows that may only be inputs, and `span` is from the nearest lead to the farthest.
+    `barred` marks rows that may only be inputs, and `span` is as in `Task`.
     """
     xp = np if isinstance(values, np.ndarray) else jnp
     free = xp.logical_not(xp.broadcast_to(barred, len(values)))

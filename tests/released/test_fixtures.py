@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from released import own_modules
-from sweep_tools import assert_same
 
 import tempgen_jax as tg
 from tempgen_jax.cli import main
@@ -69,9 +68,10 @@ def test_a_store_of_a_users_module_extends(name, folder):
     arguments, loaded = own_modules.arguments(name), tg.load(folder)
     # Old and new trials are pooled, so a seed must still mean the same trial.
     fresh = tg.sweep(*arguments, seeds=2)
-    assert_same(fresh.table, loaded.table, 1e-3)
-    for trial in loaded.table["trial"]:
-        chex.assert_trees_all_close(fresh.weights(trial), loaded.weights(trial), atol=1e-3)
+    shared = loaded.table.columns.drop("trial")  # outside that store, code has another name
+    pd.testing.assert_frame_equal(fresh.table[shared], loaded.table[shared], atol=1e-3, rtol=1e-3)
+    for row in loaded.table.index:
+        chex.assert_trees_all_close(fresh.weights(row), loaded.weights(row), atol=1e-3)
     assert_only_added(name, folder, tg.sweep(*arguments, seeds=3, store=folder).table, 2)
 
 

@@ -9,12 +9,17 @@ from hypothesis import strategies as st
 from property_tools import seeded
 
 import tempgen_jax as tg
-from tempgen_jax.training import score, select_targets, usable_rows
+from tempgen_jax._windows import Task
+from tempgen_jax.training import score, select_targets, target_rows, usable_rows
 
 ROWS, FIELD, HORIZON = 40, 3, 2  # fixed, so that each program compiles once
-select = jax.jit(select_targets, static_argnames="complete")
 rows = st.sets(st.integers(0, ROWS - 1), max_size=8).map(sorted)
 reaches, counts = st.integers(0, 8), st.integers(1, ROWS + 5)
+
+
+@jax.jit
+def select(values, reach, n, filled=False):
+    return select_targets(values, target_rows(values, filled, reach), n)
 
 
 @st.composite
@@ -48,15 +53,15 @@ def test_the_targets_are_the_first_n_rows_with_a_whole_window(values, reach, n, 
 @given(reaches, counts)
 def test_promising_that_nothing_is_missing_changes_no_target(reach, n):
     values, filled = np.ones((ROWS, 2), np.float32), np.zeros(ROWS, bool)
-    fast, plain = select(values, reach, n, complete=True), select(values, reach, n, filled=filled)
+    fast, plain = jax.jit(select_targets)(values, reach, n), select(values, reach, n, filled=filled)
     np.testing.assert_equal(tuple(jax.device_get(fast)), tuple(jax.device_get(plain)))
 
 
 @jax.jit
 def loss_of_the_oldest_input(values, n):
-    targets = select_targets(values, FIELD + HORIZON - 1, n)
-    predictors = {"oldest": lambda x: x[: 1 - FIELD]}
-    return score(predictors, targets, FIELD, tg.Training(horizon=HORIZON))["oldest"][0]
+    targets = select(values, FIELD + HORIZON - 1, n)
+    predictors = {"model": lambda x: x[: 1 - FIELD]}
+    return score(predictors, targets, FIELD, Task(2, HORIZON), "squared").losses["model"]
 
 
 @seeded(50)

@@ -4,8 +4,9 @@ import pytest
 from scipy import stats
 
 import tempgen_jax as tg
+from tempgen_jax._windows import Task
 from tempgen_jax.training import score, select_targets, usable_rows
-from tempgen_jax.training._shuffle import shuffled
+from tempgen_jax.training._descent.shuffle import shuffled
 
 
 @pytest.mark.parametrize(
@@ -26,15 +27,19 @@ def test_scored_rows_and_losses_match_brute_force(horizon, loss, of_error):
 
     @jax.jit
     def run(n):
-        targets, oldest = select_targets(x, reach, n), {"oldest": lambda x: x[: 1 - field]}
-        return targets.rank, score(oldest, targets, field, tg.Training(horizon=horizon, loss=loss))
+        targets, oldest = (
+            select_targets(x, usable_rows(x, reach), n),
+            {"model": lambda x: x[: 1 - field]},
+        )
+        return targets.rank, score(oldest, targets, field, Task(2, horizon), loss).losses
 
     for n in (1, 2500, 10**6):
         (rank, losses), scored = run(n), rows[:n]
         error = x[scored] - x[scored - horizon - field + 1]
         assert np.flatnonzero(rank).tolist() == scored.tolist()
         clipped = np.minimum(1, (error**2).sum(1) / 4)
-        np.testing.assert_allclose(losses["oldest"], [of_error(error).mean(), clipped.mean()], 1e-5)
+        found = [losses["model"], losses["clipped"]]
+        np.testing.assert_allclose(found, [of_error(error).mean(), clipped.mean()], 1e-5)
 
 
 def test_usable_targets_in_a_recording_with_gaps(real_data):

@@ -1,20 +1,25 @@
 """Resolve a grid's points into cells: complete, checked settings that lack only a seed."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
+import itertools
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tempgen_jax import _checks
+from tempgen_jax._windows import Task
 from tempgen_jax.data import Series
 from tempgen_jax.errors import SettingsError
-from tempgen_jax.models import Model, check_model
+from tempgen_jax.models import Model, as_model, check_model
+from tempgen_jax.processes import is_ours
+from tempgen_jax.sweeps._design.code import Code, Finder
 from tempgen_jax.sweeps._design.grid import PARTS, Grid, Point, expand, seed_list
-from tempgen_jax.sweeps._design.identity import Description, describe, digest
-from tempgen_jax.sweeps._design.sources import Recorded, Simulated
-from tempgen_jax.training import Training, check_context
+from tempgen_jax.sweeps._design.identity import describe, digest
+from tempgen_jax.sweeps._design.sources import Recorded, Simulated, Stretch
+from tempgen_jax.training import Metrics, Training, as_metrics, check_training
 
 _MAX_TARGETS = 2**28
 
@@ -26,9 +31,41 @@ class Cell:
     source: Simulated | Recorded
     model: Model
     training: Training  # with steps and context filled in
+    task: Task
     n: int
-    identity: str
-    row: dict[str, Any]  # how the table and the manifest show it
+    code: dict[str, Code]  # the user's, by role
+    point: Point
+    known_as: Mapping[str, Any]  # what a store already calls some of that code, by subject
+
+    @functools.cached_property
+    def identity(self) -> str:
+        """The start of its trials' names."""
+        parts = {"source": self.point.source, "model": self.model, "training": self.training}
+        named: dict[str, Any] = {k: describe(x, defaults=False) for k, x in parts.items()}
+        named |= {"n": self.n} | {
+            role: self.known_as.get(code.subject) or code.name
+            for role, code in self.code.items()
+            if not role.startswith("metric")
+        }
+        return digest(list(named.values()))
+
+    @functools.cached_property
+    def row(self) -> dict[str, Any]:
+        """How the table and the manifest show it."""
+        point, n_eff = self.point, self.point.n_eff
+        if n_eff is None and self.source.tau is not None:
+            n_eff = self.n / self.source.tau
+        return {
+            "identity": self.identity,
+            "labels": point.labels,
+            "names": {axis: name for (axis, _, _), name in point.names.items()},
+            "n": self.n,
+            "n_eff": n_eff,
+            "channels": self.source.predicted,
+            "source": describe(point.source),
+            "model": describe(self.model),
+            "training": describe(self.training) | {"epochs": point.training.epochs},
+        }
 
 
 class Trial(NamedTuple):
@@ -42,23 +79,54 @@ class Trial(NamedTuple):
         """Its name in the store."""
         return trial_id(self.cell.identity, self.seed)
 
+    @property
+    def stretches(self) -> list[Stretch]:
+        """Where its training, test and any validation data lie."""
+        return self.cell.source.stretches(self.seed, self.cell.n, self.cell.training)
+
 
 @dataclasses.dataclass(frozen=True)
 class Experiment:
     """A checked request for a sweep."""
 
-    base: dict[str, Description]
-    labelled: dict[str, dict[str, Description]]  # for "source" and "model", by label
+    given: dict[tuple[str, str | None], Any]  # each source, model and training, by part and label
     axes: list[str]
     cells: list[Cell]
     seeds: list[int]
+    metrics: Metrics
     warnings: list[str]
+    find_code: Finder
 
     @functools.cached_property
     def trials(self) -> list[Trial]:
         """Each trial once, though it may stand in several arms."""
         cells = {cell.identity: cell for cell in self.cells}.values()
         return [Trial(cell, seed) for cell in cells for seed in self.seeds]
+
+    def code(self) -> list[Code]:
+        """All of the user's code, also as it was before the axes varied it.
+
+        Without the latter, an edit would pass if it came with new values on an axis.
+        """
+        found, seen = [code for cell in self.cells for code in cell.code.values()], set()
+        for cell in filter(lambda cell: cell.code, self.cells):
+            point = cell.point
+            names = {at: name for at, name in point.names.items() if at[1] == "training"}
+            key = (*map(id, point.unvaried.values()), *names.values(), cell.task)
+            if key not in seen:
+                seen.add(key)
+                with contextlib.suppress(
+                    SettingsError
+                ):  # it may be of no use until an axis sets it
+                    unvaried = dataclasses.replace(point, **point.unvaried, names=names)
+                    check_model(unvaried.model)
+                    found += self.find_code(unvaried, cell.task).values()
+        return list({code.subject: code for code in found}.values())
+
+    def known_as(self, names: Mapping[str, Any]) -> "Experiment":
+        """The same, with its code called what a store calls it."""
+        cells = [dataclasses.replace(c, known_as=names) if c.code else c for c in self.cells]
+        return dataclasses.replace(self, cells=cells)
 
 
 def trial_id(identity: str, seed: int) -> str:
@@ -72,76 +140,78 @@ def resolve(
     training: Training | None,
     over: Grid | Sequence[Grid],
     seeds: int | Iterable[int],
+    metrics: Any = None,
 ) -> Experiment:
-    """Check a sweep's arguments and work out its cells. Nothing is compiled."""
+    """Check a sweep's arguments and work out its cells. No trial is compiled."""
     base = {"source": source, "model": model, "training": training or Training()}
-    listed = seed_list(seeds)
+    listed, measures = seed_list(seeds), as_metrics(metrics)
     axes, points = expand(base, over, len(listed))
+    find_code = Finder(measures)
     sources: dict[str, Simulated | Recorded] = {}
     cells: dict[str, Cell] = {}
     for point in points:
-        key = digest(describe(point.source))
+        key = digest([describe(point.source), getattr(point.source, "names", None)])
+        if not isinstance(point.source, Series) and not is_ours(point.source):
+            key += digest(point.names_of("source"))  # its description leaves its code out
         if key not in sources:
+            find_code.check(point.source)
             kind = Recorded if isinstance(point.source, Series) else Simulated
             sources[key] = kind(point.source)  # pyright: ignore[reportArgumentType]
-        cell = _cell(point, sources[key])
+        cell = _cell(point, sources[key], find_code)
         cells.setdefault(row_key(cell.row), cell)
 
-    grids = over if isinstance(over, Sequence) else [over]
-    used = [part for part in PARTS if not all(part in grid for grid in grids)]
     matched = any(point.n_eff is not None for point in points)
     warnings = [text for source in sources.values() for text in source.warnings(matched)]
     return Experiment(
-        base={part: describe(base[part]) for part in used},
-        labelled={part: _labelled(part, grids) for part in ("source", "model")},
+        given=_given(base, over if isinstance(over, Sequence) else [over]),
         axes=axes,
         cells=list(cells.values()),
         seeds=listed,
+        metrics=measures,
         warnings=list(dict.fromkeys(warnings + _context_warnings(points))),
+        find_code=find_code,
     )
 
 
 def row_key(row: dict[str, Any]) -> str:
     """What tells one cell's rows of the table from another's."""
-    return json.dumps([row["identity"], row["labels"], f"{row['n_eff']:.9g}"], sort_keys=True)
+    return json.dumps([row["identity"], row["labels"], f"{row['n_eff'] or 0:.9g}"], sort_keys=True)
 
 
-def _cell(point: Point, source: Simulated | Recorded) -> Cell:
+def _cell(point: Point, source: Simulated | Recorded, find_code: Finder) -> Cell:
     field = check_model(point.model)
     context = point.training.context or source.context(field)
-    check_context(context, field)
     training = dataclasses.replace(point.training, context=context)
-    n = point.n if point.n_eff is None else round(point.n_eff * source.tau)
+    check_training(training, field)
+    task, n = source.task(training), point.n
+    if point.n_eff is not None:
+        if source.tau is None:
+            raise SettingsError(
+                f"{source.name} has no tau, so n_eff cannot be turned into a size. Use an axis of "
+                "n, or give the class a tau: the integrated autocorrelation time of its values."
+            )
+        n = round(point.n_eff * source.tau)
     if n is not None and not 1 <= n <= _MAX_TARGETS:
+        tau = "" if source.tau is None else f" (tau is {source.tau:.3g})"
         raise SettingsError(
-            f"A trial would have {n:,} training targets (tau is {source.tau:.3g}). Choose n or "
-            f"n_eff so that it has from 1 to {_MAX_TARGETS:,}."
+            f"A trial would have {n:,} training targets{tau}. Choose n or n_eff so that it has "
+            f"from 1 to {_MAX_TARGETS:,}."
         )
+    code = find_code(point, task)
     n = source.size(n, training)
     steps = training.steps_for(n)
     _checks.whole("The number of steps times batch", steps * training.batch, 1, 2**30)
     training = dataclasses.replace(training, epochs=None, steps=steps)
-
-    identity = digest(
-        [describe(x, defaults=False) for x in (point.source, point.model, training)] + [n]
-    )
-    row = {
-        "identity": identity,
-        "labels": point.labels,
-        "n": n,
-        "n_eff": n / source.tau if point.n_eff is None else point.n_eff,
-        "source": describe(point.source),
-        "model": describe(point.model),
-        "training": describe(training) | {"epochs": point.training.epochs},
-    }
-    return Cell(source, point.model, training, n, identity, row)
+    return Cell(source, point.model, training, task, n, code, point, {})
 
 
-def _labelled(part: str, grids: Sequence[Grid]) -> dict[str, Description]:
-    found: dict[str, Description] = {}
-    for grid in grids:
-        for label, item in grid.get(part, {}).items():
-            if found.setdefault(str(label), describe(item)) != describe(item):
+def _given(base: dict[str, Any], grids: Sequence[Grid]) -> dict[tuple[str, str | None], Any]:
+    found: dict[tuple[str, str | None], Any] = {}
+    for grid, part in itertools.product(grids, PARTS):
+        for label, item in grid.get(part, {None: base[part]}).items():
+            place = part, str(label) if part in grid else None
+            item = as_model(item) if part == "model" else item
+            if describe(found.setdefault(place, item)) != describe(item):
                 raise SettingsError(f"The label {label!r} names two different {part}s. Rename one.")
     return found
 

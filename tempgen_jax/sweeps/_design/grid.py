@@ -1,17 +1,21 @@
 """Turn `over` and `seeds` into the combinations of settings that they name."""
 
+import collections
 import dataclasses
 import itertools
+import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
+
+import optax
 
 from tempgen_jax import _checks
 from tempgen_jax.data import Series
 from tempgen_jax.errors import SettingsError
-from tempgen_jax.models import Model, check_model
+from tempgen_jax.models import Model, as_model, check_model, with_settings
 from tempgen_jax.processes import Process
-from tempgen_jax.sweeps._design.identity import setting_names
+from tempgen_jax.sweeps._design.identity import as_json, is_code, settings
 from tempgen_jax.training import Training
 
 Grid = Mapping[str, Any]
@@ -21,6 +25,13 @@ PARTS = ("source", "model", "training")
 _SIZES = ("n", "n_eff")
 _LABELS = ("arm", "source", "model")
 _MAX_TRIALS = 1_000_000
+
+
+class _Named(NamedTuple):
+    """A value of an axis, which the table shows by a name."""
+
+    name: str
+    value: Any
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +44,17 @@ class Point:
     labels: dict[str, Any]  # arm, source and model, where the grid has them
     n: int | None
     n_eff: float | None
+    names: dict[tuple[str, str, str], str]  # of values that are code, by axis, part and field
+    unvaried: dict[str, Any]  # the source and the model, before any axis changed their fields
+
+    def name_of(self, part: str, field: str) -> str | None:
+        """The name that an axis gives to the value of one field."""
+        return next((name for at, name in self.names.items() if at[1:] == (part, field)), None)
+
+    def names_of(self, part: str) -> list[Any]:
+        """The label of a part, and the names that axes give to its fields' values."""
+        named = {field: name for (_, owner, field), name in self.names.items() if owner == part}
+        return [self.labels.get(part), named]
 
 
 def seed_list(seeds: int | Iterable[int]) -> list[int]:
@@ -54,7 +76,8 @@ def expand(
             f'over must be a dict of axes, such as {{"n": [1000]}}, or a list of them, '
             f"not {over!r}."
         )
-    axes = [{name: _axis(name, values) for name, values in grid.items()} for grid in grids]
+    seen = collections.defaultdict(list)
+    axes = [{name: _axis(name, values, seen) for name, values in grid.items()} for grid in grids]
     trials = seeds * sum(math.prod(map(len, grid.values())) for grid in axes)
     if trials > _MAX_TRIALS:
         raise SettingsError(
@@ -64,18 +87,37 @@ def expand(
     return list(dict.fromkeys(name for grid in axes for name in grid)), points
 
 
-def _axis(name: str, values: Any) -> list[Any]:
+def _axis(name: str, values: Any, seen: dict[Any, list[Any]]) -> list[Any]:
     if name in ("source", "model"):
         if not isinstance(values, Mapping):
             raise SettingsError(
                 f'The {name} axis must be a dict from label to {name}, such as {{"a": ...}}.'
             )
-        return _bounded(name, [(str(label), item) for label, item in values.items()])
+        make = as_model if name == "model" else lambda source: source
+        return _bounded(name, [_Named(str(label), make(item)) for label, item in values.items()])
     values = _checks.plain(values)
     if isinstance(values, Mapping):
-        raise SettingsError(f"The axis {name!r} must be a list. Only source and model take a dict.")
-    single = isinstance(values, str) or not isinstance(values, Iterable)
-    return [_checks.plain(value) for value in _bounded(name, [values] if single else values)]
+        if not any(map(is_code, values.values())):
+            raise SettingsError(
+                f"The axis {name!r} must be a list. Only source, model and functions take a dict."
+            )
+        return _bounded(name, [_Named(str(label), item) for label, item in values.items()])
+    single = isinstance(values, str | optax.GradientTransformation) or not isinstance(
+        values, Iterable
+    )
+    listed = [_checks.plain(value) for value in _bounded(name, [values] if single else values)]
+    return [_named(name, value, seen) for value in listed] if any(map(is_code, listed)) else listed
+
+
+def _named(axis: str, value: Any, seen: dict[Any, list[Any]]) -> _Named:
+    """A function goes by its name. Namesakes, such as lambdas, are numbered as they are `seen`."""
+    name = as_json(value)
+    name = name if isinstance(name, str) else json.dumps(name)
+    namesakes = seen[axis, name]
+    if is_code(value) and id(value) not in map(id, namesakes):
+        namesakes.append(value)
+    number = next((i for i, other in enumerate(namesakes, 1) if other is value), 1)
+    return _Named(f"{name} {number}" if number > 1 else name, value)
 
 
 def _bounded(name: str, values: Iterable[Any]) -> list[Any]:
@@ -90,6 +132,8 @@ def _bounded(name: str, values: Iterable[Any]) -> list[Any]:
 def _points(base: dict[str, Any], grid: dict[str, list[Any]]) -> Iterator[Point]:
     if all(size in grid for size in _SIZES):
         raise SettingsError("A grid has both n and n_eff. Give one, or a list of two grids.")
+    if "model" not in grid:
+        base = base | {"model": as_model(base["model"])}
     options = {
         part: [item for _, item in grid[part]] if part in grid else [base[part]]
         for part in ("source", "model")
@@ -103,12 +147,16 @@ def _points(base: dict[str, Any], grid: dict[str, list[Any]]) -> Iterator[Point]
         for part in ("source", "model"):
             if part in chosen:
                 labels[part], parts[part] = chosen[part]
+        unvaried, names = {part: parts[part] for part in ("source", "model")}, {}
+        for axis, owner in owners.items():
+            if isinstance(chosen[axis], _Named):
+                names[axis, *owner], chosen[axis] = chosen[axis]
         for part in PARTS:
             changes = {f: chosen[name] for name, (owner, f) in owners.items() if owner == part}
             parts[part] = _changed(parts[part], changes)
         n = _checks.whole("n", chosen["n"]) if "n" in chosen else None
         n_eff = _checks.real("n_eff", chosen["n_eff"], above=0) if "n_eff" in chosen else None
-        yield Point(**parts, labels=labels, n=n, n_eff=n_eff)
+        yield Point(**parts, labels=labels, n=n, n_eff=n_eff, names=names, unvaried=unvaried)
 
 
 def _check_kinds(options: dict[str, list[Any]]) -> None:
@@ -126,12 +174,12 @@ def _check_kinds(options: dict[str, list[Any]]) -> None:
 
 def _owner(name: str, options: dict[str, list[Any]]) -> tuple[str, str]:
     """The part and the field that the axis `name` sets. "model.steps" settles a clash of names."""
-    fields = {
-        part: dict.fromkeys(field for item in items for field in setting_names(item))
-        for part, items in options.items()
-    }
+    found = {part: [s for item in items for s in settings(item)] for part, items in options.items()}
+    fields = {part: dict.fromkeys(s.name for s in found[part]) for part in PARTS}
     prefix, _, field = str(name).rpartition(".")
     owners = [part for part in PARTS if field in fields[part] and prefix in ("", part)]
+    older = [part for part in owners if any(s.name == field and not s.added for s in found[part])]
+    owners = older or owners
     if len(owners) > 1:
         spellings = " or ".join(f'"{part}.{field}"' for part in owners)
         raise SettingsError(f"The axis {name!r} is ambiguous. Write {spellings}.")
@@ -143,12 +191,16 @@ def _owner(name: str, options: dict[str, list[Any]]) -> tuple[str, str]:
     return owners[0], field
 
 
-def _changed(settings: Any, changes: dict[str, Any]) -> Any:
-    """`settings` with those of `changes` that it has a field for."""
-    changes = {name: value for name, value in changes.items() if name in setting_names(settings)}
-    if isinstance(settings, Training):
+def _changed(part: Any, changes: dict[str, Any]) -> Any:
+    """`part` with those of `changes` that it has a field for."""
+    known = {setting.name for setting in settings(part)} if changes else ()
+    if not (changes := {name: value for name, value in changes.items() if name in known}):
+        return part
+    if isinstance(part, Training):
         if changes.get("steps") is not None:
             changes["epochs"] = None
         elif changes.get("epochs") is not None:
             changes["steps"] = None
-    return dataclasses.replace(settings, **changes) if changes else settings
+    if isinstance(part, Series | Process | Training):
+        return dataclasses.replace(part, **changes)  # pyright: ignore[reportArgumentType]
+    return with_settings(part, changes)

@@ -1,61 +1,78 @@
-"""Describe settings as JSON that stays the same from one run and version to the next."""
+"""Describe settings as JSON that stays the same from one run and version to the next.
 
-import ast
+A description names a user's code and says nothing of what it does. That is for `code.py`.
+"""
+
 import dataclasses
-import dis
 import functools
 import hashlib
-import inspect
 import json
-import sys
-import sysconfig
-import textwrap
 import weakref
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import optax
 
-from tempgen_jax import _checks
-from tempgen_jax.data import BandPass, Resample, Series, Step
-from tempgen_jax.errors import SettingsError
-from tempgen_jax.models import settings_of
+from tempgen_jax import _checks, models
+from tempgen_jax.data import BandPass, Resample, Series, Step, roles
+from tempgen_jax.models import MLP, TCN, Setting
+from tempgen_jax.processes import Process
+from tempgen_jax.training import Training
 
 Description = dict[str, Any]
 
-_LIBRARIES = ("tempgen_jax", "jax", "jaxlib", "flax", "optax", "numpy", "builtins", "abc")
 _array_digests: dict[int, str] = {}
 
 
-def setting_names(settings: Any) -> list[str]:
+def settings(part: Any) -> list[Setting]:
     """The fields of a source, a model or a `Training` that a grid may vary."""
-    return [field.name for field in _fields(settings)]
+    if not isinstance(part, Series | Process | Training):
+        return models.settings(part)
+    # A user may edit a default, so theirs always count.
+    ours = type(part).__module__.partition(".")[0] == "tempgen_jax"
+    return [
+        Setting(
+            field.name,
+            getattr(part, field.name),
+            field.default if ours else dataclasses.MISSING,
+            bool(field.metadata.get("added")),
+        )
+        for field in dataclasses.fields(part)  # pyright: ignore[reportArgumentType]
+        if not isinstance(part, Series)
+        or not (field.name == "values" or field.metadata.get("descriptive"))
+    ]
 
 
-def describe(settings: Any, *, defaults: bool = True) -> Description:
-    """The type and the fields of `settings`, with a fingerprint of any data or code of the user's.
+def describe(part: Any, *, defaults: bool = True) -> Description:
+    """The type and the fields of `part`, with a fingerprint of any data.
 
     Without `defaults`, fields at their default are left out. A trial's identity is built that
     way, so adding a setting to the library renames no stored trial.
     """
-    description: Description = {"type": type(settings).__name__}
-    own = _is_users(type(settings))  # a user may edit a default, so theirs always count
-    for field in _fields(settings):
-        value = _value(getattr(settings, field.name))
-        required = field.default is dataclasses.MISSING
-        if defaults or own or required or value != _value(field.default):
-            description[field.name] = value
-    if isinstance(settings, Series):
-        description["data"] = _array_digest(settings.values)
-        if len(settings.starts) > 1:
-            description["data"] = digest([description["data"], settings.starts])
-        if any(isinstance(step, BandPass | Resample) for step in settings.preprocess):
-            description["rate"] = settings.rate  # these steps are set in Hz
-    if own:
-        description["code"] = digest(
-            [_with_globals(c) for c in type(settings).__mro__ if _is_users(c)]
-        )
+    is_model = not isinstance(part, Series | Process | Training)
+    description: Description = {"type": models.kind(part) if is_model else type(part).__name__}
+    for setting in settings(part):
+        value = as_json(setting.value)
+        if defaults or setting.default is dataclasses.MISSING or value != as_json(setting.default):
+            description[setting.name] = value
+    if isinstance(part, Series):
+        description["data"] = array_digest(part.values)
+        if len(part.starts) > 1:
+            description["data"] = digest([description["data"], part.starts])
+        if any(isinstance(step, BandPass | Resample) for step in part.preprocess):
+            description["rate"] = part.rate  # these steps are set in Hz
+        if (part.target or part.exclude) and not defaults:
+            description["roles"] = as_json(roles(part))  # a name may pass to another channel
     return description
+
+
+@functools.cache
+def added_defaults(kind: str) -> Description:
+    """The settings that the type called `kind` gained after the first release, as they were."""
+    classes = [cls for cls in (Series, TCN, MLP, Training) if cls.__name__ == kind]
+    fields = [field for cls in classes for field in dataclasses.fields(cls)]
+    return {field.name: as_json(field.default) for field in fields if field.metadata.get("added")}
 
 
 def digest(value: Any) -> str:
@@ -63,121 +80,54 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def _fields(settings: Any) -> list[dataclasses.Field[Any]]:
-    if isinstance(settings, Series):
-        fields = dataclasses.fields(settings)
-        return [f for f in fields if f.name != "values" and not f.metadata.get("descriptive")]
-    return settings_of(settings)
+def is_code(value: Any) -> bool:
+    """Whether `as_json` may give another value, which acts otherwise, the same description."""
+    if isinstance(value, list | tuple):
+        return any(map(is_code, value))
+    return callable(value) or " at 0x" in repr(value)
 
 
-def _value(value: Any) -> Any:
+def as_json(value: Any) -> Any:
+    """A setting's value as plain data."""
     if isinstance(value, type | np.dtype):
-        users = isinstance(value, type) and _is_users(value)
-        return _code(value) if users else getattr(value, "__name__", str(value))
+        return getattr(value, "__name__", str(value))
     value = _checks.plain(value)
     if value is None or isinstance(value, bool | int | float | str):
         return value
+    if isinstance(value, optax.GradientTransformation):
+        return "transformation"
     if isinstance(value, list | tuple):
-        return [_value(item) for item in value]
+        return [as_json(item) for item in value]
     if isinstance(value, Mapping):
-        return {str(key): _value(item) for key, item in value.items()}
+        return {str(key): as_json(item) for key, item in value.items()}
     if isinstance(value, Step):
         return str(value)
     if dataclasses.is_dataclass(value):
-        return describe(value)
+        return _nested(value)
     if hasattr(value, "__array__"):
-        return _array_digest(np.asarray(value))
+        return array_digest(np.asarray(value))
     if isinstance(value, functools.partial):
-        return _value([value.func, value.args, value.keywords])
-    if callable(value) and hasattr(value, "__name__"):
-        return _function(value)
-    if " at 0x" in repr(value):
-        raise SettingsError(
-            f"A setting holds {value!r}, which cannot be told from another of its kind. Use "
-            "numbers, text, tuples, arrays, functions or dataclasses."
-        )
-    return repr(value)
-
-
-def _function(function: Any) -> Any:
-    """A function's name, with the code and the captured values that tell it from its namesakes."""
-    name, inner = function.__name__, inspect.unwrap(function)
-    if inspect.isfunction(inner) and _is_users(inner):
-        function = inner  # such as the user's own function under jax.jit
-    if not inspect.isfunction(function) or hasattr(function, "__wrapped__"):
-        return name
-    cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    captured = [_value(cell) for cell in cells if cell is not function]
-    if _is_users(function):
-        captured += [
-            _value(function.__defaults__),
-            _with_globals(function),
-            _bytecode(function.__code__),
+        given = [
+            *map(as_json, value.args),
+            *(f"{k}={as_json(v)}" for k, v in value.keywords.items()),
         ]
-    return f"{name}:{digest(captured)}" if captured else name
+        return f"{as_json(value.func)}({', '.join(map(str, given))})"
+    return getattr(value, "__name__", type(value).__name__) if is_code(value) else repr(value)
 
 
-def _is_users(definition: Any) -> bool:
-    return (definition.__module__ or "").partition(".")[0] not in _LIBRARIES
-
-
-def _with_globals(root: Any) -> list[Any]:
-    """The code of `root`, with the user's classes, functions and constants that it names."""
-    definitions, constants = [root], {}
-    for definition in definitions:  # the list grows as more are found
-        for function in _written(definition):
-            for name in _global_names(function.__code__):
-                value = function.__globals__.get(name)
-                if isinstance(value, bool | int | float | str):
-                    constants[name] = value
-                elif callable(value) and _is_local(value := inspect.unwrap(value)):
-                    definitions += [] if value in definitions else [value]
-    return [*map(_code, definitions), constants]
-
-
-def _is_local(value: Any) -> bool:
-    """Whether `value` is defined in the user's own files, and not in an installed package."""
-    if not (inspect.isclass(value) or inspect.isfunction(value)) or not _is_users(value):
-        return False
-    file = getattr(sys.modules.get(value.__module__), "__file__", None) or ""
-    return not file.startswith((sysconfig.get_path("stdlib"), sysconfig.get_path("purelib")))
-
-
-def _written(definition: Any) -> list[Any]:
-    """A function itself, or those in a class's body, without what decorators add."""
-    members = [getattr(member, "fget", member) for member in vars(definition).values()]
-    functions = [inspect.unwrap(f) for f in (definition, *members) if inspect.isfunction(f)]
-    return [f for f in functions if f.__qualname__ == f.__code__.co_qualname and _is_users(f)]
-
-
-@functools.lru_cache(maxsize=256)
-def _global_names(code: Any) -> list[str]:
-    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
-    return names + [n for c in code.co_consts if inspect.iscode(c) for n in _global_names(c)]
-
-
-@functools.lru_cache(maxsize=256)
-def _code(definition: Any) -> str:
-    """A fingerprint of a class or a function that ignores comments and layout."""
-    try:
-        return digest(ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(definition)))))
-    except (OSError, TypeError, SyntaxError):  # typed at a prompt or in a notebook
-        return digest([_bytecode(function.__code__) for function in _written(definition)])
-
-
-def _bytecode(code: Any) -> list[Any]:
-    constants = [
-        _bytecode(c)
-        if inspect.iscode(c)
-        else sorted(map(repr, c))
-        if type(c) is frozenset
-        else repr(c)
-        for c in code.co_consts
+def _nested(value: Any) -> Description:
+    """Without defaults, so that a field which its class gains later changes nothing."""
+    fields = [f for f in dataclasses.fields(value) if f.name not in ("parent", "name")]
+    found = {field.name: as_json(getattr(value, field.name)) for field in fields}
+    kept = [
+        f.name
+        for f in fields
+        if f.default is dataclasses.MISSING or found[f.name] != as_json(f.default)
     ]
-    return [code.co_code.hex(), code.co_names, constants]
+    return {"type": type(value).__name__} | {name: found[name] for name in kept}
 
 
-def _array_digest(array: np.ndarray) -> str:
+def array_digest(array: np.ndarray) -> str:
     """A fingerprint of the values. It is remembered for as long as a read-only array lives."""
     if id(array) in _array_digests:
         return _array_digests[id(array)]

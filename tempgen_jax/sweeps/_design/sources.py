@@ -1,5 +1,6 @@
 """What the planner needs to know about a process or a recording."""
 
+import dataclasses
 import functools
 import hashlib
 from typing import Any, NamedTuple
@@ -7,34 +8,53 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from tempgen_jax._windows import reach_of
-from tempgen_jax.data import Series
+from tempgen_jax._windows import Task, reach_of
+from tempgen_jax.data import Series, roles
 from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.mixing import Dependence, dependence, fit_envelope
 from tempgen_jax.processes import Process
-from tempgen_jax.training import Training, split, usable_rows
+from tempgen_jax.training import Split, Training, arranged, split, target_rows, task_of
 
 _PROCESS_CONTEXT = 2048
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Part:
+    """A recording's training, test or validation rows, in the channels that the task uses."""
+
+    values: np.ndarray
+    barred: np.ndarray  # rows that are no targets
+
+
 class Stretch(NamedTuple):
-    """The rows of the training data that a trial reads, its first context included."""
+    """The rows that a trial reads for one purpose, its first context included."""
 
     start: int
     stop: int
+    targets: int
+    part: Part | None = None  # of a recording
 
 
 class Simulated:
-    """A process: every trial draws its own training and test paths."""
+    """A process: every trial draws its own training, test and validation paths."""
 
     beta_label = "known beta"
 
     def __init__(self, process: Process) -> None:
         self.process = process
-        self.channels = process.channels
         self.tau = process.tau
         self.envelope = process.envelope
-        self._check_predictor = functools.cache(self._trace_predictor)
+        self.name = type(process).__name__
+        self._knows_best = functools.cache(self._trace_predictor)
+
+    @functools.cached_property
+    def predicted(self) -> list[str]:
+        """The names of the channels that a model's outputs stand for, in order."""
+        return list(Series(np.zeros((self.process.channels,) * 2)).names)
+
+    def task(self, training: Training) -> Task:
+        """What a model is given, and what it predicts."""
+        return task_of(len(self.predicted), training.horizon)
 
     def context(self, field: int) -> int:
         """The default history before each target."""
@@ -49,54 +69,74 @@ class Simulated:
                 f"context is {training.context}, but the process's best predictor reads "
                 f"{self.process.order} steps. Raise context."
             )
-        self._check_predictor(training.horizon)
+        self._knows_best(self.task(training).leads[-1])
         return n
 
-    def stretch(self, seed: int, n: int, training: Training) -> Stretch:
-        """Where a trial's training data lie."""
-        return Stretch(0, reach(training) + n)
-
-    def test_rows(self, training: Training) -> int:
-        """The length of the test data."""
-        return reach(training) + training.test_size
+    def stretches(self, seed: int, n: int, training: Training) -> list[Stretch]:
+        """Where a trial's training, test and any validation data lie."""
+        return [Stretch(0, reach(training) + size, size) for size in _sizes(n, training)]
 
     def warnings(self, matched: bool) -> list[str]:
         """What a user should know about trials on this source."""
-        return []
+        needs = {
+            "best_predictor": (self._knows_best(1), "best_loss, best_gap, gap_cv, excess_risk"),
+            "tau": (self.tau is not None, "n_eff"),
+        }
+        lacking = {name: columns for name, (has, columns) in needs.items() if not has}
+        text = (
+            f"{self.name} has no {' or '.join(lacking)}, so these columns are NaN: "
+            f"{', '.join(lacking.values())}."
+        )
+        return [text] if lacking else []
 
-    def _trace_predictor(self, horizon: int) -> None:
+    def _trace_predictor(self, horizon: int) -> bool:
         """Let a process with no best predictor at `horizon` say so before anything compiles."""
-        rows = jax.ShapeDtypeStruct((self.process.order, self.channels), np.float32)
-        jax.eval_shape(lambda x: self.process.best_predictor(x, horizon=horizon), rows)
+        rows = jax.ShapeDtypeStruct((self.process.order, len(self.predicted)), np.float32)
+        best = jax.eval_shape(lambda x: self.process.best_predictor(x, horizon=horizon), rows)
+        return best is not None
 
 
 class Recorded:
-    """A recording: trials take stretches of its training rows and share its test rows."""
+    """A recording: trials take stretches of its training rows and share its other rows."""
 
     beta_label = "estimated beta (not a certificate)"
 
     def __init__(self, series: Series) -> None:
         self.series = series
-        self.split = split(series)
-        self.channels = series.values.shape[1]
         self.name = ", ".join(series.names)
         self.name += f" at stride {series.stride}" if series.stride > 1 else ""
-        self._usable = functools.lru_cache(maxsize=8)(self._find_usable)
+        self._roles = roles(series)
+        self._names = [series.names[column] for column in self._roles.columns]
+        self.predicted = [
+            self._names[at] for at in self._roles.targets or range(self._roles.inputs)
+        ]
+        self._cut = functools.cache(self._make_cut)
+        self._usable = functools.lru_cache(maxsize=24)(_usable)
+        self._whole = self._cut()[0]
+        self._seen = self._whole.train[:, list(self._roles.columns)]
 
     @functools.cached_property
     def dependence(self) -> Dependence:
-        """Of the training rows alone."""
-        return dependence(Series(self.split.train, self.series.names))
+        """Of the rows before the test stretch."""
+        return dependence(Series(self._seen, tuple(self._names)))
 
     @property
     def tau(self) -> float:
-        """The autocorrelation time of the training rows."""
+        """The autocorrelation time of those rows."""
         return self.dependence.tau
 
     @functools.cached_property
     def envelope(self) -> tuple[float, float]:
-        """A mixing envelope fitted to the training rows."""
-        return fit_envelope(self.split.train)
+        """A mixing envelope fitted to those rows."""
+        return fit_envelope(self._seen)
+
+    def task(self, training: Training) -> Task:
+        """What a model is given, and what it predicts."""
+        return task_of(self.series, training.horizon, self._roles)
+
+    def split(self, training: Training) -> Split:
+        """The recording as the trials of `training` see it."""
+        return self._cut_for(training)[0]
 
     def context(self, field: int) -> int:
         """The default history before each target: no more than the model reads."""
@@ -104,55 +144,86 @@ class Recorded:
 
     def size(self, n: int | None, training: Training) -> int:
         """The number of training targets, if the source can supply them. By default, all."""
-        train, test = self._usable(reach(training))
-        for part, rows, found in (
-            ("training", self.split.train, train),
-            ("test", self.split.test, test),
-        ):
-            if not len(found):
+        self._check_labels(training.loss)
+        parts = self._cut_for(training)[1]
+        for name, part in zip(("training", "test", "validation"), parts, strict=False):
+            if not len(self.usable(part, training)):
+                lower = ", a smaller validation_size" * (len(parts) > 2 and name == "training")
                 raise DataError(
-                    f"The series ({self.name}) is too short for the window: its {len(rows):,} "
-                    f"{part} rows hold no {reach(training) + 1:,} in a row without a missing "
-                    "value. Use a shallower model, a shorter context or more data."
+                    f"The series ({self.name}) is too short for the window: its "
+                    f"{len(part.values):,} {name} rows hold no {reach(training) + 1:,} in a row "
+                    f"without a missing value. Use a shallower model, a shorter context{lower} or "
+                    "more data."
                 )
-        if n is not None and n > len(train):
+        available = len(self.usable(parts[0], training))
+        if n is not None and n > available:
+            beside = ", once validation_size is set aside" * (len(parts) > 2)
             raise DataError(
                 f"The series ({self.name}) is too short for n = {n:,}: its training rows hold "
-                f"{len(train):,} targets with a context of {training.context:,}, an n_eff of "
-                f"{len(train) / self.tau:,.0f}. Lower n or n_eff, or use a shorter context."
+                f"{available:,} targets with a context of {training.context:,}{beside}, an "
+                f"n_eff of {available / self.tau:,.0f}. Lower n or n_eff, or use a shorter context."
             )
-        return len(train) if n is None else n
+        return available if n is None else n
 
-    def stretch(self, seed: int, n: int, training: Training) -> Stretch:
-        """Where a trial's training data lie. The seed picks the start, uniformly."""
-        usable = self._usable(reach(training))[0]
+    def stretches(self, seed: int, n: int, training: Training) -> list[Stretch]:
+        """Where a trial's training, test and any validation data lie."""
         draw = int.from_bytes(hashlib.sha256(f"start {seed}".encode()).digest()[:8])
-        first = draw * (len(usable) - n + 1) >> 64
-        return Stretch(int(usable[first]) - reach(training), int(usable[first + n - 1]) + 1)
+        found = []
+        for part, size in zip(self._cut_for(training)[1], _sizes(n, training), strict=True):
+            usable = self.usable(part, training)
+            first = 0 if found else draw * (len(usable) - n + 1) >> 64  # the seed picks, uniformly
+            rows = usable[first : first + size]
+            found.append(
+                Stretch(int(rows[0]) - reach(training), int(rows[-1]) + 1, len(rows), part)
+            )
+        return found
 
-    def test_rows(self, training: Training) -> int:
-        """The length of the test data."""
-        return int(self._usable(reach(training))[1][: training.test_size][-1]) + 1
+    def usable(self, part: Part, training: Training) -> np.ndarray:
+        """The rows of `part` that can be targets."""
+        return self._usable(part, reach(training), Task(1, training.horizon).span)
 
     def warnings(self, matched: bool) -> list[str]:
         """What a user should know about trials on this source."""
         if not self.dependence.reliable:
             reasons = " ".join(self.dependence.warnings)
             return [f"The N_eff of {self.name} is unreliable. {reasons}"] if matched else []
-        rows = self.tau * (self.split.train_rows[-1] + 1) / len(self.split.train)
-        if len(self.series.starts) == 1 and self.split.buffer < rows:
+        rows = self.tau * (self._whole.train_rows[-1] + 1) / len(self._whole.train)
+        if len(self.series.starts) == 1 and self._whole.buffer < rows:
             return [
-                f"The buffer before the test stretch ({self.split.buffer:,} rows) is shorter than "
+                f"The buffer before the test stretch ({self._whole.buffer:,} rows) is shorter than "
                 f"the autocorrelation time of {self.name} ({rows:,.0f}). Raise Series.buffer."
             ]
         return []
 
-    def _find_usable(self, reach: int) -> tuple[Any, ...]:
-        split = self.split
-        parts = (split.train, split.train_filled), (split.test, split.test_filled)
-        return tuple(np.flatnonzero(usable_rows(rows, reach) & ~filled) for rows, filled in parts)
+    def _check_labels(self, loss: Any) -> None:
+        scaled = self.series.scaling != "none" and not self._roles.classes
+        if scaled and "cross_entropy" in getattr(loss, "__name__", ""):
+            raise SettingsError(
+                f"The loss {loss.__name__} is for labels, but the target would be scaled like a "
+                "signal. Name it and mark it, as in tg.Series(..., target=, labels=True)."
+            )
+
+    def _cut_for(self, training: Training) -> tuple[Split, list[Part]]:
+        if training.validation_size is None:
+            return self._cut()
+        return self._cut(training.context, training.horizon, training.validation_size)
+
+    def _make_cut(self, *settings: Any) -> tuple[Split, list[Part]]:
+        cut = split(self.series, *settings)
+        rows = (cut.train, cut.train_filled), (cut.test, cut.test_filled)
+        rows += () if cut.validation is None else ((cut.validation, cut.validation_filled),)
+        return cut, [Part(*arranged(self.series, *part)) for part in rows]
 
 
 def reach(training: Training) -> Any:
     """How many rows before a target belong to it. The context is resolved by now."""
-    return reach_of(training.context, training.horizon)
+    return reach_of(training.context, Task(1, training.horizon).leads[-1])
+
+
+def _sizes(n: int, training: Training) -> list[int]:
+    validation = [] if training.validation_size is None else [training.validation_size]
+    return [n, training.test_size, *validation]
+
+
+def _usable(part: Part, reach: int, span: int) -> np.ndarray:
+    return np.flatnonzero(target_rows(part.values, part.barred, reach, span))

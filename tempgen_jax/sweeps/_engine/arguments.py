@@ -5,8 +5,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from tempgen_jax.models import penalty_of
 from tempgen_jax.sweeps._design.cells import Trial
-from tempgen_jax.sweeps._design.sources import Recorded, Simulated
+from tempgen_jax.sweeps._design.sources import Simulated
 from tempgen_jax.sweeps._engine.columns import anchor_spacing
 from tempgen_jax.sweeps._engine.planner import Batch, Job
 from tempgen_jax.sweeps._engine.trial import Inputs, Recording
@@ -35,30 +36,29 @@ def arguments(job: Job, batch: Batch) -> tuple[np.ndarray, Inputs]:
 
 
 def shared_rows(job: Job) -> Recording | None:
-    """A recording's rows, padded so that a stretch can start anywhere."""
-    source = job.trials[0].cell.source
-    if not isinstance(source, Recorded):
+    """A recording's parts, padded so that a stretch can start anywhere."""
+    if not job.parts:
         return None
-    rows, split = job.static.rows, source.split
-    train, test = (
-        np.pad(x, ((0, rows), (0, 0)), constant_values=np.nan) for x in (split.train, split.test)
+    room = (0, job.static.rows)
+    values, barred = (
+        np.concatenate(x) for x in zip(*((p.values, p.barred) for p in job.parts), strict=True)
     )
-    train_filled, test_filled = (
-        np.pad(x, (0, rows)) for x in (split.train_filled, split.test_filled)
-    )
-    return Recording(train, test[:rows], train_filled, test_filled[:rows])
+    return Recording(np.pad(values, (room, (0, 0)), constant_values=np.nan), np.pad(barred, room))
 
 
 def trial_inputs(job: Job, trial: Trial) -> Inputs:
     """What `trial` feeds to its job's program."""
-    cell = trial.cell
+    cell, stretches = trial.cell, trial.stretches
     return Inputs(
         seed=np.uint32(trial.seed),
-        n=cell.n,
-        start=cell.source.stretch(trial.seed, cell.n, cell.training).start,
+        sizes=np.array([stretch.targets for stretch in stretches], np.int32),
+        starts=np.array(
+            [s.start + (job.parts[s.part] if s.part else 0) for s in stretches], np.int32
+        ),
         spacing=min(anchor_spacing(cell), cell.n + 1),
         field=cell.model.receptive_field,
         depth=cell.model.depth if job.traces_depth else None,
+        ridge=penalty_of(cell.model),
         training=cell.training,
         process=cell.source.process if isinstance(cell.source, Simulated) else None,
     )

@@ -1,13 +1,18 @@
-"""From a trial's raw measurements to its columns of the table, in float64."""
+"""From a trial's raw measurements to its columns of the table, in float64, and to its arrays."""
 
 import math
 from typing import Any
 
+import numpy as np
+
 from tempgen_jax import bounds
 from tempgen_jax._windows import reach_of
+from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import TCN
-from tempgen_jax.sweeps._design.cells import Cell, Trial
+from tempgen_jax.sweeps._design.cells import Cell, Experiment, Trial
 from tempgen_jax.sweeps._design.sources import Recorded
+from tempgen_jax.sweeps._engine.trial import PARTS
+from tempgen_jax.training import check_steps
 
 _NORMS = (
     "l21_sum",
@@ -17,11 +22,26 @@ _NORMS = (
     "log_path_norm",
 )
 _MIN_ANCHORS = 2
+_TAKEN = ("train_loss", "train_start", "train_stop", "test_size", "test_fraction")
+
+
+def metric_columns(experiment: Experiment) -> list[str]:
+    """A column that each metric gives every trial. One that would hide another is refused."""
+    for name, _ in experiment.metrics:
+        for column in (f"{part}_{name}" for part in PARTS):
+            if column in (*_TAKEN, *experiment.axes):
+                raise SettingsError(
+                    f"The metric {name!r} would make a column {column}, which has a meaning "
+                    "already. Give it another name."
+                )
+    return [f"test_{name}" for name, _ in experiment.metrics]
 
 
 def anchor_spacing(cell: Cell) -> int:
     """The distance between the targets that the bound treats as independent."""
-    reach = reach_of(cell.model.receptive_field, cell.training.horizon)
+    if cell.source.envelope is None:
+        return cell.n + 1
+    reach = reach_of(cell.model.receptive_field, cell.task.leads[-1])
     return bounds.anchor_spacing(cell.n, reach, cell.source.envelope)
 
 
@@ -32,20 +52,26 @@ def columns(trial: Trial, raw: dict[str, float]) -> dict[str, Any]:
     best_loss = raw.get("test_best", math.nan)
     best_gap = best_loss - raw.get("train_best", math.nan)
     bound, note = (math.nan, "the trial diverged") if diverged else _gap_bound(cell, raw)
-    of_model = {
-        "train_loss": raw["train_model"],
-        "test_loss": raw["test_model"],
+    of_model = {"train_loss": raw["train_model"], "test_loss": raw["test_model"]}
+    if "validation_model" in raw:
+        of_model |= {"validation_loss": raw["validation_model"], "kept_step": int(raw["kept_step"])}
+    of_model |= {name.replace(":", "", 1): value for name, value in raw.items() if ":" in name}
+    of_model |= {
         "gap": gap,
         "gap_cv": gap - best_gap,
         "excess_risk": raw["test_model"] - best_loss,
         "gap_clipped": raw["test_clipped"] - raw["train_clipped"],
         "gap_bound": bound,
         "bound_v1": _first_version(cell, raw),
+        "output_spread": raw["spread"],
     } | {name: raw[name] for name in _NORMS}
-    of_data = {"persistence_loss": raw["test_persistence"], "mean_loss": raw["test_mean"]}
+    of_data = {
+        "persistence_loss": raw.get("test_persistence", math.nan),
+        "mean_loss": raw["test_mean"],
+    }
     if isinstance(cell.source, Recorded):
-        start, stop = cell.source.stretch(trial.seed, cell.n, cell.training)
-        rows = cell.source.split.train_rows
+        start, stop, *_ = trial.stretches[0]
+        rows = cell.source.split(cell.training).train_rows
         of_data |= {"train_start": int(rows[start]), "train_stop": int(rows[stop - 1]) + 1}
     else:
         of_data |= {"best_loss": best_loss, "best_gap": best_gap}
@@ -54,9 +80,27 @@ def columns(trial: Trial, raw: dict[str, float]) -> dict[str, Any]:
     return {"status": "diverged" if diverged else "ok", **of_model, **of_data, "bound_note": note}
 
 
+def arrays(cell: Cell, raw: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """What is kept beside a trial's columns. The last axis of each runs over a table's columns."""
+    kept = {}
+    if checks := len(raw["curve"]):
+        steps = check_steps(np.arange(1, checks + 1), cell.training.steps, checks)
+        kept["curve"] = np.c_[steps, raw["curve"]][np.unique(steps, return_index=True)[1]]
+    if not cell.task.classes:
+        squared, absolute = raw["errors"]
+        lead, channel = np.meshgrid(cell.task.leads, range(squared.shape[1]), indexing="ij")
+        kept["errors"] = np.stack([lead, channel, squared, absolute], axis=-1).reshape(-1, 4)
+    return kept
+
+
 def _gap_bound(cell: Cell, raw: dict[str, float]) -> tuple[float, str]:
-    if reason := bounds.uncovered(cell.model, cell.source.channels):
+    task = cell.task
+    if reason := bounds.uncovered(cell.model, task.outputs or task.inputs):
         return math.nan, reason
+    if task.lead_axis or task.classes:
+        return math.nan, "the bound covers one real target at one lead only"
+    if cell.source.envelope is None:
+        return math.nan, f"{cell.source.name} has no envelope, so its mixing rate is unknown"
     spacing = anchor_spacing(cell)
     anchors = cell.n // spacing
     if anchors < _MIN_ANCHORS:
@@ -69,9 +113,9 @@ def _gap_bound(cell: Cell, raw: dict[str, float]) -> tuple[float, str]:
 
 
 def _first_version(cell: Cell, raw: dict[str, float]) -> float:
-    model, source = cell.model, cell.source
-    if not isinstance(model, TCN):
+    model, envelope = cell.model, cell.source.envelope
+    if not isinstance(model, TCN) or envelope is None:
         return math.nan
     return bounds.first_version_curve(
-        raw["l21_max"], model.depth, model.kernel_size, source.channels, cell.n, source.envelope[0]
+        raw["l21_max"], model.depth, model.kernel_size, cell.task.inputs, cell.n, envelope[0]
     )

@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from tempgen_jax.sweeps._design.identity import describe, digest
 from tempgen_jax.sweeps._engine.planner import Job
 from tempgen_jax.sweeps._engine.program import program, run_slots
 from tempgen_jax.sweeps._engine.trial import Static
@@ -21,12 +20,10 @@ _compiled: collections.OrderedDict[Hashable, list[Any]] = collections.OrderedDic
 def compiled(job: Job, *args: Any) -> tuple[Callable[..., Any], list[str]]:
     """A function from arguments like `args` to every lane's results, and any new fallback."""
     leaves, structure = jax.tree.flatten(args)
-    model = job.static.model
     private = cores.private_devices() if job.private_cores else []
     key = (
-        type(model),
-        digest(describe(model)),
-        job.static[1:],
+        job.key,
+        job.static.rows,
         structure,
         tuple(np.shape(leaf) for leaf in leaves),
         len(private),

@@ -9,15 +9,15 @@ import numpy as np
 
 from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError
-from tempgen_jax.models import is_builtin
-from tempgen_jax.sweeps._design.cells import Cell, Trial
+from tempgen_jax.models import is_builtin, penalty_of
+from tempgen_jax.sweeps._design.cells import Cell, Experiment, Trial
 from tempgen_jax.sweeps._design.identity import digest
-from tempgen_jax.sweeps._design.sources import Simulated
+from tempgen_jax.sweeps._design.sources import Part, Simulated
 from tempgen_jax.sweeps._engine.footprint import Footprint, footprint
 from tempgen_jax.sweeps._engine.trial import Static
 from tempgen_jax.sweeps._machines import compiler, cores
 from tempgen_jax.sweeps._machines.devices import device_memory, on_cpu
-from tempgen_jax.training import check_norm_control
+from tempgen_jax.training import Metrics, check_norm_control, is_per_weight
 
 Batch = list[list[list[Trial]]]  # by device, then by slot, then by vmap lane
 
@@ -34,12 +34,14 @@ _PRIVATE_GAIN = 0.15  # the share of the time that a runtime for each core saves
 _FUSE_BELOW = 64  # trials per device and model shape; more than that fill an accelerator
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Job:
     """The trials of one program. A device runs up to `slots` vmaps of `width` trials in turn."""
 
     static: Static
+    key: Hashable  # equal for two jobs if one program serves both, given the same shapes
     traces_depth: bool
+    parts: dict[Part, int]  # of a recording, and where each starts among the shared rows
     trials: list[Trial]  # the dearest first
     costs: dict[Cell, float]
     width: int
@@ -85,53 +87,80 @@ def choose_layout(layout: str, trials: list[Trial]) -> str:
     return "fused" if len(trials) < _FUSE_BELOW * shapes * jax.device_count() else "grouped"
 
 
-def make_jobs(trials: list[Trial], layout: str, wanted: Iterable[int] | None = None) -> list[Job]:
-    """A job for each program that `trials` need, or that those at the indices `wanted` need."""
-    fused = layout == "fused"
+def make_jobs(
+    experiment: Experiment, layout: str, wanted: Iterable[int] | None = None
+) -> list[Job]:
+    """A job for each program that the trials need, or that those at the indices `wanted` need."""
+    fused, trials = layout == "fused", experiment.trials
     keys = {cell: _program_key(cell, fused) for cell in dict.fromkeys(t.cell for t in trials)}
     whole, remaining = collections.defaultdict(list), collections.defaultdict(list)
     for trial in trials:
         whole[keys[trial.cell]].append(trial.cell)
     for trial in trials if wanted is None else (trials[index] for index in wanted):
         remaining[keys[trial.cell]].append(trial)
-    return [_job(group, whole[key], fused) for key, group in remaining.items()]
+    return [_job(group, whole[key], fused, experiment.metrics) for key, group in remaining.items()]
 
 
 def _gated(cell: Cell, fused: bool) -> bool:
-    return fused and is_builtin(cell.model) and hasattr(cell.model, "depth")
+    # Another optimiser might let the layers beyond a trial's depth move the others.
+    ours = is_builtin(cell.model) and "model" not in cell.code and is_per_weight(cell.training)
+    return fused and ours and hasattr(cell.model, "depth")
+
+
+def _computation(cell: Cell, gated: bool) -> Hashable:
+    """All that a cell's program does, apart from what its arguments' structure shows."""
+    traced = {"depth": None} if gated else {}
+    traced |= {} if penalty_of(cell.model) is None else {"penalty": None}
+    code = tuple((role, code.program_key) for role, code in cell.code.items())
+    return digest(cell.row["model"] | traced), cell.task, code
 
 
 def _program_key(cell: Cell, fused: bool) -> Hashable:
-    model = cell.row["model"] | ({"depth": None} if _gated(cell, fused) else {})
     source = cell.source
     if isinstance(source, Simulated):
         leaves, structure = jax.tree.flatten(source.process)
         source = (structure, *map(np.shape, leaves))
-    return digest(model), source, jax.tree.structure(cell.training)
+    return _computation(cell, _gated(cell, fused)), source, jax.tree.structure(cell.training)
 
 
-def _job(trials: list[Trial], whole: list[Cell], fused: bool) -> Job:
+def _job(trials: list[Trial], whole: list[Cell], fused: bool, metrics: Metrics) -> Job:
     """The job that runs `trials`. `whole` also has the cell of each trial that is stored."""
     cells = list(dict.fromkeys(trial.cell for trial in trials))
     deepest = max(cells, key=lambda cell: cell.model.depth) if _gated(cells[0], fused) else cells[0]
-    stretches = (t.cell.source.stretch(t.seed, t.cell.n, t.cell.training) for t in trials)
-    test_rows = {cell: cell.source.test_rows(cell.training) for cell in set(whole)}
-    longest = max(*(stop - start for start, stop in stretches), *(test_rows[c] for c in cells))
+    size = footprint(deepest.model, deepest.task)
+    check_norm_control(deepest.model, deepest.training, deepest.task)
+    longest = max(stop - start for trial in trials for start, stop, *_ in trial.stretches)
     # A power of two, so that a later sweep of other lengths is likely to reuse the program.
-    static = Static(deepest.model, 1 << (longest - 1).bit_length())
+    rows = 1 << (longest - 1).bit_length()
+    static = Static(deepest.model, deepest.task, size.outputs, rows, metrics)
 
-    size = footprint(static.model, deepest.source.channels)
-    check_norm_control(static.model, deepest.training, deepest.source.channels)
+    test_rows = {cell: Trial(cell, 0).stretches[1].stop for cell in set(whole)}
     costs = {cell: size.cost(cell.training, cell.n, rows) for cell, rows in test_rows.items()}
     trials = sorted(trials, key=lambda trial: -costs[trial.cell])
-    lane = size.memory(deepest.training, 2 * static.rows)
+    lane = size.memory(deepest.training, len(trials[0].stretches) * rows)
     alike = -(-len(trials) // len({costs[cell] for cell in cells}))
     width, slots = _shape(size, lane, alike, fused)
     memory = width * (lane + slots * 4 * size.weights)
     # Chosen from the whole grid, so that a resumed sweep rounds as an uninterrupted one does.
     private, fallbacks = _use_of_cores([costs[cell] for cell in whole], size.calls_back)
     gated = _gated(deepest, fused)
-    return Job(static, gated, trials, costs, width, slots, memory, private, fallbacks)
+    parts = list(dict.fromkeys(s.part for c in cells for s in Trial(c, 0).stretches if s.part))
+    starts = dict(
+        zip(parts, np.cumsum([0] + [len(part.values) for part in parts]).tolist(), strict=False)
+    )
+    return Job(
+        static,
+        _computation(deepest, False),
+        gated,
+        starts,
+        trials,
+        costs,
+        width,
+        slots,
+        memory,
+        private,
+        fallbacks,
+    )
 
 
 def _use_of_cores(costs: list[float], calls_back: bool) -> tuple[bool, tuple[str, ...]]:

@@ -4,6 +4,7 @@ They are computed after a batch, from each trial's own model and anchors. So the
 the layout, and asking for them changes no training program.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -20,8 +21,6 @@ from tempgen_jax.sweeps._engine.trial import Recording, trial_data
 
 _DRAWS, _STEPS = 16, 100
 
-_data = jax.jit(trial_data, static_argnums=1)
-
 
 def rademacher_columns(
     job: Job, recording: Recording | None, trial: Trial, weights: Params, diverged: bool
@@ -29,8 +28,11 @@ def rademacher_columns(
     """The complexity, on the trial's anchors, of the ball through its weights."""
     if diverged:
         return _columns(math.nan, math.nan, "the trial diverged")
+    task = trial.cell.task
+    if task.lead_axis or task.targets is not None:
+        return _columns(math.nan, math.nan, "it covers neither several leads nor named targets")
     key = jax.random.key(np.uint32(trial.seed), impl="threefry2x32")
-    windows = _anchor_windows(key, job, recording, trial)
+    windows = _anchor_windows(job, recording, trial)
     if not len(windows):
         return _columns(math.nan, math.nan, "no anchors")
     try:
@@ -47,9 +49,15 @@ def _columns(value: float, se: float, note: str) -> dict[str, Any]:
     return {"rademacher": value, "rademacher_se": se, "rademacher_note": note}
 
 
-def _anchor_windows(key: Any, job: Job, recording: Recording | None, trial: Trial) -> np.ndarray:
+@functools.lru_cache(maxsize=1)
+def _data(job: Job) -> Any:
+    """Compiled for each job, since a user's process may have been edited since the last."""
+    return jax.jit(functools.partial(trial_data, job.static))
+
+
+def _anchor_windows(job: Job, recording: Recording | None, trial: Trial) -> np.ndarray:
     inputs = trial_inputs(job, trial)
-    both = jax.device_get(_data(key, job.static.rows, inputs, recording))
+    both = jax.device_get(_data(job)(inputs, recording))
     values, rank = both.values[0], both.rank[0]
-    newest = np.flatnonzero((rank > 0) & (rank % inputs.spacing == 0)) - inputs.training.horizon
+    newest = np.flatnonzero((rank > 0) & (rank % inputs.spacing == 0)) - job.static.task.leads[-1]
     return values[newest[:, None] + np.arange(1 - inputs.field, 1)]

@@ -9,7 +9,7 @@ import jax
 
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.sweeps._engine.arguments import arguments, shared_rows
-from tempgen_jax.sweeps._engine.columns import columns
+from tempgen_jax.sweeps._engine.columns import arrays, columns
 from tempgen_jax.sweeps._engine.compile import compiled
 from tempgen_jax.sweeps._engine.planner import Batch, Job
 from tempgen_jax.sweeps._engine.progress import Progress
@@ -69,7 +69,8 @@ def _run_job(
 
 
 def _noting(job: Job, *fallbacks: str) -> Job:
-    return dataclasses.replace(job, fallbacks=tuple(dict.fromkeys(job.fallbacks + fallbacks)))
+    new = tuple(text for text in fallbacks if text not in job.fallbacks)
+    return dataclasses.replace(job, fallbacks=job.fallbacks + new) if new else job
 
 
 def _halved(job: Job) -> Job:
@@ -92,18 +93,19 @@ def _unpack(
     keep_weights: bool,
     rademacher: bool,
 ) -> list[Finished]:
-    outcomes, params = results
+    numbers, named, params = results
     finished = []
     for device, slots in enumerate(batch):
         for slot, lanes in enumerate(slots, device * job.slots):
             for lane, trial in enumerate(lanes):
-                raw = {name: float(values[slot, lane]) for name, values in outcomes.items()}
+                raw = {name: float(values[slot, lane]) for name, values in numbers.items()}
                 weights = None
                 if keep_weights or rademacher:
                     own = trial.cell.model.own_weights(params) if job.traces_depth else params
                     weights = jax.tree.map(lambda x, at=(slot, lane): x[at], own)
                 row = columns(trial, raw)
+                kept = arrays(trial.cell, {name: x[slot, lane] for name, x in named.items()})
                 if rademacher:
                     row |= rademacher_columns(job, recording, trial, weights, bool(raw["diverged"]))
-                finished.append(Finished(trial.id, row, weights if keep_weights else None))
+                finished.append(Finished(trial.id, row, kept, weights if keep_weights else None))
     return finished

@@ -1,4 +1,4 @@
-"""One trial as one pure function: sample, initialise, train, evaluate, measure."""
+"""One trial as pure functions: `start`, `advance` by some steps, and `finish`."""
 
 import functools
 from typing import Any, NamedTuple
@@ -8,117 +8,166 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from tempgen_jax import _random
+from tempgen_jax._windows import Task
 from tempgen_jax.complexity import norms
-from tempgen_jax.models import Model, Params, predict
-from tempgen_jax.processes import Process
+from tempgen_jax.models import Model, Params
+from tempgen_jax.processes import Process, path
 from tempgen_jax.sweeps._design.sources import reach
 from tempgen_jax.training import (
+    Learner,
+    Metrics,
     Predictor,
+    State,
     Targets,
     Training,
+    baselines,
     has_diverged,
-    optimise,
     score,
     select_targets,
+    target_rows,
 )
+
+PARTS = ("train", "test", "validation")  # also the names of a process's random streams
 
 
 class Static(NamedTuple):
     """What shapes a trial's program."""
 
     model: Model  # in the fused layout, the deepest
-    rows: int  # room for the longest training or test stretch
+    task: Task
+    outputs: int
+    rows: int  # room for the longest stretch
+    metrics: Metrics
 
 
 class Inputs(NamedTuple):
     """What differs between the trials of one program."""
 
     seed: Any
-    n: Any
-    start: Any  # the first row of a recording's stretch
+    sizes: Any  # the targets of each part
+    starts: Any  # the first row of each, in a recording
     spacing: Any  # between the anchors of the bound
     field: Any  # the trial's own receptive field
     depth: Any  # None unless it is traced
+    ridge: Any  # the penalty of a model that has one
     training: Training
     process: Process | None
 
 
 class Recording(NamedTuple):
-    """The scaled rows that a program's trials share."""
+    """The scaled rows that a program's trials share: all of their parts, end to end."""
 
-    train: Any
-    test: Any
-    train_filled: Any
-    test_filled: Any
+    values: Any
+    barred: Any
 
 
-def run_trial(
-    static: Static, inputs: Inputs, recording: Recording | None
-) -> tuple[dict[str, Array], Params]:
-    """A trial's measurements and its final weights."""
-    model, training, process = static.model, inputs.training, inputs.process
-    key = jax.random.key(inputs.seed, impl="threefry2x32")
-    both = trial_data(key, static.rows, inputs, recording)
-    train = jax.tree.map(lambda x: x[0], both)
-    params = optimise(key, model, train, training, inputs.depth)
+class Outcome(NamedTuple):
+    """What a trial measures."""
 
-    mean = jnp.sum(jnp.where(train.rank[:, None] > 0, train.values, 0), axis=0) / train.count
-    predictors: dict[str, Predictor] = {
-        "model": functools.partial(predict, model, params, depth=inputs.depth),
-        "persistence": lambda x: x,
-        "mean": lambda x: jnp.broadcast_to(mean, x.shape),
-    }
-    field = model.receptive_field
+    numbers: dict[str, Array]
+    arrays: dict[str, Array]
+    weights: Params
+
+
+class Course:
+    """A trial's data and its learner. It is made inside a program, and never changes."""
+
+    def __init__(self, static: Static, inputs: Inputs, recording: Recording | None) -> None:
+        self._static, self._inputs = static, inputs
+        key = jax.random.key(inputs.seed, impl="threefry2x32")
+        self._parts = trial_data(static, inputs, recording)
+        self._train, _, *validation = (
+            jax.tree.map(lambda x, part=part: x[part], self._parts)
+            for part in range(len(inputs.sizes))
+        )
+        self._learner = Learner(
+            *(key, static.model, static.task, inputs.training, self._train, *validation),
+            depth=inputs.depth,
+            ridge=inputs.ridge,
+        )
+        self.steps = self._learner.steps
+
+    def start(self) -> State:
+        """The state before the first step."""
+        return self._learner.start()
+
+    def advance(self, state: State, steps: Any) -> State:
+        """The state after at most `steps` more steps. How a run is cut changes nothing."""
+        return self._learner.advance(state, steps)
+
+    def finish(self, state: State) -> Outcome:
+        """Score and measure the kept weights."""
+        (model, task, outputs, _, metrics), inputs = self._static, self._inputs
+        params, kept_step = self._learner.finish(state)
+        loss, field = inputs.training.loss, model.receptive_field
+        predictors = {"model": self._learner.predictor(params)}
+        predictors |= baselines(self._train, task, loss, outputs)
+        if inputs.process is not None and (best := _best(inputs.process, task)):
+            predictors["best"], field = best, max(field, inputs.process.order)
+        scores = jax.lax.map(
+            lambda x: score(predictors, x, field, task, loss, metrics), self._parts
+        )
+
+        # A colon keeps a user's name for a metric apart from ours.
+        means = scores.losses | {f":{name}": x for name, x in scores.metrics.items()}
+        numbers = {
+            f"{p}_{name}": v for name, x in means.items() for p, v in zip(PARTS, x, strict=False)
+        }
+        measured = norms(model, params, depth=inputs.depth)
+        numbers |= {name: value for name, value in measured._asdict().items() if value.ndim == 0}
+        numbers |= {
+            "diverged": has_diverged(numbers["train_model"], numbers["train_mean"])
+            | ~jnp.isfinite(numbers["test_model"]),
+            "input_scale": _input_scale(self._train, inputs, task, model.receptive_field),
+            "l21_max": jnp.max(measured.l21, initial=0),
+            "spread": scores.spread[1],
+            "kept_step": kept_step,
+        }
+        return Outcome(numbers, {"curve": state.curve, "errors": scores.errors[1]}, params)
+
+
+def run_trial(static: Static, inputs: Inputs, recording: Recording | None) -> Outcome:
+    """A whole trial, as one segment."""
+    course = Course(static, inputs, recording)
+    return course.finish(course.advance(course.start(), course.steps))
+
+
+def trial_data(static: Static, inputs: Inputs, recording: Recording | None) -> Targets:
+    """The targets of each part, stacked so that their code is compiled once."""
+    before, process = reach(inputs.training), inputs.process
     if process is not None:
-        predictors["best"] = functools.partial(process.best_predictor, horizon=training.horizon)
-        field = max(field, process.order)
-    losses = jax.lax.map(lambda part: score(predictors, part, field, training), both)
-    on_train, on_test = ({name: x[part] for name, x in losses.items()} for part in (0, 1))
+        key = jax.random.key(inputs.seed, impl="threefry2x32")
+        keys = _random.streams(key, PARTS[: len(inputs.sizes)])
+        paths = jax.vmap(lambda key: path(process, key, static.rows))(keys)
+        return jax.vmap(select_targets, (0, None, 0))(paths, before, inputs.sizes)
 
-    measured = norms(model, params, depth=inputs.depth)
-    outcome = {
-        "diverged": has_diverged(on_train["model"][0], on_train["mean"][0])
-        | ~jnp.isfinite(on_test["model"][0]),
-        "train_clipped": on_train["model"][1],
-        "test_clipped": on_test["model"][1],
-        "input_scale": _input_scale(train, inputs, model.receptive_field),
-        "l21_max": jnp.max(measured.l21, initial=0),
-    }
-    outcome |= {f"train_{name}": x[0] for name, x in on_train.items()}
-    outcome |= {f"test_{name}": x[0] for name, x in on_test.items()}
-    outcome |= {name: value for name, value in measured._asdict().items() if value.ndim == 0}
-    return outcome, params
-
-
-def trial_data(key: Array, rows: int, inputs: Inputs, recording: Recording | None) -> Targets:
-    """The training and the test targets, stacked so that their code is compiled once."""
-    if (process := inputs.process) is not None:
-        keys = _random.streams(key, ("train", "test"))
-        paths = jax.vmap(lambda key: process.sample(key, rows))(keys)
-        filled = jnp.zeros(2, bool)
-    else:
-        assert recording is not None
-        stretch = functools.partial(
-            jax.lax.dynamic_slice_in_dim, start_index=inputs.start, slice_size=rows
+    def select(start: Array, size: Array) -> Targets:
+        cut = functools.partial(
+            jax.lax.dynamic_slice_in_dim, start_index=start, slice_size=static.rows
         )
-        paths = jnp.stack([stretch(recording.train), recording.test])
-        filled = jnp.stack([stretch(recording.train_filled), recording.test_filled])
+        values, barred = jax.tree.map(cut, recording)
+        return select_targets(values, target_rows(values, barred, before, static.task.span), size)
 
-    def select(path: Array, n: Array, filled: Array) -> Targets:
-        return select_targets(
-            path, reach(inputs.training), n, complete=process is not None, filled=filled
-        )
-
-    return jax.vmap(select)(paths, jnp.stack([inputs.n, inputs.training.test_size]), filled)
+    return jax.vmap(select)(inputs.starts, inputs.sizes)
 
 
-def _input_scale(train: Targets, inputs: Inputs, field: int) -> Array:
+def _best(process: Process, task: Task) -> Predictor | None:
+    def best(x: Array) -> Any:
+        leads = [process.best_predictor(x, horizon=lead) for lead in task.leads]
+        return jnp.stack(leads, axis=1) if task.lead_axis and leads[0] is not None else leads[0]  # pyright: ignore[reportArgumentType]
+
+    window = jax.ShapeDtypeStruct((process.order, task.inputs), jnp.float32)
+    return None if jax.eval_shape(best, window) is None else best
+
+
+def _input_scale(train: Targets, inputs: Inputs, task: Task, field: int) -> Array:
     """The largest, over input lags, of the Euclidean norm of the anchors' inputs at that lag."""
     rows = len(train.rank)
     row = jnp.arange(rows, dtype=jnp.int32)
     is_anchor = (train.rank > 0) & (train.rank % inputs.spacing == 0)
     # Anchors' windows do not overlap, so a row can belong only to the next anchor's.
     next_anchor = jax.lax.cummin(jnp.where(is_anchor, row, 2**30), reverse=True)
-    lag = next_anchor - row - inputs.training.horizon
+    lag = next_anchor - row - task.leads[-1]
     lag = jnp.where((lag >= 0) & (lag < inputs.field), lag, field)  # `field` is out of range
-    return jnp.sqrt(jnp.max(jax.ops.segment_sum(jnp.sum(train.values**2, axis=1), lag, field)))
+    squares = jnp.sum(train.values[:, : task.inputs] ** 2, axis=1)
+    return jnp.sqrt(jnp.max(jax.ops.segment_sum(squares, lag, field)))

@@ -3,11 +3,13 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 
 from tempgen_jax.errors import SettingsError, StoreError
 from tempgen_jax.models import Params
@@ -33,6 +35,7 @@ class Store:
         self.manifest: Manifest | None = None
         self.columns: dict[str, dict[str, Any]] = {}
         self.weights_in: dict[str, Path] = {}
+        self.arrays_in: dict[str, dict[str, Path]] = {}  # by name, and then by trial
         self.environments: dict[str, dict[str, Any]] = {}
         self.damaged: list[Path] = []
         try:
@@ -43,25 +46,21 @@ class Store:
         except OSError as error:
             raise StoreError(f"Cannot read {error.filename}: {error.strerror}.") from error
 
-    def extended(self, manifest: Manifest) -> Manifest:
-        """The manifest after adding `manifest`, or an error if that is another experiment."""
-        return manifest if self.manifest is None else merged(self.manifest, manifest, self.folder)
-
-    def has(self, trial: str, with_weights: bool, with_rademacher: bool) -> bool:
+    def has(self, trial: str, with_weights: bool, with_columns: list[str]) -> bool:
         """Whether `trial` need not run again."""
-        if with_rademacher and "rademacher" not in self.columns.get(trial, {}):
+        if any(name not in self.columns.get(trial, {}) for name in with_columns):
             return False
         return trial in (self.weights_in if with_weights else self.columns)
 
     def begin(self, manifest: Manifest) -> None:
         """Record the rows that are to come, and clear what a killed run left behind."""
-        extended = self.extended(manifest)
+        extended = manifest if self.manifest is None else merged(self.manifest, manifest)
         if extended != self.manifest:
             write_atomically(self.folder / MANIFEST, json.dumps(extended).encode())
             self.manifest = extended
         try:
             (self.folder / "shards").mkdir(exist_ok=True)
-            for path in self.folder.glob(f"shards/*{PARTIAL}"):
+            for path in self.folder.glob(f"*/*{PARTIAL}"):
                 path.unlink()
             for path in self.damaged:
                 path.replace(path.with_suffix(".damaged"))
@@ -72,7 +71,37 @@ class Store:
         """Save a batch, and name its trials."""
         if not (trials := self._take(shards.write_shard(self.folder / "shards", shard))):
             raise StoreError(f"What was written to {self.folder} reads back wrong. Check the disk.")
+        for path in self.folder.glob("states/*.npz"):
+            if path.stem in self.columns:
+                path.unlink()
         return trials
+
+    def arrays(self, name: str, trials: Iterable[str]) -> dict[str, np.ndarray]:
+        """The array called `name` of each of `trials` that has one."""
+        known = self.arrays_in.get(name, {})
+        places = {trial: known[trial] for trial in trials if trial in known}
+        read = {
+            p: shards.read_arrays(p, name) if p.exists() else None for p in set(places.values())
+        }
+        if lost := [path for path, arrays in read.items() if arrays is None]:
+            raise StoreError(f"{lost[0]} is damaged or gone. Run the same sweep to train it again.")
+        return {trial: (read[path] or {})[trial] for trial, path in places.items()}
+
+    def save_state(self, trial: str, arrays: Mapping[str, np.ndarray]) -> None:
+        """Keep an unfinished trial's state, in place of any earlier one, until it is finished."""
+        try:
+            (self.folder / "states").mkdir(exist_ok=True)
+        except OSError as error:
+            raise unwritable(self.folder, error) from error
+        write_atomically(self.folder / "states" / f"{trial}.npz", shards.as_npz(arrays))
+
+    def state(self, trial: str) -> dict[str, np.ndarray] | None:
+        """What `save_state` kept, or None if that is missing or damaged: the trial starts again."""
+        try:
+            with np.load(self.folder / "states" / f"{trial}.npz") as arrays:
+                return dict(arrays)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            return None
 
     def weights(self, trial: str) -> Params:
         """A trial's final weights."""
@@ -106,6 +135,10 @@ class Store:
                 self.environments[trial] = index["environment"]
             else:  # but a run without weights may have added columns
                 self.columns[trial] = entry["columns"] | self.columns[trial]
+            for name in entry.get("arrays", ()):
+                places = self.arrays_in.setdefault(name, {})
+                if trial not in places or "weights" in entry:
+                    places[trial] = path
             if "weights" in entry:
                 self.weights_in[trial] = path
         return list(index["trials"])

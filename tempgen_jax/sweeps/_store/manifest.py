@@ -7,13 +7,21 @@ from typing import Any
 from tempgen_jax.errors import StoreError
 from tempgen_jax.sweeps._design.cells import Experiment, row_key
 from tempgen_jax.sweeps._design.grid import PARTS
-from tempgen_jax.sweeps._design.identity import Description
+from tempgen_jax.sweeps._design.identity import Description, added_defaults, describe
+from tempgen_jax.sweeps._store import format1
 
 Manifest = dict[str, Any]
 
-FORMAT = 1
+FORMAT = 2
 _KIND = "tempgen_jax store"
-_SHAPE = {"base": dict, "labelled": dict, "axes": list, "cells": list, "warnings": list}
+_SHAPE = {
+    "base": dict,
+    "labelled": dict,
+    "axes": list,
+    "cells": list,
+    "warnings": list,
+    "code": dict,
+}
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -30,6 +38,8 @@ def read_manifest(path: Path) -> Manifest:
             f"The store {path.parent} has format {version}, and this version of tempgen_jax reads "
             f"up to format {FORMAT}. Upgrade tempgen_jax."
         )
+    if version == 1:  # it has no probes: `sweeps._recognise` records them when it meets the code
+        manifest, version = manifest | {"format": 2, "code": {}}, 2
     if version != FORMAT or not all(isinstance(manifest.get(k), t) for k, t in _SHAPE.items()):
         raise StoreError(
             f"{path} is damaged. Delete that one file and run the same sweep again: the finished "
@@ -38,41 +48,65 @@ def read_manifest(path: Path) -> Manifest:
     return manifest
 
 
-def manifest_of(experiment: Experiment) -> Manifest:
-    """The manifest of a store that holds `experiment` alone."""
+def manifest_of(experiment: Experiment, code: dict[str, Any]) -> Manifest:
+    """The manifest of a store that holds `experiment` alone. `code` has fingerprints by subject."""
+    base, labelled = {}, {"source": {}, "model": {}}
+    for (part, label), item in experiment.given.items():
+        (base if label is None else labelled[part])[part if label is None else label] = describe(
+            item
+        )
     return {
         "kind": _KIND,
         "format": FORMAT,
-        "base": experiment.base,
-        "labelled": experiment.labelled,
+        "base": {part: base[part] for part in PARTS if part in base},
+        "labelled": labelled,
         "axes": experiment.axes,
         "cells": [cell.row | {"seeds": experiment.seeds} for cell in experiment.cells],
         "warnings": experiment.warnings,
+        "code": code,
     }
 
 
-def merged(old: Manifest, new: Manifest, folder: Path) -> Manifest:
-    """`old` extended by `new`, which may differ from it only along axes."""
-    axes = list(dict.fromkeys(old["axes"] + new["axes"]))
-    for part in old["base"].keys() & new["base"].keys():
-        _compare(old["base"][part], new["base"][part], part, f"The {part}", axes, folder)
-    for part, labelled in new["labelled"].items():
-        for label in labelled.keys() & old["labelled"][part].keys():
-            what = f"The {part} {label!r}"
-            _compare(old["labelled"][part][label], labelled[label], part, what, axes, folder)
+def check_settings(old: Manifest, experiment: Experiment, folder: Path) -> None:
+    """Refuse an experiment that differs from the stored one, other than along axes."""
+    for (part, label), item in experiment.given.items():
+        stored = old["base"].get(part) if label is None else old["labelled"][part].get(label)
+        if stored is None:
+            continue
+        new = format1.described(item) if "code" in stored else describe(item)
+        # A setting that the store lacks came with a later version, and matters only if it is used.
+        used = describe(item, defaults=False)
+        names = [name for name in new if name in stored or name in used]
+        names += [name for name in stored if name not in new]
+        free = {axis.removeprefix(f"{part}.") for axis in old["axes"] + experiment.axes}
+        for name in names:
+            before = (added_defaults(stored["type"]) | stored).get(name, "nothing")
+            if name not in free and before != new.get(name, "nothing"):
+                change = {"data": "has other data than", "code": "has other code than"}.get(
+                    name, f"has {name} = {new.get(name, 'nothing')!r}, not the {before!r} of"
+                )
+                fix = "" if name in ("type", "data", "code") else f", or make {name} an axis"
+                raise StoreError(
+                    f"The {part}{'' if label is None else f' {label!r}'} {change} the one that the "
+                    f"store {folder} was made with. Use another store{fix}."
+                )
 
+
+def merged(old: Manifest, new: Manifest) -> Manifest:
+    """`old` extended by `new`, which has passed `check_settings`."""
     cells = {row_key(cell): cell for cell in old["cells"]}
     for cell in new["cells"]:
         seeds = cells.get(row_key(cell), {"seeds": []})["seeds"] + cell["seeds"]
         cells[row_key(cell)] = cell | {"seeds": list(dict.fromkeys(seeds))}
     return new | {
-        "base": new["base"] | old["base"],
+        "base": _first(old["base"], new["base"]),
         "labelled": {
-            part: new["labelled"][part] | old["labelled"][part] for part in new["labelled"]
+            part: _first(old["labelled"][part], new["labelled"][part]) for part in new["labelled"]
         },
-        "axes": axes,
+        "axes": list(dict.fromkeys(old["axes"] + new["axes"])),
         "cells": list(cells.values()),
         "warnings": list(dict.fromkeys(old["warnings"] + new["warnings"])),
+        "code": old["code"] | new["code"],
     }
 
 
@@ -80,25 +114,16 @@ def axis_value(cell: dict[str, Any], axis: str) -> Any:
     """The value that a cell of the manifest has on `axis`, or None if it has no such setting."""
     if axis in ("arm", "source", "model"):
         return cell["labels"].get(axis)
+    if axis in cell.get("names", ()):
+        return cell["names"][axis]
     prefix, _, field = axis.rpartition(".")
-    parts = [prefix] if prefix else PARTS
-    value = next((cell[part][field] for part in parts if field in cell[part]), None)
+    parts = [cell[part] for part in ([prefix] if prefix else PARTS)]
+    parts.sort(key=lambda part: field in added_defaults(part["type"]))  # the older field wins
+    parts = [added_defaults(part["type"]) | part for part in parts]
+    value = next((part[field] for part in parts if field in part), None)
     return json.dumps(value) if isinstance(value, list | dict) else value  # so that it groups
 
 
-def _compare(
-    old: Description, new: Description, part: str, what: str, axes: list[str], folder: Path
-) -> None:
-    free = {axis.removeprefix(f"{part}.") for axis in axes}
-    # A setting that only one side knows came with a later version, and is in the trials' names.
-    for name in [name for name in new if name in old and name not in free]:
-        if old[name] != new[name]:
-            change = {
-                "data": "has other data than",
-                "code": "has other code than",
-            }.get(name, f"has {name} = {new[name]!r}, not the {old[name]!r} of")
-            fix = "" if name in ("type", "data", "code") else f", or make {name} an axis"
-            raise StoreError(
-                f"{what} {change} the one that the store {folder} was made with. Use another "
-                f"store{fix}."
-            )
+def _first(old: dict[str, Description], new: dict[str, Description]) -> dict[str, Description]:
+    """The descriptions that came first, less those by a source hash, which has now been checked."""
+    return old | {key: new[key] for key in new if key not in old or "code" in old[key]}

@@ -1,8 +1,11 @@
 """A shard: one batch's results in one npz file, named after its checksum."""
 
+import collections
 import hashlib
 import io
 import json
+import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,25 +21,52 @@ class Finished(NamedTuple):
 
     id: str
     columns: dict[str, Any]
+    arrays: Mapping[str, np.ndarray]
     weights: Params | None
 
 
 def pack(finished: list[Finished], environment: dict[str, Any]) -> bytes:
-    """A shard. The member "index" is JSON, and each trial's weights are one flat array."""
+    """A shard. The member "index" is JSON, and each trial's weights are one flat array.
+
+    The trials' arrays of one name lie end to end in the member "array NAME".
+    """
     index: dict[str, Any] = {"environment": environment, "trials": {}}
-    arrays = {}
+    members, named, ends = {}, collections.defaultdict(list), collections.Counter()
     for trial in finished:
-        entry: dict[str, Any] = {"columns": trial.columns}
+        entry: dict[str, Any] = {"columns": trial.columns, "arrays": {}}
         index["trials"][trial.id] = entry
+        for name, array in trial.arrays.items():
+            entry["arrays"][name] = [ends[name], array.shape]
+            ends[name] += array.size
+            named[f"array {name}"].append(array.ravel())
         if trial.weights is not None:
             leaves = jax.tree.leaves_with_path(trial.weights)
             entry["weights"] = [[[key.key for key in path], x.shape] for path, x in leaves]
             flat = [x.ravel().astype(np.promote_types(x.dtype, np.float32)) for _, x in leaves]
-            arrays[trial.id] = np.concatenate(flat) if flat else np.zeros(0, np.float32)
+            members[trial.id] = np.concatenate(flat) if flat else np.zeros(0, np.float32)
+    members |= {name: np.concatenate(parts) for name, parts in named.items()}
+    return as_npz({"index": np.frombuffer(json.dumps(index).encode(), np.uint8)} | members)
+
+
+def as_npz(arrays: Mapping[str, Any]) -> bytes:
+    """The content of an npz file."""
     buffer = io.BytesIO()
-    text = np.frombuffer(json.dumps(index).encode(), np.uint8)
-    np.savez(buffer, allow_pickle=False, index=text, **arrays)
+    np.savez(buffer, allow_pickle=False, **arrays)
     return buffer.getvalue()
+
+
+def read_arrays(path: Path, name: str) -> dict[str, np.ndarray] | None:
+    """The array called `name` of each trial that has one, or None if the shard is damaged."""
+    if (index := read_index(path)) is None:
+        return None
+    with np.load(path) as shard:
+        flat = shard[f"array {name}"]
+    places = {trial: entry["arrays"].get(name) for trial, entry in index["trials"].items()}
+    return {
+        trial: flat[place[0] : place[0] + math.prod(place[1])].reshape(place[1])
+        for trial, place in places.items()
+        if place
+    }
 
 
 def write_shard(folder: Path, shard: bytes) -> Path:

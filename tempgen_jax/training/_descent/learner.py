@@ -80,7 +80,9 @@ class Learner:
         if self._solved:
             params, optimizer = self._solution(), None
         else:
-            params = within_layer_caps(model, initialise(self._keys[0], model, self._task), training)
+            params = within_layer_caps(
+                model, initialise(self._keys[0], model, self._task), training
+            )
             optimizer = Optimizer(training, self.steps).init(params)
         zero, curve = jnp.int32(0), jnp.full((self._checks, 2), jnp.nan, jnp.float32)
         kept = params if training.keep == "best" and self._checks else None
@@ -104,7 +106,9 @@ class Learner:
             state = descend(state, jnp.minimum(due(state), stop))
             return jax.lax.cond(state.step == due(state), check, lambda state: state, state)
 
-        return jax.lax.while_loop(lambda s: (s.step < stop) | (due(s) <= stop), to_next_check, state)
+        return jax.lax.while_loop(
+            lambda s: (s.step < stop) | (due(s) <= stop), to_next_check, state
+        )
 
     def finish(self, state: State) -> tuple[Params, Array]:
         """The weights to keep, and the step that they are from."""

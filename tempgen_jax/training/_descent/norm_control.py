@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 from tempgen_jax._windows import Task
 from tempgen_jax.complexity import euclidean, l21_norm, log_path_norm
 from tempgen_jax.errors import SettingsError
-from tempgen_jax.models import Model, Params, initialise, is_builtin, is_solved, kernels
+from tempgen_jax.models import Model, Params, as_kernel, initialise, is_builtin, is_solved, kernels
 from tempgen_jax.training._settings import Training
 
 Depth = Int[Array, ""] | None
@@ -96,9 +96,9 @@ def within_layer_caps(model: Model, params: Params, training: Training) -> Param
         has_gain = is_builtin(model) and "gain" in params["params"][path[-2].key]
         if name != ("gain" if has_gain else "kernel"):
             return leaf
-        # A built-in read-out has a filter for each lead and output.
-        filters = leaf.shape[2:] if is_builtin(model) and leaf.ndim > 3 else leaf.shape[-1:]
-        scale = factors(euclidean(leaf.reshape(-1, math.prod(filters)), 0)).reshape(filters)
+        applied = as_kernel(path, leaf)
+        filters = leaf.shape[2:] if applied.shape[-1] != leaf.shape[-1] else leaf.shape[-1:]
+        scale = factors(euclidean(applied.reshape(-1, applied.shape[-1]), 0)).reshape(filters)
         return (leaf * scale).astype(leaf.dtype)
 
     return jax.tree.map_with_path(project, params)

@@ -53,7 +53,9 @@ class Optimizer:
                 raise SettingsError(f"The optimizer returns a {type(given).__name__}. {_FIX}")
         # Clipping happens here, inside the trial: outside `vmap`, one NaN would reach every trial.
         clip = training.clip_norm
-        clipping = optax.identity() if clip is None else optax.clip_by_global_norm(jnp.float32(clip))
+        clipping = (
+            optax.identity() if clip is None else optax.clip_by_global_norm(jnp.float32(clip))
+        )
         self._chain = optax.chain(clipping, given)
 
     def init(self, params: Params) -> Any:

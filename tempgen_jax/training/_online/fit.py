@@ -24,9 +24,9 @@ from tempgen_jax.models import (
     jitted,
     predict,
 )
-from tempgen_jax.training._rows import as_rows
-from tempgen_jax.training._online.least_squares import least_squares
 from tempgen_jax.training._losses import LOSSES
+from tempgen_jax.training._online.least_squares import least_squares
+from tempgen_jax.training._rows import as_rows
 
 _STATIC = {"static": True}
 

@@ -103,9 +103,10 @@ def test_programs_and_memory_do_not_grow_with_the_grid(layout, programs, monkeyp
 @pytest.mark.parametrize("devices", [1, 3, 8])
 @pytest.mark.parametrize("layout", ["grouped", "fused"])
 def test_batches_hold_each_trial_once_in_a_fixed_shape(devices, layout):
-    trials = resolve(*paper_grid(5)).trials
+    experiment = resolve(*paper_grid(5))
+    trials = experiment.trials
     seen = []
-    for job in planner.make_jobs(trials, layout):
+    for job in planner.make_jobs(experiment, layout):
         for batch in job.batches(devices):
             assert len(batch) == devices and all(len(slots) <= job.slots for slots in batch)
             assert all(len(lanes) <= job.width for slots in batch for lanes in slots)
@@ -123,9 +124,9 @@ def test_cores_get_runtimes_when_it_pays_and_a_resume_agrees(
     for name in ("device_count", "local_device_count"):
         monkeypatch.setattr(jax, name, lambda: cores)
     monkeypatch.setattr(planner, "on_cpu", lambda: True)
-    trials = resolve(tg.AR1(), tg.TCN(), tg.Training(steps=steps), {"n": 500}, seeds).trials
+    experiment = resolve(tg.AR1(), tg.TCN(), tg.Training(steps=steps), {"n": 500}, seeds)
     for wanted in (None, [0]):
-        (job,) = planner.make_jobs(trials, "grouped", wanted)
+        (job,) = planner.make_jobs(experiment, "grouped", wanted)
         assert job.private_cores == private
 
 
@@ -138,7 +139,7 @@ def test_sizes_and_steps():
 def test_the_papers_grid_spends_under_2_percent_on_padding(monkeypatch):
     monkeypatch.setattr(planner, "on_cpu", lambda: True)
     used = spent = 0
-    for job in planner.make_jobs(resolve(*paper_grid(3)).trials, "grouped"):
+    for job in planner.make_jobs(resolve(*paper_grid(3)), "grouped"):
         for lanes in (lanes for batch in job.batches(2) for slots in batch for lanes in slots):
             spent += job.width * max(job.costs[trial.cell] for trial in lanes)
             used += sum(job.costs[t.cell] * t.cell.n / (512 * -(-t.cell.n // 512)) for t in lanes)

@@ -18,8 +18,8 @@ RECORDING = tg.Series(np.random.default_rng(0).normal(size=2000))
 @pytest.mark.parametrize(("source", "layout"), [(tg.AR1(), "fused"), (RECORDING, "grouped")])
 def test_programs_lower_for_cuda_and_tpu(source, layout):
     model = dataclasses.replace(MODEL, dropout=0.1, residual=True)
-    trials = cells.resolve(source, model, TRAINING, {"n": 500, "depth": [1, 2]}, 2).trials
-    job = planner.make_jobs(trials, layout)[0]
+    experiment = cells.resolve(source, model, TRAINING, {"n": 500, "depth": [1, 2]}, 2)
+    job = planner.make_jobs(experiment, layout)[0]
     args = (*arguments.arguments(job, next(job.batches(1))), arguments.shared_rows(job))
     function = program(job.static, jax.devices()[:1])
     exported = jax.export.export(function, platforms=("cuda", "tpu"))(*args)

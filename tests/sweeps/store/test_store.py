@@ -5,15 +5,12 @@ import json
 import shutil
 from pathlib import Path
 
-import flax.linen as nn
-import jax
 import numpy as np
 import pandas as pd
 import pytest
 from sweep_tools import LINEAR, TRAINING, assert_same
 
 import tempgen_jax as tg
-from tempgen_jax.sweeps._design.identity import describe
 from tempgen_jax.sweeps._engine import planner
 from tempgen_jax.sweeps._store import folder
 
@@ -81,34 +78,6 @@ def test_a_label_cannot_change_its_meaning(tmp_path):
     sweep(tmp_path, {"n": 900, "model": {"a": LINEAR}})
     with pytest.raises(tg.StoreError, match="model 'a' has lags = 5"):
         sweep(tmp_path, {"n": 900, "model": {"a": tg.Linear(lags=5)}})
-
-
-def test_a_users_code_is_part_of_the_fingerprint():
-    def module(source):
-        scope = {"nn": nn, "__name__": "notebook"}
-        exec(f"class Mine(nn.Module):\n act: object\n def __call__(self, x): {source}", scope)
-        return scope["Mine"]
-
-    def scaled(factor):
-        return lambda x: factor * x
-
-    assert describe(module("return x")(nn.relu)) == describe(module("return x  # same")(nn.relu))
-    assert describe(module("return x")(nn.relu)) != describe(module("return 2 * x")(nn.relu))
-    for a, b in [(nn.relu, nn.tanh), (scaled(1), scaled(2)), (np.ones(2), np.zeros(2))]:
-        assert describe(module("return x")(a)) != describe(module("return x")(b))
-
-
-def test_the_fingerprint_follows_what_a_users_module_calls():
-    def fingerprint(gain=2, body="GAIN * x", other=0):
-        scope = {"nn": nn, "jax": jax, "__name__": "notebook", "GAIN": gain, "dtype": other}
-        exec(f"@jax.jit\ndef helper(x): return {body}", scope)
-        call = " def __call__(self, x): return helper(x).astype(x.dtype)"
-        exec(f"class Mine(nn.Module):\n act: object\n{call}", scope)
-        return describe(scope["Mine"](scope["helper"]))
-
-    assert fingerprint() == fingerprint(other=1)
-    for changed in (fingerprint(gain=3), fingerprint(body="GAIN + x")):
-        assert changed["code"] != fingerprint()["code"] and changed["act"] != fingerprint()["act"]
 
 
 def test_a_setting_added_later_at_its_default_renames_no_trial(tmp_path):

@@ -1,0 +1,221 @@
+"""Know a user's code by what it computes, and not by its text.
+
+Within a run, that is its traced program with every constant. From one run to another the program
+may differ for no reason of the user's, so a store compares its outputs on a fixed probe.
+"""
+
+import dataclasses
+import functools
+import importlib.metadata
+import re
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import jax
+import numpy as np
+
+from tempgen_jax import _checks, models, processes
+from tempgen_jax._windows import Task
+from tempgen_jax.data import Series
+from tempgen_jax.errors import SettingsError
+from tempgen_jax.sweeps._design import probes
+from tempgen_jax.sweeps._design.grid import Point
+from tempgen_jax.sweeps._design.identity import as_json, describe, digest
+from tempgen_jax.training import LOSSES, Metrics, is_per_weight, metric_of, target_losses
+
+Fingerprint = dict[str, Any]
+
+PROBE_VERSION = 1
+_TOLERANCE = 1e-4
+_LOOSE = 3e-2  # for half precision, and where rounding can flip a ReLU or a step's sign
+_CONSTANT = re.compile(r"stablehlo\.constant dense<([^>]*)>")
+_INCIDENTAL = re.compile(r"true|false|-?[012](\.0+e\+00)?|-?5\.0+e-01")  # any rewording adds these
+
+
+class Traced:
+    """A probe's program."""
+
+    def __init__(self, what: str, probe: probes.Probe) -> None:
+        function, args = probe
+        with jax.default_matmul_precision("highest"), _checks.users_code(f"{what} fails", ""):
+            self._lowered = jax.jit(function).lower(*args)
+        text = self._lowered.as_text()
+        self.digest = digest(text)
+        self.calls_back = "callback" in text
+        self.tolerance = _LOOSE if re.search(r"xb?f16>", text) else _TOLERANCE
+        constants = {found for found in _CONSTANT.findall(text) if not _INCIDENTAL.fullmatch(found)}
+        self.constants = digest(sorted(constants))
+
+    @functools.cached_property
+    def compiled(self) -> Callable[..., Any]:
+        """The program, ready to run."""
+        return self._lowered.compile()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Code:
+    """A module, a process or a function of the user's, at one place in a grid."""
+
+    what: str  # as a message names it
+    subject: str  # which settings and shapes it has there: all that is known without running it
+    description: Any
+    traced: Traced
+    args: tuple[Any, ...]
+    stated: Any = ()  # numbers that it gives outside any program
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """What tells it from other code in this run. A callback's code is in no program."""
+        return digest([self.traced.digest, self.stated, self.traced.calls_back and self.subject])
+
+    @property
+    def name(self) -> Any:
+        """What it adds to its trials' names, unless a store knows it by an earlier name."""
+        return [self.description, self.digest]
+
+    @property
+    def program_key(self) -> Hashable:
+        """Equal for two if one compiled program serves both."""
+        return self.traced if self.traced.calls_back else self.traced.digest
+
+    def fingerprint(self) -> Fingerprint:
+        """What a store keeps."""
+        outputs = jax.device_get(self.traced.compiled(*self.args)) | {"stated": self.stated}
+        return self._program() | {"outputs": {name: _summary(x) for name, x in outputs.items()}}
+
+    def renewed(self, stored: Fingerprint) -> Fingerprint | None:
+        """`stored`, brought up to date, if this computes the same. Otherwise None."""
+        if stored["digest"] == self.digest and not self.traced.calls_back:
+            return stored
+        new = self.fingerprint()
+        # A changed threshold that the probe never reaches still shows among the constants.
+        if new["by"] == stored["by"] and new["constants"] != stored["constants"]:
+            return None
+        for name, old in stored["outputs"].items():
+            tolerance = _LOOSE if name in ("gradient", "steps") else self.traced.tolerance
+            if not np.allclose(new["outputs"][name], old, rtol=0, atol=tolerance * old[0] + 1e-12):
+                return None
+        return stored | self._program()
+
+    def _program(self) -> Fingerprint:
+        by = [
+            PROBE_VERSION,
+            _versions(),
+            jax.default_backend(),
+            jax.config.values["jax_enable_x64"],
+        ]
+        return {"digest": self.digest, "constants": self.traced.constants, "by": digest(by)}
+
+
+class Finder:
+    """Finds the user's code at the points of one sweep, and traces each piece once.
+
+    Nothing is remembered for a later sweep, since any global may have been edited by then.
+    """
+
+    def __init__(self, metrics: Metrics) -> None:
+        self._metrics = metrics
+        self._found: dict[Hashable, Any] = {}
+
+    def __call__(self, point: Point, task: Task) -> dict[str, Code]:
+        """The code at `point`, by role."""
+        training, model = point.training, point.model
+        found: dict[str, Code] = {}
+        if not isinstance(point.source, Series) and not processes.is_ours(point.source):
+            found["source"] = self._process(point, task)
+        own_loss = not (isinstance(training.loss, str) and training.loss in LOSSES)
+        own_steps = callable(training.schedule) or not is_per_weight(training)
+        if models.is_ours(model) and not (own_loss or own_steps or self._metrics):
+            return found
+
+        place = [describe(model, defaults=False), point.names_of("model"), _shape(task)]
+        made_from = (digest(place), id(point.unvaried["model"]))
+        shapes, outputs = self._once(made_from, lambda: probes.shapes_of(model, task))
+        sizes = [_shape(task), outputs]
+
+        def add(role: str, what: str, shown: Any, place: Any, given: Any, probe: Any) -> None:
+            def trace() -> Code:
+                made = probe()
+                return self._sole(Code(what, subject, shown, Traced(what, made), made[1]))
+
+            subject = digest([role, shown, place])
+            found[role] = self._once((subject, id(given)), trace)
+
+        def add_setting(role: str, place: Any, probe: Callable[[], Any]) -> None:
+            given, name = getattr(training, role), point.name_of("training", role)
+            shown = as_json(given)
+            add(role, f"The {role} {name or shown!r}", shown, [name, place], given, probe)
+
+        if not models.is_ours(model):
+            what = _what("model", point, models.kind(model))
+            probe = functools.partial(probes.of_model, model, task, shapes)
+            add("model", what, place[0], place, point.unvaried["model"], probe)
+        if not is_per_weight(training) and not models.is_solved(model):
+            add_setting("optimizer", place, lambda: probes.of_optimizer(training.optimizer, shapes))
+        if callable(training.schedule):
+            add_setting("schedule", None, lambda: probes.of_schedule(training.schedule))
+        if own_loss:
+            loss = functools.partial(target_losses, training.loss, task=task)
+            add_setting("loss", sizes, lambda: probes.of_measure(loss, task, outputs, True))
+        for name, metric in self._metrics:
+            measure = functools.partial(metric_of, name, metric, task=task)
+            probe = functools.partial(probes.of_measure, measure, task, outputs, False)
+            add(f"metric {name}", f"The metric {name!r}", name, sizes, metric, probe)
+        return found
+
+    def check(self, source: Any) -> None:
+        """Refuse a user's process that a sweep cannot rely on."""
+        if not isinstance(source, Series) and not processes.is_ours(source):
+            self._once(_structure(source), lambda: processes.check_process(source))
+
+    def _process(self, point: Point, task: Task) -> Code:
+        process: Any = point.source
+        what, probe = (
+            _what("source", point, type(process).__name__),
+            probes.of_process(process, task),
+        )
+        # Its numbers are arguments, so one program serves a whole axis.
+        traced = self._once((_structure(process), task), lambda: Traced(what, probe))
+        described = describe(process, defaults=False)
+        subject = digest(["source", described, point.names_of("source"), _shape(task)])
+        stated = [-1.0 if x is None else float(x) for x in (process.tau, *(process.envelope or ()))]
+        return self._sole(Code(what, subject, described, traced, probe[1], stated))
+
+    def _sole(self, code: Code) -> Code:
+        first = self._once(code.subject, lambda: code)
+        if first.digest != code.digest:
+            raise SettingsError(f"{code.what} stands for different code in two grids. Rename one.")
+        return first
+
+    def _once(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        if key not in self._found:
+            self._found[key] = make()
+        return self._found[key]
+
+
+def _structure(process: Any) -> Hashable:
+    leaves, structure = jax.tree.flatten(process)
+    return structure, *map(jax.typeof, leaves)
+
+
+def _what(part: str, point: Point, kind: str) -> str:
+    return f"The {part} {point.labels[part]!r}" if part in point.labels else f"The {part} {kind}"
+
+
+def _shape(task: Task) -> Any:
+    return as_json([task.inputs, task.horizon, task.targets, task.classes])
+
+
+def _summary(outputs: Any) -> list[float]:
+    """A norm, and four projections, each of which moves by about the norm of any change."""
+    flat = np.concatenate([np.ravel(x).astype(float) for x in [0, *jax.tree.leaves(outputs)]])
+    flat = np.nan_to_num(flat, nan=3, posinf=5, neginf=7)
+    return [
+        float(np.linalg.norm(flat)),
+        *(float(probes.pattern(flat.shape, 9 + i) @ flat) for i in range(4)),
+    ]
+
+
+@functools.cache
+def _versions() -> list[str]:
+    return [importlib.metadata.version(name) for name in ("jax", "flax", "optax")]

@@ -1,0 +1,129 @@
+"""What each kind of a user's code is run on, to see what it computes.
+
+Stores keep the results, so a change to any probe must raise `code.PROBE_VERSION`, and keep the
+outputs that stores hold comparable.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tempgen_jax import _checks
+from tempgen_jax._windows import Task
+from tempgen_jax.models import Model, Params, initialise, kind, predict
+from tempgen_jax.processes import Process, path
+from tempgen_jax.training import Optimizer, Training, rate_factor
+
+Probe = tuple[Callable[..., dict[str, Any]], tuple[Any, ...]]  # a function and its arguments
+
+_WINDOWS = 37
+_SCALES = np.array([0.03, 1, 30], np.float32)  # a threshold shows only on values that reach it
+_STEP_COUNTS = np.array([0, 1, 2, 3, 10, 30, 100, 300, 1000, 3000, 10**4, 10**5], np.int32)
+
+
+def pattern(shape: tuple[int, ...], number: int) -> np.ndarray:
+    """Standard normal values that no version of JAX or NumPy changes."""
+    return np.asarray(np.random.RandomState(number).standard_normal(shape), np.float32)
+
+
+def shapes_of(model: Model, task: Task) -> tuple[Params, int]:
+    """The shapes of the weights, and the number of outputs. A model that fails is refused here."""
+    x = jax.ShapeDtypeStruct((model.receptive_field - 1 + _WINDOWS, task.inputs), jnp.float32)
+    with _checks.users_code(
+        f"{kind(model)} fails on an input of shape (time, channels) = {x.shape}", ""
+    ):
+        params = jax.eval_shape(lambda: initialise(jax.random.key(0), model, task))
+        y = jax.eval_shape(lambda params, x: predict(model, params, x, task=task), params, x)
+    return params, y.shape[-1]
+
+
+def of_model(model: Model, task: Task, shapes: Params) -> Probe:
+    """Its start, its outputs in both modes, and its gradient."""
+
+    def run(seed: Any, nudges: Params, x: Any) -> dict[str, Any]:
+        key = jax.random.key(seed, impl="threefry2x32")
+        start = initialise(key, model, task)
+        params = jax.tree.map(jnp.add, start, nudges)  # or a layer of zeros would hide the others
+        outputs = jax.vmap(lambda x: predict(model, params, x, task=task))(x)
+        noisy, pull = jax.vjp(lambda p: predict(model, p, x[1], task=task, dropout_key=key), params)
+        return {"start": start, "training": noisy, "gradient": pull(noisy)} | _by_scale(outputs)
+
+    x = pattern((model.receptive_field - 1 + _WINDOWS, task.inputs), 0)
+    return run, (np.uint32(0), _weights_like(shapes, 1), np.multiply.outer(_SCALES, x))
+
+
+def of_process(process: Process, task: Task) -> Probe:
+    """A path, and its best predictions."""
+
+    def run(seed: Any, process: Process) -> dict[str, Any]:
+        x = path(process, jax.random.key(seed, impl="threefry2x32"), 4096)
+        leads = {task.leads[0], task.leads[-1]}
+        return {"path": x, "best": [process.best_predictor(x, horizon=h) for h in sorted(leads)]}
+
+    return run, (np.uint32(0), process)
+
+
+def of_optimizer(optimizer: Any, shapes: Params) -> Probe:
+    """Its steps down a bowl, on this model's weights, at early and late step counts."""
+
+    def run(rate: Any, counts: Any, start: Params, centre: Params) -> dict[str, Any]:
+        stepper = Optimizer(Training(optimizer=optimizer, learning_rate=rate), len(counts))
+
+        def step(carry: Any, now: Any) -> Any:
+            (params, state), (count, scale) = carry, now
+
+            def bowl(params: Params) -> Any:
+                offsets = jax.tree.leaves(jax.tree.map(jnp.subtract, params, centre))
+                return scale * sum(jnp.sum(offset**2) for offset in offsets)
+
+            def moved_on(at: Any, leaf: Any) -> Any:
+                return count if getattr(at[-1], "name", None) == "count" else leaf
+
+            state = jax.tree.map_with_path(moved_on, state)
+            return stepper.step(bowl, params, state, count), None
+
+        scales = jnp.resize(jnp.array([0.01, 0.1, 1.0], jnp.float32), counts.shape)
+        (end, _), _ = jax.lax.scan(step, (start, stepper.init(start)), (counts, scales))
+        return {"steps": jax.tree.map(jnp.subtract, end, start)}
+
+    return run, (np.float32(0.01), _STEP_COUNTS, _weights_like(shapes, 2), _weights_like(shapes, 3))
+
+
+def of_schedule(schedule: Any) -> Probe:
+    """Its factors from start to end."""
+
+    def run(progress: Any) -> dict[str, Any]:
+        return {"factors": jax.vmap(lambda at: rate_factor(schedule, at))(progress)}
+
+    return run, (np.linspace(0, 1, 1000, endpoint=False, dtype=np.float32),)
+
+
+def of_measure(measure: Callable[[Any, Any], Any], task: Task, outputs: int, slope: bool) -> Probe:
+    """A loss's or a metric's values, and with `slope` its gradient."""
+
+    def run(prediction: Any, target: Any) -> dict[str, Any]:
+        def values(prediction: Any) -> Any:
+            return jax.vmap(measure)(prediction, target)
+
+        gradient = jax.grad(lambda p: values(p).sum())(prediction) if slope else ()
+        return _by_scale(values(prediction)) | {"gradient": gradient}
+
+    shape = (_WINDOWS, *task.lead_axis)
+    prediction = np.multiply.outer(_SCALES, pattern((*shape, outputs), 4))
+    target = np.multiply.outer(_SCALES, pattern((*shape, 1 if task.classes else outputs), 5))
+    return run, (prediction, np.floor(1e4 * target) % task.classes if task.classes else target)
+
+
+def _by_scale(outputs: Any) -> dict[str, Any]:
+    return dict(zip(("small", "usual", "large"), outputs, strict=True))
+
+
+def _weights_like(shapes: Params, number: int) -> Params:
+    def like(leaf: Any) -> np.ndarray:
+        fan_in = np.prod(leaf.shape[:-1]) if leaf.ndim > 1 else 25
+        return (0.5 / np.sqrt(fan_in) * pattern(leaf.shape, number)).astype(leaf.dtype)
+
+    return jax.tree.map(like, shapes)

@@ -1,0 +1,75 @@
+"""A finished trial's predictions of its test targets, made again from its weights."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+
+from tempgen_jax import _random
+from tempgen_jax.data import roles
+from tempgen_jax.models import Params
+from tempgen_jax.processes import path
+from tempgen_jax.sweeps._design.cells import Trial
+from tempgen_jax.sweeps._design.sources import Recorded, reach
+from tempgen_jax.training import predict_rows, target_losses
+
+
+class _Tested(NamedTuple):
+    origins: np.ndarray  # the newest input row of each target, among the test rows
+    predictions: np.ndarray  # (targets, leads, outputs)
+    actual: np.ndarray
+
+
+def loss_again(trial: Trial, weights: Params) -> float:
+    """The trial's test loss, by the code as it is now."""
+    cell, (_, predictions, actual) = trial.cell, _tested(trial, weights)
+    pair = (predictions, actual) if cell.task.lead_axis else (predictions[:, 0], actual[:, 0])
+    return float(target_losses(cell.training.loss, *pair, cell.task).mean())  # pyright: ignore[reportArgumentType]
+
+
+def forecasts(trial: Trial, weights: Params) -> pd.DataFrame:
+    """A row for each test origin, lead and channel, with the scaling undone."""
+    cell, (origins, predictions, actual) = trial.cell, _tested(trial, weights)
+    if cell.task.classes:
+        two = predictions.shape[-1] == 1
+        cut = 0.5 if cell.training.loss in ("squared", "absolute", "huber", "clipped") else 0
+        predictions = predictions > cut if two else predictions.argmax(axis=-1, keepdims=True)
+    outputs = predictions.shape[-1]
+    values = np.stack([actual[..., :outputs], predictions]).astype(np.float64)
+    each: dict[str, Any] = {"origin": origins}
+    if isinstance(source := cell.source, Recorded):
+        series, split = source.series, source.split(cell.training)
+        channels = np.array(roles(series).columns)[list(cell.task.targets or range(outputs))]
+        values = values * split.scale[channels] + split.mean[channels]
+        rows = np.asarray(split.test_rows)[origins]
+        each = {"origin": rows if series.times is None else series.times[rows]}
+        if len(series.starts) > 1:
+            each["record"] = np.searchsorted(series.starts, rows, side="right") - 1
+    origin, lead, channel = np.indices(values.shape[1:]).reshape(3, -1)
+    return pd.DataFrame(
+        {name: column[origin] for name, column in each.items()}
+        | {
+            "lead": np.array(cell.task.leads)[lead],
+            "channel": np.array(source.predicted, object)[channel],
+            "actual": values[0].ravel(),
+            "forecast": values[1].ravel(),
+        }
+    )
+
+
+def _tested(trial: Trial, weights: Params) -> _Tested:
+    cell, task, test = trial.cell, trial.cell.task, trial.stretches[1]
+    if isinstance(cell.source, Recorded):
+        assert test.part is not None
+        values, targets = test.part.values, cell.source.usable(test.part, cell.training)
+    else:
+        key = _random.stream(jax.random.key(np.uint32(trial.seed), impl="threefry2x32"), "test")
+        values = np.asarray(path(cell.source.process, key, test.stop))
+        targets = np.arange(reach(cell.training), test.stop)
+    origins = targets[: test.targets] - task.leads[-1]
+    made = predict_rows(cell.model, weights, values[: origins[-1] + 1, : task.inputs], task)
+    predictions = np.asarray(made)[origins - cell.model.receptive_field + 1]
+    predicted: Any = values[:, list(task.targets or range(task.inputs))]
+    actual = predicted[origins[:, None] + task.leads]
+    return _Tested(origins, predictions.reshape(*actual.shape[:2], -1), actual)

@@ -1,0 +1,68 @@
+"""Tell whether a store was made with these settings and this code, and what it calls the code."""
+
+import math
+from typing import Any
+
+from tempgen_jax.errors import StoreError
+from tempgen_jax.sweeps._design.cells import Experiment
+from tempgen_jax.sweeps._design.code import Code, Fingerprint
+from tempgen_jax.sweeps._engine.forecasts import loss_again
+from tempgen_jax.sweeps._store import format1
+from tempgen_jax.sweeps._store.folder import Store
+from tempgen_jax.sweeps._store.manifest import check_settings
+
+
+def recognise(experiment: Experiment, store: Store) -> dict[str, Fingerprint]:
+    """By subject, each piece of code's fingerprint with its "name" in `store`, or a refusal."""
+    manifest = store.manifest or {"code": {}, "cells": []}
+    if store.manifest is not None:
+        check_settings(store.manifest, experiment, store.folder)
+    known = manifest["code"]
+    found = {
+        code.subject: (code.renewed(known[code.subject]) or _refuse(code, store))
+        if code.subject in known
+        else code.fingerprint()
+        for code in experiment.code()
+    }
+    earlier = _format_1_names(experiment, store, manifest)
+    for code in (code for cell in experiment.cells for code in cell.code.values()):
+        found[code.subject] = {"name": earlier.get(code.subject, code.name)} | found[code.subject]
+    return found
+
+
+def _format_1_names(
+    experiment: Experiment, store: Store, manifest: dict[str, Any]
+) -> dict[str, Any]:
+    """The names of code whose stored trials have no probe. One trial of each is scored again."""
+    names, codes = {}, {}
+    for part in ("source", "model"):
+        stored = [(c["labels"].get(part), c[part]) for c in manifest["cells"] if "code" in c[part]]
+        for cell in experiment.cells if stored else ():
+            code = cell.code.get(part)
+            if code is None or "name" in manifest["code"].get(code.subject, {}):
+                continue
+            # The hash has been checked, or a probe has replaced it, so only the fields must agree.
+            new = format1.described(getattr(cell.point, part))
+            for label, old in stored:
+                if label == cell.point.labels.get(part) and old == new | {"code": old["code"]}:
+                    names[code.subject], codes[code.subject] = old, code
+    for trial in experiment.known_as(names).trials if names else ():
+        unchecked = [c for c in trial.cell.code.values() if c.subject in codes]
+        if unchecked and trial.id in store.weights_in and store.columns[trial.id]["status"] == "ok":
+            weights = store.weights(trial.id)
+            try:
+                loss = loss_again(trial, weights)
+            except Exception:  # the weights may not fit any more, and Flax has errors of its own
+                loss = math.nan
+            if not math.isclose(loss, store.columns[trial.id]["test_loss"], rel_tol=2e-4):
+                _refuse(unchecked[-1], store)
+            for code in unchecked:
+                del codes[code.subject]
+    return names
+
+
+def _refuse(code: Code, store: Store) -> Any:
+    raise StoreError(
+        f"{code.what} has other code than the one that the store {store.folder} was made with: it "
+        "computes something else. Undo the edit, or use another store."
+    )
