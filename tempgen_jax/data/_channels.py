@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tempgen_jax.data._names import find, spelled
+from tempgen_jax.data._names import find
 from tempgen_jax.data._options import as_names
 from tempgen_jax.errors import DataError, SettingsError
 
@@ -18,17 +18,17 @@ class Roles(NamedTuple):
     targets: tuple[int, ...] | None  # positions within `columns`, if any target is named
     classes: int  # 0 unless the one target holds labels
 
+    @property
+    def label(self) -> int | None:
+        """The series' channel that holds labels."""
+        return self.columns[self.targets[0]] if self.targets and self.classes else None
+
 
 def positions(setting: str, value: Any, names: Sequence[str], what: str = "channel") -> list[int]:
     """Where the names in `value` stand, each once. There may be none."""
     if value is None or (isinstance(value, list | tuple) and not value):
         return []
     return list(dict.fromkeys(find(name, names, what) for name in as_names(setting, value)))
-
-
-def named(setting: str, value: Any, names: Sequence[str]) -> tuple[str, ...]:
-    """The names in `value`, as the series spells them."""
-    return tuple(spelled(i, names) for i in positions(setting, value, names))
 
 
 def roles(series: Any) -> Roles:

@@ -12,7 +12,8 @@ import numpy as np
 
 from tempgen_jax import _checks
 from tempgen_jax._arrays import OVER_TIME, as_numbers
-from tempgen_jax.data._channels import named, roles
+from tempgen_jax.data._channels import positions, roles
+from tempgen_jax.data._names import spelled
 from tempgen_jax.data._pieces import Piece, joined
 from tempgen_jax.data._steps import Step, as_steps
 from tempgen_jax.errors import DataError, SettingsError, TempgenWarning
@@ -113,8 +114,8 @@ class Series:
             "preprocess": as_steps(self.preprocess),
             "scaling": _checks.choice("scaling", self.scaling, ("standard", "robust", "none")),
             "starts": _starts(range(0, len(values), steps) if panel else self.starts, len(values)),
-            "target": named("target", self.target, names),
-            "exclude": named("exclude", self.exclude, names),
+            "target": tuple(spelled(i, names) for i in positions("target", self.target, names)),
+            "exclude": tuple(spelled(i, names) for i in positions("exclude", self.exclude, names)),
             "labels": None if self.labels is None else _checks.flag("labels", self.labels),
             "times": None if self.times is None else _fitted(self.times, given.shape[: 1 + panel]),
             "class_names": _texts(self.class_names),
@@ -158,7 +159,7 @@ class Series:
         classes = sorted({name for record in records for name in record.class_names})
         return replace(
             first,
-            values=frozen(np.concatenate([relabelled(r, classes) for r in records]), copy=None),
+            values=frozen(np.concatenate([_relabelled(r, classes) for r in records]), copy=None),
             times=np.concatenate(times) if len(kinds) == 1 and None not in kinds else None,
             class_names=classes,
             origin=", ".join(record.origin for record in records if record.origin),
@@ -219,12 +220,11 @@ def _check_alike(first: Series, record: Series, number: int) -> None:
         )
 
 
-def relabelled(series: Series, classes: list[str]) -> np.ndarray:
+def _relabelled(series: Series, classes: list[str]) -> np.ndarray:
     """The values, with labels that were text numbered by their place in `classes`."""
-    if not series.class_names or len(series.target) != 1:
+    if not series.class_names or (label := roles(series).label) is None:
         return series.values
-    used, values = roles(series), series.values.copy()
-    labels = values[:, used.columns[(used.targets or (0,))[0]]]
+    labels = (values := series.values.copy())[:, label]
     codes, seen = np.array([*map(classes.index, series.class_names)]), ~np.isnan(labels)
     labels[seen] = codes[labels[seen].astype(int)]
     return values
@@ -284,9 +284,9 @@ def _fitted(times: Any, shape: tuple[int, ...]) -> np.ndarray | None:
     if _is_checked(times, 1) and times.shape != shape[1:]:
         return times if len(times) == math.prod(shape) else None
     try:
-        array = np.asarray(getattr(times, "values", times))  # pandas then gives UTC
-        array = array if array.dtype.kind in "iufmM" else array.astype("datetime64[us]")
-    except (TypeError, ValueError) as cause:
+        plain = np.asarray(times[:1]).dtype.kind in "iufmM"
+        array = np.asarray(times, None if plain else "datetime64[us]")  # pandas gives UTC
+    except (TypeError, ValueError, LookupError) as cause:
         raise DataError(f"times must hold numbers or dates: {cause}.") from None
     if array.shape not in (shape, shape[-1:], (math.prod(shape),)):
         raise DataError(f"times has shape {array.shape}, not {shape}. Give one time for each row.")
@@ -316,13 +316,12 @@ def processed(series: Series, train_stop: int | None = None) -> list[Piece]:
     used, values = roles(series), series.values
     if not series.preprocess or not (series.exclude or used.classes):
         return _stepped(series, values, stop)
-    label = used.columns[used.targets[0]] if used.targets and used.classes else None
-    inputs = [i for i in used.columns[: used.inputs] if i != label]
+    inputs = [i for i in used.columns[: used.inputs] if i != used.label]
     stepped = _stepped(series, values[:, inputs] if inputs else np.zeros((len(values), 1)), stop)
     pieces = [piece._replace(values=values[piece.rows]) for piece in stepped]
     for piece, done in zip(pieces, stepped, strict=True):
         piece.values[:, inputs] = done.values
-    for i in set(used.columns[used.inputs :]) - {label}:  # alone, so its holes stay its own
+    for i in set(used.columns[used.inputs :]) - {used.label}:  # alone, so its holes stay its own
         for piece, done in zip(pieces, _stepped(series, values[:, [i]], stop), strict=True):
             piece.values[:, i] = np.where(done.filled, np.nan, done.values[:, 0])
     return pieces

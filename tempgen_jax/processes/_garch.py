@@ -12,7 +12,7 @@ from tempgen_jax._settings import assign
 from tempgen_jax.processes._driven import BLOCK, SLOWEST, Driven, blocks_to_forget
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)  # pyright: ignore[reportGeneralTypeIssues]
 class GARCH(Driven):
     """AR(1) with variance 1, driven by GARCH(1,1) noise. It states no mixing rate.
 

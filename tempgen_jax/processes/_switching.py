@@ -13,7 +13,7 @@ from tempgen_jax._settings import assign
 from tempgen_jax.processes._driven import BLOCK, Driven, blocks_to_forget
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)  # pyright: ignore[reportGeneralTypeIssues]
 class Switching(Driven):
     """AR(1) with variance 1, driven by noise whose level switches. It states no mixing rate.
 

@@ -24,7 +24,7 @@ def test_masked_values_are_missing():
 
 
 @pytest.mark.parametrize(
-    "values", [[], 3.0, None, [1, np.inf], ["1", "2"], "a.csv", [1j], [[1], [1, 2]], [[[1]]]]
+    "values", [[], 3.0, None, [1, np.inf], ["1", "2"], "a.csv", [1j], [[1], [1, 2]], [[[[1]]]]]
 )
 def test_bad_values(values):
     with pytest.raises(tg.DataError):

@@ -46,8 +46,8 @@ def arrange(
         message += " If they are holidays, pass gaps='close' to take the rows as consecutive."
     (warnings if skipped > length / 10 else notes).append(message)
     filled = np.full((length, values.shape[1]), np.nan)
-    every = due(np.arange(length)).astype(when.dtype)
-    filled[index], every[index] = values, when
+    every, holes = np.empty(length, when.dtype), np.delete(np.arange(length), index)
+    filled[index], every[index], every[holes] = values, when, due(holes)
     return filled, every, rate
 
 

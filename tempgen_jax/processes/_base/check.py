@@ -92,12 +92,13 @@ def _check_predictions(name: str, predicted: np.ndarray, rows: np.ndarray, order
             f"{name}.best_predictor gave NaN or infinity. Return a number for every row that has "
             f"order = {order} step(s) to read."
         )
-    if (_differ(plain, new_future) & (rows <= 0)).any():
+    # Only near the cuts: at a path's ends, jnp.roll would make each fault look like the other.
+    if (_differ(plain, new_future) & (rows <= 0) & (rows > -25)).any():
         raise SettingsError(
             f"{name}.best_predictor reads the future. Row t predicts x[t + horizon], and may use "
             "only x[: t + 1]."
         )
-    if (_differ(plain, new_past) & (rows >= order - 1)).any():
+    if (_differ(plain, new_past) & (rows >= order - 1) & (rows < order + 25)).any():
         raise SettingsError(
             f"{name}.best_predictor reads further back than its order of {order} step(s). Set "
             "order in the class to the number of steps that it reads, the newest included."

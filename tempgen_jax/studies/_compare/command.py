@@ -154,6 +154,7 @@ def gather(data: Any, columns: list[str], read: Mapping[str, Any]) -> dict[str, 
 def _columns_of(source: Any, columns: list[str], read: Mapping[str, Any]) -> list[Any]:
     if isinstance(source, tg.Series):
         _check_count(len(source.names))
+        source = dataclasses.replace(source, target=(), exclude=(), labels=None)
         return [
             dataclasses.replace(source, values=values, names=(name,))
             for name, values in zip(source.names, source.values.T, strict=True)
