@@ -17,7 +17,7 @@ from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import if_slower
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.mixing import Mixing
-from tempgen_jax.models import Model, Params, check_model
+from tempgen_jax.models import Model, Params, as_model, check_model
 
 
 def certify(
@@ -85,6 +85,7 @@ def certify(
             "Give losses with window=, the number of past steps that a prediction reads; or give "
             "values with both model= and params=, and no window."
         )
+    model = None if model is None else as_model(model)
     if isinstance(params, Posterior):
         given = pilot is not None or trivial is not None
         if given or (method, trained, gap) != ("betting", "before", 0):

@@ -9,9 +9,9 @@ import numpy as np
 
 from tempgen_jax import _checks
 from tempgen_jax._arrays import OVER_TIME, as_numbers
-from tempgen_jax._windows import reach_of
+from tempgen_jax._windows import Task, reach_of
 from tempgen_jax.errors import DataError, NotCovered
-from tempgen_jax.models import Model, Params, jitted, predict
+from tempgen_jax.models import Model, Params, jitted, predict, readout_shape, unwrapped
 from tempgen_jax.training import LOSSES, clipped_loss
 
 # "clipped", or a function from errors of shape (windows, outputs) to losses in [0, 1].
@@ -65,8 +65,9 @@ def window_losses(
 ) -> np.ndarray:
     """The model's loss on each complete window of `checked_values`, with dropout off."""
     check_bounded(loss)
+    check_task(model, params, rows.shape[1])
     reach = reach_of(model.receptive_field, horizon)
-    predictions = _predictions(model, params, rows[:-horizon])
+    predictions = _predictions(model, params, rows[:-horizon], horizon)
     return losses_of(predictions - rows[reach:, : predictions.shape[1]], loss)
 
 
@@ -77,6 +78,26 @@ def trivial_losses(
     x = jax.ShapeDtypeStruct((model.receptive_field, rows.shape[1]), np.float32)
     outputs = jax.eval_shape(functools.partial(predict, model), params, x).shape[1]
     return losses_of(-rows[reach:, :outputs], loss)
+
+
+def predict_ahead(model: Model, horizon: int, params: Params, x: jax.Array) -> jax.Array:
+    """The first channels of `x` at one lead, which is the task that the bounds cover."""
+    return predict(model, params, x, task=Task(x.shape[1], horizon))
+
+
+def check_task(model: Model, params: Params, channels: int) -> None:
+    """Refuse weights whose outputs would be compared with something that they do not predict."""
+    shape = readout_shape(model, params)
+    if shape is None:
+        return
+    fix = "Give tg.certify the losses, one for each window, with window= and horizon=."
+    if len(shape) > 1:
+        raise NotCovered(f"These weights have an axis of leads, which this does not cover. {fix}")
+    if unwrapped(model) is model and not getattr(model, "outputs", None) and shape != (channels,):
+        raise NotCovered(
+            f"These weights give {shape[0]} output(s) for {channels} channel(s), so they predict "
+            f"named targets or labels, or belong to other values. {fix}"
+        )
 
 
 def check_bounded(loss: Loss) -> None:
@@ -100,12 +121,12 @@ def losses_of(errors: np.ndarray, loss: Loss) -> np.ndarray:
     return losses
 
 
-def _predictions(model: Model, params: Params, inputs: np.ndarray) -> np.ndarray:
+def _predictions(model: Model, params: Params, inputs: np.ndarray, horizon: int) -> np.ndarray:
     """In blocks of one shape, so that memory and compiling do not grow with the series."""
     lead = model.receptive_field - 1
     count = len(inputs) - lead
     padded = np.pad(inputs.astype(np.float32), ((0, -count % _BLOCK), (0, 0)))
-    run = jitted(model, predict)
+    run = functools.partial(jitted(model, predict_ahead, 0), horizon)
     with jax.default_matmul_precision("highest"):
         blocks = [run(params, padded[at : at + lead + _BLOCK]) for at in range(0, count, _BLOCK)]
     return np.concatenate(blocks, dtype=np.float64)[:count]

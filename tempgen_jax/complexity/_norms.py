@@ -16,11 +16,23 @@ from tempgen_jax.complexity._layer_norms import (
     tap_norm,
 )
 from tempgen_jax.complexity._path_norm import log_path_norm
-from tempgen_jax.models import Block, Layer, Model, Network, Params, is_builtin, kernels
+from tempgen_jax.models import (
+    Block,
+    Layer,
+    Model,
+    Network,
+    Params,
+    as_model,
+    is_builtin,
+    kernels,
+    unwrapped,
+)
 
 
 class Norms(NamedTuple):
     """The norms of a model's kernels, read-out included. Only the path norm counts biases.
+
+    A read-out of zeros, as at the identity start, makes each log -inf.
 
     Attributes:
         frobenius: The Frobenius norm of each layer.
@@ -63,7 +75,8 @@ def norms(model: Model, params: Params, *, depth: Int[Array, ""] | None = None) 
     """Measure the weights that `model` applies, after any weight normalisation.
 
     For a module of your own, the layers are the parameters called "kernel". Their wiring is
-    unknown, so the products describe the weights and bound nothing.
+    unknown, so the products describe the weights and bound nothing. `PerChannel` has the norms of
+    the model inside. Several leads count as more outputs.
 
     Args:
         model: The model.
@@ -79,6 +92,7 @@ def norms(model: Model, params: Params, *, depth: Int[Array, ""] | None = None) 
         >>> tg.norms(model, params).spectral.shape  # two convolutions and the read-out
         (3,)
     """
+    model = unwrapped(as_model(model))
     if is_builtin(model):
         network = model.network(params)
     elif found := [Layer(kernel) for kernel in kernels(params)]:
@@ -100,19 +114,24 @@ def _measure(
     """`norm` of each layer, and the log of its product along the network."""
     measured = _each_layer(network, norm)
     readout = measured[id(network.readout)]
-    each, total = [], jnp.log(readout)
+    each, total = [], _log(readout)
     for index, block in enumerate(network.blocks):
         values = [measured[id(layer)] for layer in block.layers]
-        log_gain = sum(jnp.log(value) for value in values)
+        log_gain = sum(_log(value) for value in values)
         if block.projection is not None:
             values.append(measured[id(block.projection)])
-            log_gain = jnp.logaddexp(log_gain, jnp.log(values[-1]))
+            log_gain = jnp.logaddexp(log_gain, _log(values[-1]))
         elif block.residual:
             log_gain = jnp.logaddexp(log_gain, 0.0)
         used = depth is None or index < depth
         each += [jnp.where(used, value, 0) for value in values]
         total += jnp.where(used, log_gain, 0)
     return jnp.stack([*each, readout]), total
+
+
+def _log(norm: Scalar) -> Scalar:
+    """-inf at 0, but with a gradient that is not NaN."""
+    return jnp.where(norm == 0, -jnp.inf, jnp.log(jnp.where(norm == 0, 1, norm)))
 
 
 def _each_layer(network: Network, norm: Callable[[Kernel], Scalar]) -> dict[int, Scalar]:

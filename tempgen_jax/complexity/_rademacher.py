@@ -17,11 +17,14 @@ from tempgen_jax.models import (
     Model,
     Network,
     Params,
+    as_model,
     cached_by_model,
     check_model,
     initialise,
     is_builtin,
     jitted,
+    kind,
+    readout_shape,
 )
 
 _CHUNK = 2**22  # numbers in the arrays of the draws that run side by side
@@ -103,15 +106,21 @@ def rademacher(
         >>> round(float(found.value), 4)
         0.5
     """
+    model = as_model(model)
     field = check_model(model)
     if not is_builtin(model):
         raise NotCovered(
-            "The wiring of a module of your own is unknown, so it has no norm ball. tg.rademacher "
-            "covers tg.TCN, tg.MLP and tg.Linear, and tg.certify any model."
+            f"{kind(model)} has no norm ball, since its wiring is not that of one plain network. "
+            "tg.rademacher covers tg.TCN, tg.MLP, tg.Linear and tg.Ridge, and tg.certify any model."
         )
     windows = _checked_windows(windows, field)
     if (model.outputs or windows.shape[2]) != 1:
         raise NotCovered("The complexity is that of one output. Give the model outputs=1.")
+    if params is not None and (shape := readout_shape(model, params)) not in (None, (1,)):
+        raise NotCovered(
+            f"The complexity is that of one output at one lead, but these weights predict shape "
+            f"{shape}. Train with one horizon and one target."
+        )
     shapes = _shapes(model, windows.shape[2])
     norm, c = _checked_norm(norm, shapes), _checks.real("c", c, above=0)
     if (radius is None) == (params is None):

@@ -17,7 +17,7 @@ from tempgen_jax.models._describe import (
 )
 from tempgen_jax.models._network import Block, Layer, Network, forward
 from tempgen_jax.models._nnx import NNX, as_model
-from tempgen_jax.models._wrappers import PerChannel, Windowed, unwrapped
+from tempgen_jax.models._wrappers import PerChannel, Windowed, readout_shape, unwrapped
 
 __all__ = [
     "MLP",
@@ -50,6 +50,7 @@ __all__ = [
     "kind",
     "penalty_of",
     "predict",
+    "readout_shape",
     "settings",
     "settings_of",
     "solve",

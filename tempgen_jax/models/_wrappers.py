@@ -19,8 +19,8 @@ from tempgen_jax.models._adapter import (
     fresh_weights,
     output_counts,
 )
-from tempgen_jax.models._conventions import Model, checked_input
-from tempgen_jax.models._describe import WRAPPED, kind
+from tempgen_jax.models._conventions import Model, Params, checked_input
+from tempgen_jax.models._describe import WRAPPED, is_builtin, kind
 from tempgen_jax.models._nnx import Adapter, as_model
 
 
@@ -174,6 +174,15 @@ def unwrapped(model: Model) -> Model:
     while isinstance(model, PerChannel) and type(model).__call__ is PerChannel.__call__:
         model = model.model
     return model
+
+
+def readout_shape(model: Model, params: Params) -> tuple[int, ...] | None:
+    """(*leads, outputs) of a read-out that was sized from a task. None if the model has none."""
+    model = unwrapped(model)
+    if not (is_builtin(model) or isinstance(model, Windowed)):
+        return None
+    readout = params.get("params", params).get("readout")
+    return None if readout is None else jnp.shape(readout["kernel"])[2:]
 
 
 def own_channels(name: str, task: Task) -> list[int]:

@@ -18,7 +18,7 @@ from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import blocking_terms, if_slower, mixing_assumptions
 from tempgen_jax.errors import DataError, NotCovered, SettingsError
 from tempgen_jax.mixing import Mixing, blocking
-from tempgen_jax.models import Model, Params, check_model, is_builtin
+from tempgen_jax.models import Model, Params, as_model, check_model, is_builtin, kind
 from tempgen_jax.training import clipped_loss
 
 _BY_NORMS = {
@@ -108,6 +108,7 @@ def bound(
     delta = _checks.probability("delta", delta)
     floor = _checks.real("norm_floor", norm_floor, above=0)
     limit = _checks.real("input_limit", input_limit, above=0)
+    model = as_model(model)
     field, horizon = check_model(model), _checks.whole("horizon", horizon)
     reach = reach_of(field, horizon)
     rows = _rows(values, reach)
@@ -115,6 +116,7 @@ def bound(
     if route == "auto" and method not in _UNION_BOUNDS:
         route = "blocking"
 
+    _losses.check_task(model, params, rows.shape[1])
     weights = None if method == "counting" else _covered_weights(method, model, params)
     losses = _losses.window_losses(model, params, rows, horizon, loss)
     trivial = float(_losses.trivial_losses(model, params, rows, reach, loss).mean())
@@ -195,8 +197,8 @@ def _check_options(method: str, loss: Loss, route: str, initial: Params | None) 
 def _covered_weights(method: str, model: Model, params: Params) -> Weights:
     if not is_builtin(model):
         raise NotCovered(
-            f'"{method}" covers only the built-in ReLU models. {type(model).__name__} may compute '
-            f"anything, such as tanh or a normalisation. {_ANY_MODEL}"
+            f'"{method}" covers only the built-in ReLU models, with no wrapper, and not '
+            f"{kind(model)}. {_ANY_MODEL}"
         )
     weights = Weights(model, params)
     if method == "paper-v1":
@@ -210,6 +212,7 @@ def _covered_weights(method: str, model: Model, params: Params) -> Weights:
 
 
 def _centre(model: Model, initial: Params, weights: Weights) -> Weights:
+    _losses.check_task(model, initial, weights.channels)
     centre = Weights(model, initial)
     if centre.channels != weights.channels:
         raise SettingsError(

@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from tempgen_jax._windows import Task
 from tempgen_jax.bounds._capacity.factors import tcn_factor
 from tempgen_jax.bounds._capacity.logs import exp, log, round_up
 from tempgen_jax.bounds._capacity.weights import Weights
@@ -20,7 +21,7 @@ _DELTA = 0.05
 _MIXING_BUDGET = 0.01  # the part of delta that pays for treating the anchors as independent
 
 
-def uncovered(model: Model, channels: int) -> str | None:
+def uncovered(model: Model, task: Task | int) -> str | None:
     """Why the bound does not cover `model`, or None if it does."""
     if not is_builtin(model):
         return "the bound covers only the built-in models"
@@ -28,7 +29,10 @@ def uncovered(model: Model, channels: int) -> str | None:
         return "the bound does not cover biases"
     if getattr(model, "residual", False):
         return "the bound does not cover skip connections"
-    if (model.outputs or channels) > 1:
+    task = task if isinstance(task, Task) else Task(task)
+    if task.lead_axis or task.classes:
+        return f"the bound does not cover {'labels' if task.classes else 'several leads'}"
+    if (model.outputs or task.outputs or task.inputs) > 1:
         return "the bound covers one output only"
     return None
 

@@ -9,8 +9,9 @@ from jax.flatten_util import ravel_pytree
 
 from tempgen_jax._arrays import OVER_TIME, as_numbers
 from tempgen_jax._windows import reach_of
+from tempgen_jax.bounds._losses import check_task, predict_ahead
 from tempgen_jax.errors import DataError, SettingsError
-from tempgen_jax.models import Model, Params, check_model, predict
+from tempgen_jax.models import Model, Params, as_model, check_model, kind
 
 _MAX_PARAMETERS = 4096
 _MAX_ENTRIES = 20_000_000
@@ -36,14 +37,18 @@ def of_model(
     model: Model, params: Params, data: Any, horizon: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The residuals and Jacobians on each complete window, with dropout off."""
+    model = as_model(model)
     values, field = _rows(data, "The values"), check_model(model)
+    check_task(model, params, values.shape[1])
+    if not jax.tree.leaves(params):
+        raise DataError(f"{kind(model)} has no weights here, so nothing was fitted. Use tg.Ridge.")
     reach = reach_of(field, horizon)
     if (n := len(values) - reach) < 2:
         raise DataError(f"{len(values):,} rows are too few for windows of {reach + 1:,}. Use more.")
     flat, unravel = ravel_pytree(params)
 
     def output(weights: Any, window: Any) -> Any:
-        return predict(model, unravel(weights), window)[0]
+        return predict_ahead(model, horizon, unravel(weights), window)[0]
 
     window = jax.ShapeDtypeStruct((field, values.shape[1]), np.float32)
     (outputs,) = jax.eval_shape(output, flat, window).shape

@@ -17,9 +17,18 @@ from tempgen_jax._windows import reach_of
 from tempgen_jax.bounds._inequalities import TOP_RATE
 from tempgen_jax.bounds._losses import checked_values
 from tempgen_jax.bounds._pac_bayes.padding import padded
-from tempgen_jax.errors import SettingsError
+from tempgen_jax.errors import NotCovered, SettingsError
 from tempgen_jax.mixing import blocking
-from tempgen_jax.models import Model, Params, check_model, initialise, jitted, predict
+from tempgen_jax.models import (
+    Model,
+    Params,
+    as_model,
+    check_model,
+    initialise,
+    jitted,
+    kind,
+    predict,
+)
 from tempgen_jax.training import Training, clipped_loss, fit
 
 _PRIOR_TRAINING = Training(steps=300, learning_rate=0.01, schedule="cosine", weight_decay=0.3)
@@ -132,8 +141,17 @@ def fit_posterior(
     training = _PRIOR_TRAINING if training is None else training
     if not isinstance(training, Training):
         raise SettingsError(f"training must be a tg.Training(...), not {training!r}.")
+    if not isinstance(training.horizon, int) or training.horizon < 1:
+        raise NotCovered("A posterior covers one lead. Give training a horizon of 1 or more.")
+    model = as_model(model)
     reach = reach_of(check_model(model), training.horizon)
     rows = checked_values(values, reach)
+    if not jax.tree.leaves(
+        jax.eval_shape(lambda: initialise(jax.random.key(0), model, rows.shape[1]))
+    ):
+        raise NotCovered(
+            f"{kind(model)} has no weights to draw. Give it to tg.certify with params={{}}."
+        )
     share = _checks.real("prefix", prefix, at_least=0, below=1)
     first, steps = math.ceil(round(share * len(rows), 6)), _checks.whole("steps", steps, 1, 2**30)
     prior_reach = reach_of(training.context or model.receptive_field, training.horizon)
