@@ -95,7 +95,7 @@ def check_task(model: Model, params: Params, channels: int) -> None:
         raise NotCovered(f"These weights have an axis of leads, which this does not cover. {fix}")
     if unwrapped(model) is model and not getattr(model, "outputs", None) and shape != (channels,):
         raise NotCovered(
-            f"These weights give {shape[0]} output(s) for {channels} channel(s), so they predict "
+            f"These weights give shape {shape} for {channels} channel(s), so they predict "
             f"named targets or labels, or belong to other values. {fix}"
         )
 

@@ -100,7 +100,7 @@ class Adapter(nn.Module):
         """The NNX module that holds these weights, in evaluation mode."""
         # Built anew each time, so that it is never stale. Under jit its own draws are dropped.
         module = self.recipe.build(jax.random.key(0))
-        given = traverse_util.flatten_dict(params.get("params", params))
+        given: Any = traverse_util.flatten_dict(params.get("params", params))
         wanted = _flat_weights(module)
         shapes = {tuple(map(str, path)): jnp.shape(value) for path, value in wanted.items()}
         if odd := set(shapes.items()) ^ {(path, jnp.shape(v)) for path, v in given.items()}:
@@ -205,7 +205,7 @@ def _parameters(factory: Any) -> Mapping[str, inspect.Parameter]:
     return inspect.signature(factory).parameters
 
 
-def _flat_weights(module: Any) -> dict[tuple[Any, ...], Array]:
+def _flat_weights(module: Any) -> dict[tuple[Any, ...], Any]:
     return traverse_util.flatten_dict(nnx.to_pure_dict(nnx.state(module, nnx.Param)))
 
 
