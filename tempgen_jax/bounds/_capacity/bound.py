@@ -197,8 +197,8 @@ def _check_options(method: str, loss: Loss, route: str, initial: Params | None) 
 def _covered_weights(method: str, model: Model, params: Params) -> Weights:
     if not is_builtin(model):
         raise NotCovered(
-            f'"{method}" covers only the built-in ReLU models, with no wrapper, and not '
-            f"{kind(model)}. {_ANY_MODEL}"
+            f'"{method}" covers only the built-in ReLU models, with no wrapper. {kind(model)} may '
+            f"compute anything, such as tanh or a normalisation. {_ANY_MODEL}"
         )
     weights = Weights(model, params)
     if method == "paper-v1":
