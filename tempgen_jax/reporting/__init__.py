@@ -1,21 +1,30 @@
 """Findings with computed verdicts, plots, and the report that a run leaves behind."""
 
 from tempgen_jax.reporting import plot
+from tempgen_jax.reporting._details import details_of
 from tempgen_jax.reporting._files import writable_folder, write_bytes, write_text
 from tempgen_jax.reporting._findings import Finding
 from tempgen_jax.reporting._measures import measures
-from tempgen_jax.reporting._overview import cell_table, finished_trials, overview, trial_warnings
+from tempgen_jax.reporting._overview import (
+    NO_BETTER,
+    cell_table,
+    finished_trials,
+    overview,
+    trial_warnings,
+)
+from tempgen_jax.reporting._plots.style import BLUE, GREEN, GREY, ORANGE, guide, legend_above
 from tempgen_jax.reporting._report import report
-from tempgen_jax.reporting._style import BLUE, GREEN, GREY, ORANGE, guide, legend_above
 from tempgen_jax.reporting._text import show, show_estimate
 
 __all__ = [
     "BLUE",
     "GREEN",
     "GREY",
+    "NO_BETTER",
     "ORANGE",
     "Finding",
     "cell_table",
+    "details_of",
     "finished_trials",
     "guide",
     "legend_above",

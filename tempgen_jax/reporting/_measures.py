@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from tempgen_jax import stats
-from tempgen_jax.reporting._style import GREY, figure, finish, styled_groups
+from tempgen_jax.reporting._plots.style import GREY, figure, finish, styled_groups
 
 
 def measures(

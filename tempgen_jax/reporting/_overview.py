@@ -1,5 +1,6 @@
 """What can be said of any sweep: each cell's losses, which need care, and what tracks the gap."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,17 +8,24 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from tempgen_jax import stats
+from tempgen_jax.reporting._cells import (
+    BASELINES,
+    LOSSES,
+    cell_names,
+    cells_of,
+    find_axes,
+    named,
+    varying,
+)
+from tempgen_jax.reporting._details import Figures, show_details
 from tempgen_jax.reporting._measures import measures
-from tempgen_jax.reporting._plots import compare, curves
+from tempgen_jax.reporting._plots.means import compare, curves
+from tempgen_jax.reporting._plots.style import plain_log_ticks
 from tempgen_jax.reporting._text import show, show_cell, show_estimate
 from tempgen_jax.stats import finished_trials
 
-_BASELINES = {
-    "best_loss": "best predictor",
-    "persistence_loss": "last value",
-    "mean_loss": "mean",
-}
-_SUMMARISED = ("train_loss", "test_loss", "gap", "gap_cv", *_BASELINES)
+NO_BETTER = "does not beat predicting the mean"
+_PARTS = {"train": "training", "validation": "validation", "test": "test"}
 _NAMED = 6  # cells that a warning names
 _ROWS = 30  # cells that a figure can show as rows
 
@@ -25,7 +33,7 @@ _ROWS = 30  # cells that a figure can show as rows
 def cell_table(table: Any, axes: Sequence[str], columns: Sequence[str]) -> pd.DataFrame:
     """A row per cell, in the table's order: estimates of `columns`, and what needs care."""
     rows = []
-    for key, cell in _cells(table, axes):
+    for key, cell in cells_of(table, axes):
         finished = finished_trials(cell)
         row = dict(zip(axes, key, strict=True))
         for column in columns:
@@ -36,10 +44,10 @@ def cell_table(table: Any, axes: Sequence[str], columns: Sequence[str]) -> pd.Da
     return pd.DataFrame(rows)
 
 
-def trial_warnings(table: Any, axes: Sequence[str]) -> list[str]:
-    """Sentences on diverged trials, and on cells that do not beat predicting the mean."""
+def trial_warnings(table: Any, axes: Sequence[str], judged: bool = False) -> list[str]:
+    """Sentences on diverged trials, and unless a sweep has `judged` them, on poor cells."""
     found = []
-    cells = [(show_cell(axes, key) or "the only cell", cell) for key, cell in _cells(table, axes)]
+    cells = [(show_cell(axes, key) or "the only cell", cell) for key, cell in cells_of(table, axes)]
     lost = [
         f"{count} of {len(cell)} at {name}"
         for name, cell in cells
@@ -47,96 +55,133 @@ def trial_warnings(table: Any, axes: Sequence[str]) -> list[str]:
     ]
     if lost:
         found.append(f"Every mean leaves out the trials that diverged: {_some(lost)}.")
-    if "mean_loss" in table and "test_loss" in table:
+    if not judged and "mean_loss" in table and "test_loss" in table:
         names = [
             name for name, cell in cells if len(finished_trials(cell)) and not _beats_mean(cell)
         ]
         if names:
             found.append(
-                f"In {len(names)} of {len(cells)} cells the model does not beat predicting the "
-                f"mean, so the gap there is not that of a useful forecaster ({_some(names)})."
+                f"In {len(names)} of {len(cells)} cells the model {NO_BETTER}, so the gap there is "
+                f"not that of a useful forecaster ({_some(names)})."
             )
     return found
 
 
 def overview(
-    table: Any, axes: Sequence[str] | None = None, columns: Sequence[str] | None = None
+    table: Any, axes: Sequence[str] | None = None, details: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
-    """The arguments of `report` that summarise a sweep's `columns`. `axes` name a cell."""
-    axes = _find_axes(table) if axes is None else list(axes)
-    axes = [axis for axis in axes if table[axis].nunique(dropna=False) > 1]
-    wanted = columns or _SUMMARISED
-    columns = [name for name in wanted if name in table and table[name].notna().any()]
+    """The arguments of `report` that summarise a sweep. `axes` name a cell.
+
+    `details` are from `details_of`. Results that have them also have their own warnings of poor
+    models, which know a baseline from a model, so those are added only for a bare table.
+    """
+    axes = find_axes(table) if axes is None else varying(table, axes)
+    columns = _known(table, LOSSES)
     cells = cell_table(table, axes, columns)
+    if "kept_step" in columns:
+        cells["kept_step"] = [_steps(cell["kept_step"]) for _, cell in cells_of(table, axes)]
+    tables = {"Each cell": cells}
+    metrics = _metrics(table, axes)
+    if metrics:
+        scores = _known(table, [f"{part}_{name}" for name in metrics for part in _PARTS])
+        tables["Metrics"] = cell_table(table, axes, scores).loc[:, [*axes, *scores]]
+    detailed, errors = show_details(table, axes, details or {})
     drawn, ranked = measures(table, axes) if "gap" in columns else ({}, {})
     return {
-        "summary": _summary(table, cells, axes),
-        "warnings": trial_warnings(table, axes),
-        "figures": {**_figures(table, axes, columns), **drawn},
-        "tables": {"Each cell": cells, **ranked},
+        "summary": _summary(table, tables, axes, metrics),
+        "warnings": trial_warnings(table, axes, judged=details is not None),
+        "figures": _scores(table, axes, metrics) | detailed | _gap(table, axes) | drawn,
+        "tables": tables | errors | ranked,
     }
 
 
-def _find_axes(table: Any) -> list[str]:
-    """A sweep puts its axes before `seed`. A size joins them if it tells more cells apart."""
-    before = table.columns[: table.columns.get_loc("seed")]
-    axes = [name for name in before if name not in (*_SUMMARISED, "status")]
-    sizes = [name for name in ("n", "n_eff", "steps") if name in table and name not in axes]
-    for name in sorted(sizes, key=lambda name: (name == "steps", table[name].nunique())):
-        if len(_cells(table, [*axes, name])) > len(_cells(table, axes)):
-            axes.append(name)
-    return axes
+def _steps(kept: Any) -> str:
+    """The range over seeds, since an interval around a mean could lie outside the run."""
+    return " to ".join(dict.fromkeys(map(show, (kept.min(), kept.max()))))
 
 
-def _summary(table: Any, cells: Any, axes: list[str]) -> str:
+def _known(table: Any, columns: Sequence[str]) -> list[str]:
+    return [name for name in columns if name in table and table[name].notna().any()]
+
+
+def _metrics(table: Any, axes: list[str]) -> list[str]:
+    """The names that have a column of numbers for training and one for testing."""
+    numbers = [str(name) for name in table.select_dtypes("number") if name not in axes]
+    names = [name[5:] for name in _known(table, [n for n in numbers if n.startswith("test_")])]
+    return [name for name in names if name != "loss" and f"train_{name}" in numbers]
+
+
+def _summary(table: Any, tables: Mapping[str, Any], axes: list[str], metrics: list[str]) -> str:
+    cells = tables["Each cell"]
     text = f"Trials: {len(table):,}. Cells: {len(cells):,}. Seeds: {table['seed'].nunique():,}."
     if "test_loss" not in cells:
         return text
-    best = min(
-        (row for row in cells.to_dict("records") if row["test_loss"].count),
-        key=lambda row: row["test_loss"].value,
-        default=None,
-    )
-    if best is None:
+    # Where there is a validation set, it chooses, so that the test loss stays honest.
+    part = "validation" if "validation_loss" in cells else "test"
+    losses = {at: loss.value for at, loss in enumerate(cells[f"{part}_loss"]) if loss.count}
+    if not losses:
         return text
-    place = f", at {show_cell(axes, (best[axis] for axis in axes))}" if axes else ""
-    text += f" The lowest mean test loss is {show_estimate(best['test_loss'])}{place}."
-    if "gap" in best:
-        text += f" Its gap is {show_estimate(best['gap'])}."
+    at = min(losses, key=losses.__getitem__)
+    best = {name: each[name].iloc[at] for each in tables.values() for name in each}
+    place = f", at {cell_names(table, axes)[at]}" if axes else ""
+    text += f" The lowest mean {part} loss is {show_estimate(best[f'{part}_loss'])}{place}."
+    others = ["test_loss"] * (part != "test") + [f"test_{name}" for name in metrics] + ["gap"]
+    for name in filter(best.__contains__, others):
+        text += f" Its {name.replace('_', ' ', 1)} is {show_estimate(best[name])}."
     baselines = [
         f"{label} {show(best[name].value)}"
-        for name, label in _BASELINES.items()
+        for name, label in BASELINES.items()
         if name in best and best[name].count
     ]
     return f"{text} Baselines there: {', '.join(baselines)}." if baselines else text
 
 
-def _figures(table: Any, axes: list[str], columns: list[str]) -> Mapping[str, tuple[Axes, str]]:
-    numeric = [
-        axis for axis in axes if table[axis].dtype.kind in "iuf" and table[axis].notna().all()
-    ]
-    along = max(numeric, key=lambda a: (table[a].nunique(), a in ("n", "n_eff")), default=None)
-    others = [axis for axis in axes if axis != along]
-    cells = _cells(table, axes)
-    named = pd.concat([cell.assign(cell=show_cell(axes, key) or "all") for key, cell in cells])
-    baselines = {name: label for name, label in _BASELINES.items() if name in columns}
+def _scores(table: Any, axes: list[str], metrics: list[str]) -> Figures:
+    """The test loss beside the baselines, and each test metric beside its other parts."""
     figures = {}
-    captions = {"gap": "Test loss minus training loss", "test_loss": "Test loss"}
-    for column, caption in captions.items():
-        if column not in columns:
-            continue
-        if along and (column == "gap" or len(cells) > _ROWS):
-            figures[column] = curves(table, along, column, by=others), f"{caption}, by {along}."
-        elif column == "gap":
-            figures[column] = compare(named, "cell", column), f"{caption} in each cell."
-        else:
-            ax = compare(named, "cell", column, beside=baselines)
-            figures[column] = ax, f"{caption} in each cell, beside what simple predictors score."
+    if _known(table, ["test_loss"]):
+        beside = {name: BASELINES[name] for name in _known(table, list(BASELINES))}
+        figures["test_loss"] = _score(table, axes, "loss", beside, "what simple predictors score")
+    for number, name in enumerate(metrics, 1):
+        parts = {f"{part}_{name}": label for part, label in _PARTS.items() if part != "test"}
+        beside = {column: parts[column] for column in _known(table, list(parts))}
+        file = f"test_{name}" if re.fullmatch(r"[a-z0-9_-]{1,60}", name) else f"metric-{number}"
+        figures[file] = _score(table, axes, name, beside, " and ".join(beside.values()))
     return figures
 
 
-def _cells(table: Any, axes: Sequence[str]) -> list[tuple[tuple[Any, ...], Any]]:
-    return list(table.groupby(list(axes), dropna=False, sort=False)) if axes else [((), table)]
+def _score(
+    table: Any, axes: list[str], name: str, beside: dict[str, str], others: str
+) -> tuple[Axes, str]:
+    column, along = f"test_{name}", _along(table, axes)
+    if along and len(cells_of(table, axes)) > _ROWS:
+        ax = curves(table, along, column, by=[axis for axis in axes if axis != along])
+        return ax, f"Test {name}, by {along}."
+    # A baseline that is far worse would leave no room to tell the models apart.
+    means = named(table, axes).groupby("cell")[[column, *beside]].mean()
+    wide = means.max(axis=None) >= 8 * means.min(axis=None)
+    ax = compare(named(table, axes), "cell", column, beside=beside, log=bool(wide))
+    if ax.get_xscale() == "log":
+        plain_log_ticks(ax.xaxis)
+    return ax, f"Test {name} in each cell{f', beside {others}' * bool(beside)}."
+
+
+def _gap(table: Any, axes: list[str]) -> Figures:
+    if not _known(table, ["gap"]):
+        return {}
+    caption = "Test loss minus training loss"
+    if along := _along(table, axes):
+        ax = curves(table, along, "gap", by=[axis for axis in axes if axis != along])
+        return {"gap": (ax, f"{caption}, by {along}.")}
+    return {"gap": (compare(named(table, axes), "cell", "gap"), f"{caption} in each cell.")}
+
+
+def _along(table: Any, axes: list[str]) -> str | None:
+    """The numeric axis that best serves as a figure's x axis."""
+    numeric = [a for a in axes if table[a].dtype.kind in "iuf" and table[a].notna().all()]
+    if "model" in axes:  # a baseline beside a network does not lie along its learning rate
+        numeric = [a for a in numeric if (table.groupby("model")[a].nunique() > 1).all()]
+    return max(numeric, key=lambda a: (table[a].nunique(), a in ("n", "n_eff")), default=None)
 
 
 def _beats_mean(cell: Any) -> bool:

@@ -18,10 +18,11 @@ from matplotlib.figure import Figure
 from tempgen_jax import __version__
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.reporting import _files, _text
+from tempgen_jax.reporting._details import details_of
 from tempgen_jax.reporting._findings import Finding, as_json
 from tempgen_jax.reporting._latex import latex_tables
 from tempgen_jax.reporting._overview import overview
-from tempgen_jax.reporting._plots import table_of
+from tempgen_jax.reporting._plots.means import table_of
 from tempgen_jax.stats import Estimate
 
 _FORMAT = 1
@@ -45,9 +46,9 @@ def report(
     """Write `results.csv`, `findings.json`, `figures/`, `tables/` and `report.html` into a folder.
 
     The page is one file that needs no network. It leads with the findings and the warnings.
-    Without `figures` and `tables`, it shows each cell's losses beside the baselines, and warns of
-    diverged trials and of cells that do not beat predicting the mean. A cell is one combination of
-    a sweep's settings, less the seed.
+    Without `figures` and `tables`, it shows each cell's losses beside the baselines, with any
+    metrics, learning curves and errors by lead and by channel. It warns of diverged trials and of
+    cells that lose to a baseline. A cell is one combination of a sweep's settings, less the seed.
 
     Args:
         results: A sweep's `Results`, or a table with a row per trial.
@@ -59,7 +60,7 @@ def report(
         figures: From a file name without a suffix to a figure (or its axis) and its caption.
         tables: From a heading to a table. A `stats.Estimate` is shown with its interval.
         settings: The settings that were chosen. Default: those in `results.info`.
-        info: Holds "versions" and "devices". Default: `results.info`.
+        info: Holds "versions", "devices" and "fallbacks". Default: `results.info`.
 
     Returns:
         The path of `report.html`.
@@ -83,7 +84,8 @@ def report(
         info = results.info if info is None else info
     info = info or {}
     if figures is None and tables is None and "seed" in table and len(table):
-        found = overview(table)
+        swept = results is not table and hasattr(results, "curves")
+        found = overview(table, details=details_of(results) if swept else None)
         figures, tables = found["figures"], found["tables"]
         summary = found["summary"] if summary is None else summary
         warnings = [*warnings, *found["warnings"]]
@@ -107,6 +109,7 @@ def report(
         "settings": settings,
         "versions": info.get("versions", {"tempgen_jax": __version__}),
         "devices": info.get("devices"),
+        "fallbacks": list(info.get("fallbacks", ())),
     }
     _clear(folder, "figures", ("png", "pdf"), keep=figures)
     _clear(folder, "tables", ("tex",), keep=latex)

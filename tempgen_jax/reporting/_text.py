@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,6 +10,9 @@ import numpy as np
 import pandas as pd
 
 from tempgen_jax.stats import Estimate
+
+_RANGE = re.compile(r"range\((\d{1,5}), (\d{1,5})\)")
+_LIST = re.compile(r"\[\d+(, \d+)*\]")
 
 
 def show(value: Any) -> str:
@@ -18,9 +22,13 @@ def show(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, Mapping):
-        return ", ".join(f"{key} = {show_setting(item)}" for key, item in value.items())
-    if isinstance(value, list | tuple):
-        return ", ".join(map(show_setting, value))
+        return ", ".join(f"{key} = {_inside(item)}" for key, item in value.items())
+    value = _numbers_in(value)
+    if isinstance(value, list | tuple | range):
+        whole = len(value) > 4 and all(isinstance(item, numbers.Integral) for item in value)
+        if whole and (np.diff(value) == 1).all():
+            return f"{min(value)} to {max(value)}"
+        return ", ".join(map(_inside, value)) if len(value) != 1 else show_setting(value[0])
     if value is None:
         return "none"
     if value is pd.NA:
@@ -54,11 +62,16 @@ def show_estimate(estimate: Estimate, percent: bool = False) -> str:
 
 
 def show_cell(names: Iterable[str], values: Iterable[Any]) -> str:
-    """One cell of a grid, such as "rho 0.8, depth 2". Labels stand for themselves."""
+    """One cell of a grid, such as "rho 0.8, depth 2". Labels stand for themselves.
+
+    A setting that the cell lacks is left out, unless it is all that there is to say.
+    """
+    pairs = [(name, _numbers_in(value)) for name, value in zip(names, values, strict=True)]
     return ", ".join(
-        value if isinstance(value, str) else f"{name} {show_setting(value)}"
-        for name, value in zip(names, values, strict=True)
-    )
+        value if isinstance(value, str) else f"{name} {_inside(value)}"
+        for name, value in pairs
+        if pd.isna(value) is not True
+    ) or ", ".join(f"{name} none" for name, _ in pairs)
 
 
 def show_setting(value: Any) -> str:
@@ -66,3 +79,19 @@ def show_setting(value: Any) -> str:
     if isinstance(value, float) and abs(value) < 999.5:
         return f"{value:.6g}"
     return show(value)
+
+
+def _inside(value: Any) -> str:
+    """A setting within another, in brackets if it has parts of its own."""
+    text = show_setting(value)
+    nested = isinstance(value, Mapping) or (isinstance(value, list | tuple | range) and "," in text)
+    return f"({text})" if nested else text
+
+
+def _numbers_in(value: Any) -> Any:
+    """Leads, which tables and records hold as text, as numbers again. Anything else as it is."""
+    if isinstance(value, str) and (ends := _RANGE.fullmatch(value)):
+        return range(*map(int, ends.groups()))
+    if isinstance(value, str) and _LIST.fullmatch(value):
+        return [int(item) for item in value[1:-1].split(",")]
+    return value

@@ -70,3 +70,23 @@ def test_bad_places_are_refused(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(tg.StoreError, match="is a file"):
         tg.report(trials(), tmp_path / "file")
+
+
+def test_odd_axes_metrics_and_empty_columns(tmp_path):
+    table = trials().assign(train_loss=0.4, gap_cv=float("nan"), n_eff=float("nan"))
+    table.insert(0, "clip_norm", [None, None, 1.0, 1.0])
+    table.insert(0, "horizon", ["range(1, 25)"] * 2 + [3] * 2)
+    table = table.assign(**{"train_$a/^$": 2.0, "test_$a/^$": [3.0, 3.0, 9.0, 9.0]})
+    page = tg.report(table, tmp_path, info={"devices": "1 x cpu", "fallbacks": ["No <cores>."]})
+    found = json.loads((tmp_path / "findings.json").read_text())
+    assert "at horizon 1 to 24, good. Its test $a/^$ is 3." in found["summary"]
+    assert "metric-1" in found["figures"] and "metrics" in found["tables"]
+    assert "No &lt;cores&gt;." in page.read_text() and "gap_cv" not in page.read_text()
+
+
+@pytest.mark.slow
+def test_a_baseline_is_no_poor_model(tmp_path):
+    results = tg.sweep(tg.AR1(rho=0.1), tg.Naive(), tg.Training(test_size=999), {"n": 99}, 2)
+    assert (results.table["test_loss"] > results.table["mean_loss"]).all()
+    tg.report(results, tmp_path)
+    assert json.loads((tmp_path / "findings.json").read_text())["warnings"] == []

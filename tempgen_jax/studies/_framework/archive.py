@@ -13,16 +13,19 @@ from tempgen_jax.reporting import write_text
 from tempgen_jax.studies._framework.study import Archive
 
 FILE = "record.json"
-_FORMAT = 1
+_FORMAT = 2  # format 1 lacks "details"
+_TABLES = ("tables", "details")
 
 
 def save(archive: Archive, folder: Path) -> None:
     """Write the archive. Every float comes back exactly."""
-    tables = {
-        name: {column: _encode(table[column]) for column in table.columns}
-        for name, table in archive.tables.items()
-    }
-    content = {"format": _FORMAT, **vars(archive), "tables": tables}
+    content = {"format": _FORMAT, **vars(archive)}
+    for kind in _TABLES:
+        if content[kind] is not None:
+            content[kind] = {
+                name: {column: _encode(table[column]) for column in table.columns}
+                for name, table in content[kind].items()
+            }
     write_text(folder / FILE, json.dumps(content, default=_plain) + "\n")
 
 
@@ -33,11 +36,13 @@ def load(folder: Path) -> Archive:
         content = json.loads(path.read_bytes())
         if (version := content.pop("format")) > _FORMAT:
             raise StoreError(f"{path} has the newer format {version}. Upgrade tempgen_jax.")
-        tables = {
-            name: pd.DataFrame({column: _decode(**saved) for column, saved in table.items()})
-            for name, table in content.pop("tables").items()
-        }
-        return Archive(tables=tables, **content)
+        for kind in _TABLES:
+            if content.get(kind) is not None:
+                content[kind] = {
+                    name: pd.DataFrame({key: _decode(**saved) for key, saved in table.items()})
+                    for name, table in content[kind].items()
+                }
+        return Archive(**content)
     except StoreError:
         raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:

@@ -9,7 +9,8 @@ from typing import Any
 import pandas as pd
 
 import tempgen_jax as tg
-from tempgen_jax.reporting import Finding
+from tempgen_jax.reporting import Finding, details_of
+from tempgen_jax.studies._framework import doubts
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 from tempgen_jax.sweeps import is_leader
 
@@ -48,7 +49,7 @@ class Outcome:
 def conclude(archive: Archive, analyse: Callable[[Archive], Analysis], folder: Path) -> Outcome:
     """Analyse `archive`. Of several hosts, process 0 writes the report."""
     found = analyse(archive)
-    warnings = tuple(dict.fromkeys([*archive.warnings, *found.warnings]))
+    warnings = doubts.joined(archive.warnings, found.warnings)
     table = _one_table(archive)
     parts: dict[str, Any] = vars(found) | {"warnings": warnings}
     page = folder / "report.html"
@@ -68,7 +69,8 @@ def bare(folder: Path, study: str) -> Archive:
     if results.table.empty:
         raise tg.StoreError(f"The store {folder} holds no finished trial yet.")
     context = {"title": folder.resolve().name, "axes": None}
-    return Archive(study, {MAIN: results.table}, context, {}, results.warnings, results.info)
+    tables, details = {MAIN: results.table}, details_of(results)
+    return Archive(study, tables, context, {}, results.warnings, results.info, details)
 
 
 def _one_table(archive: Archive) -> pd.DataFrame:

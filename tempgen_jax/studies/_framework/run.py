@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import tempgen_jax as tg
-from tempgen_jax.reporting import show, writable_folder
+from tempgen_jax.reporting import details_of, show, writable_folder
+from tempgen_jax.studies._framework import doubts
 from tempgen_jax.studies._framework.archive import load, save
 from tempgen_jax.studies._framework.outcome import Outcome, conclude
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive, Design
@@ -25,16 +26,19 @@ def execute(
     _plans(design, folder)  # refuse a bad sweep before any trains, and before a folder is made
     if is_leader():
         writable_folder(folder)
-    results = {
-        name: tg.sweep(**vars(sweep), store=_store(folder, name), progress=progress)
-        for name, sweep in design.sweeps.items()
-    }
+    with doubts.held_back():
+        results = {
+            name: tg.sweep(**vars(sweep), store=_store(folder, name), progress=progress)
+            for name, sweep in design.sweeps.items()
+        }
     tables = {name: result.table for name, result in results.items()}
     if design.compute is not None:
         tables |= design.compute(results)
-    warnings = [*design.warnings, *(w for result in results.values() for w in result.warnings)]
+    warnings = [*design.warnings, *doubts.gathered({k: r.warnings for k, r in results.items()})]
+    # Of several hosts, only the leader has the store.
+    details = details_of(results[MAIN]) if MAIN in results and is_leader() else {}
     archive = Archive(
-        study, tables, design.context, design.settings, warnings, _provenance(results)
+        study, tables, design.context, design.settings, warnings, _provenance(results), details
     )
     if is_leader():
         save(archive, folder)
@@ -71,4 +75,9 @@ def _provenance(results: Mapping[str, Results]) -> dict[str, Any]:
     """The versions and devices of the trials, and the libraries that do the work around them."""
     info = next((result.info for result in results.values()), None) or environment()
     around = {name: importlib.metadata.version(name) for name in ("numpy", "scipy")}
-    return {"versions": info["versions"] | around, "devices": info["devices"]}
+    fallbacks = sorted({text for result in results.values() for text in result.info["fallbacks"]})
+    return {
+        "versions": info["versions"] | around,
+        "devices": info["devices"],
+        "fallbacks": fallbacks,
+    }

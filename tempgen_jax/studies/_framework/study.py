@@ -37,6 +37,7 @@ class Sweep:
     training: Any
     over: Any
     seeds: int | Sequence[int]
+    metrics: Any = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +61,10 @@ class Design:
 
 @dataclasses.dataclass(frozen=True)
 class Archive:
-    """Everything that a run saves for its analysis."""
+    """Everything that a run saves for its analysis.
+
+    `details` are the main sweep's curves and errors. A record of format 1 has none.
+    """
 
     study: str
     tables: Mapping[str, Any]
@@ -68,6 +72,7 @@ class Archive:
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     warnings: Sequence[str] = ()
     info: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    details: Mapping[str, Any] | None = None
 
 
 @dataclasses.dataclass(frozen=True)

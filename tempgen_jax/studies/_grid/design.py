@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 import tomllib
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -19,8 +20,9 @@ from tempgen_jax.studies._framework.study import (
 )
 from tempgen_jax.studies._grid.findings import NAME, analyse
 
-_KEYS = ("title", "seeds", "source", "model", "training", "over")
+_KEYS = ("title", "seeds", "metrics", "source", "model", "training", "over")
 _MAX_BYTES = 1 << 20
+_LEADS = re.compile(r"\s*(\d{1,9})\s*to\s*(\d{1,9})\s*")
 
 
 def from_file(path: Path) -> Study:
@@ -52,26 +54,30 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _build(content: dict[str, Any], path: Path) -> Design:
     _refuse_unknown(content, _KEYS, "the file")
-    if "over" not in content:
+    if "over" not in content and "file" not in _table(content.get("source", {}), "source"):
         raise tg.SettingsError("There is no [over] table. Add one with n or n_eff: n = [2000].")
+    over = content.get("over", {})
     builders = {"source": functools.partial(_source, folder=path.parent), "model": _model}
-    listed = content["over"] if isinstance(content["over"], list) else [content["over"]]
+    listed = over if isinstance(over, list) else [over]
     grids = [_axes(_table(grid, "over"), builders) for grid in listed]
     sources = [source for grid in grids for source in grid.get("source", {}).values()]
     if "source" in content or not sources:
         sources.insert(0, builders["source"](content.get("source", {}), "source"))
     model = _model(content.get("model", {}), "model")
-    training = _create(tg.Training, _table(content.get("training", {}), "training"), "training")
-    seeds = content.get("seeds", 3)
+    given = _table(content.get("training", {}), "training")
+    training = _create(
+        tg.Training, given | {"horizon": _leads(given.get("horizon", 1))}, "training"
+    )
+    seeds, metrics = content.get("seeds", 3), content.get("metrics")
 
     recordings = [source for source in sources if isinstance(source, tg.Series)]
-    settings = {key: content[key] for key in ("source", "model") if key in content}
+    settings = {key: content[key] for key in ("source", "model", "metrics") if key in content}
     settings |= {"training": dataclasses.asdict(training), "over": listed, "seeds": seeds}
     if notes := [note for series in recordings for note in series.notes]:
         settings["reading"] = " ".join(dict.fromkeys(notes))
     axes = list(dict.fromkeys(axis for grid in grids for axis in grid))
     return Design(
-        {MAIN: Sweep(sources[0], model, training, grids, seeds)},
+        {MAIN: Sweep(sources[0], model, training, grids, seeds, metrics)},
         context={"title": str(content.get("title", path.stem)), "axes": axes},
         settings=settings,
         warnings=[warning for series in recordings for warning in series.warnings],
@@ -86,7 +92,21 @@ def _axes(grid: dict[str, Any], builders: dict[str, Callable[..., Any]]) -> dict
             label: builders[axis](table, f"over.{axis}.{label}")
             for label, table in labelled.items()
         }
+    for axis in {"horizon", "training.horizon"} & grid.keys():
+        values = _leads(grid[axis])
+        grid[axis] = list(map(_leads, values)) if isinstance(values, list) else values
     return grid
+
+
+def _leads(value: Any) -> Any:
+    """The text "1 to 96" as those leads, and any other value as it is."""
+    if not isinstance(value, str):
+        return value
+    if not (ends := _LEADS.fullmatch(value)) or int(ends[1]) > int(ends[2]):
+        raise tg.SettingsError(
+            f'Write horizon as a number, a list such as [1, 6, 24], or "1 to 24", not {value!r}.'
+        )
+    return range(int(ends[1]), int(ends[2]) + 1)
 
 
 def _source(value: Any, where: str, folder: Path) -> Any:
@@ -111,11 +131,11 @@ def _model(value: Any, where: str) -> Any:
 
 
 def _is_process(found: Any) -> bool:
-    return issubclass(found, Process)
+    return issubclass(found, Process) and found is not Process
 
 
 def _is_model(found: Any) -> bool:
-    return hasattr(found, "receptive_field")
+    return hasattr(found, "receptive_field") and found is not tg.Windowed  # which wraps code
 
 
 def _public(kind: str, name: Any, fits: Callable[[Any], bool]) -> Any:
@@ -139,6 +159,8 @@ def _create(kind: Any, table: dict[str, Any], where: str) -> Any:
         required = field.default is field.default_factory is dataclasses.MISSING
         if required and field.name not in table:
             raise tg.SettingsError(f"[{where}] needs a value for {field.name}.")
+        if field.metadata.get("wrapped"):
+            table[field.name] = _model(table[field.name], f"{where}.{field.name}")
     return kind(**table)
 
 

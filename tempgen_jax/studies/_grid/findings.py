@@ -12,5 +12,5 @@ NAME = "grid"
 
 def analyse(archive: Archive) -> Analysis:
     """The overview of any sweep."""
-    found = overview(archive.tables[MAIN], archive.context["axes"])
+    found = overview(archive.tables[MAIN], archive.context["axes"], archive.details)
     return Analysis(archive.context["title"], **found)

@@ -1,7 +1,10 @@
+import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import tempgen_jax as tg
@@ -56,6 +59,13 @@ def test_a_file_is_relative_to_the_grid_and_models_have_labels(tmp_path):
         (SOURCE + OVER + "rhoo = [0.1]\n", "rhoo"),
         (SOURCE + OVER + "rho = []\n", "rho"),
         (SOURCE + OVER + 'model = ["TCN"]\n', "must be a table"),
+        ('metrics = ["maee"]\n' + SOURCE + OVER, "Did you mean 'mae'"),
+        (SOURCE + OVER + '[training]\nhorizon = "1-24"\n', '"1 to 24"'),
+        (SOURCE + OVER + 'horizon = ["9 to 2"]\n', '"1 to 24"'),
+        (SOURCE + OVER + '[training]\noptimizer = "adamww"\n', "Did you mean 'adamw'"),
+        (SOURCE + OVER + '[model]\nname = "PerChannel"\n', "needs a value for model"),
+        (SOURCE + OVER + '[model]\nname = "PerChannel"\nmodel = "TCN"\n', "model.model must be"),
+        (SOURCE + OVER + '[model]\nname = "PerChannel"\nmodel.dept = 1\n', "Did you mean 'depth'"),
         pytest.param("#" * (1 << 20) + "\n", "at most 1 MiB", id="huge"),
     ],
 )
@@ -71,4 +81,70 @@ def test_a_grid_offers_the_processes_and_nothing_else(tmp_path):
     with pytest.raises(tg.SettingsError) as refusal:
         tg.studies.plan(tmp_path / "grid.toml")
     named = set(re.findall(r"\w+", str(refusal.value).partition("'?'")[2])) & set(tg.__all__)
-    assert named == {"AR", "AR1", "MarkovChain", "StableGLM"}
+    assert named == {"AR", "AR1", "GARCH", "MarkovChain", "StableGLM", "Switching"}
+
+
+def designed(tmp_path, text):
+    (tmp_path / "grid.toml").write_text(text)
+    return design.from_file(tmp_path / "grid.toml").design(Request("quick")).sweeps[MAIN]
+
+
+@pytest.mark.parametrize(
+    ("written", "cells"),
+    [
+        ('"1 to 3"', [1, 2, 3]),
+        ('["1 to 3"]', [range(1, 4)]),
+        ('[4, [1, 5], "2 to 9"]', [4, [1, 5], range(2, 10)]),
+    ],
+)
+def test_leads_as_a_setting_and_as_an_axis(tmp_path, written, cells):
+    text = f'{SOURCE}[training]\nhorizon = "1 to 96"\n{OVER}horizon = {written}\n'
+    sweep = designed(tmp_path, text)
+    assert sweep.training.horizon == range(1, 97)
+    assert list(sweep.over[0]["horizon"]) == cells
+
+
+def recording(tmp_path):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(1500, 2))
+    frame = pd.DataFrame({"$a^$": x[:, 0].cumsum(), "b": x[:, 1], "up": (x[:, 1] > 0) * 1})
+    frame.to_csv(tmp_path / "data.csv", index=False)
+
+
+@pytest.mark.slow
+def test_the_forecasting_example_rebuilds_from_its_record_alone(tmp_path):
+    page = (Path(__file__).parents[3] / "docs" / "studies.md").read_text()
+    text = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)[1]
+    smaller = {"ETTh1": "data", '"OT"': '["$a^$", "b"]', "1500": "100", "300": "8"}
+    for old, new in smaller.items():
+        text = text.replace(old, new)
+    recording(tmp_path)
+    (tmp_path / "grid.toml").write_text(text)
+    outcome = tg.studies.run(tmp_path / "grid.toml", out=tmp_path / "out")
+    assert "The model loses to" in outcome.warnings[0]
+    assert sum("predicting the mean" in text for text in outcome.warnings) <= 1
+    means = outcome.table.groupby(["model", "learning_rate"]).mean(numeric_only=True)
+    chosen = means.loc[means["validation_loss"].idxmin()]
+    assert f"Its test loss is {chosen['test_loss']:.3g}" in outcome.summary
+    assert f"Its test mae is {chosen['test_mae']:.3g}" in outcome.summary
+    figures = json.loads((tmp_path / "out" / "findings.json").read_text())["figures"]
+    assert {"test_mae", "learning_curves", "error_by_lead", "error_by_channel"} <= set(figures)
+
+    before = outcome.report.read_text()
+    shutil.rmtree(tmp_path / "out" / "store")
+    (tmp_path / "data.csv").unlink()
+    assert tg.studies.rebuild(tmp_path / "out").report.read_text() == before
+
+
+@pytest.mark.slow
+def test_a_grid_on_labels_needs_no_axes(tmp_path):
+    recording(tmp_path)
+    (tmp_path / "grid.toml").write_text(
+        'seeds = 1\nmetrics = ["accuracy"]\nmodel = { name = "Linear", lags = 1 }\n'
+        'source = { file = "data.csv", target = "up", exclude = ["up", "$a^$"], labels = true }\n'
+        '[training]\nloss = "cross_entropy"\nhorizon = 0\nlearning_rate = 0.3\nchecks = 3\n'
+    )
+    outcome = tg.studies.run(tmp_path / "grid.toml", out=tmp_path / "out")
+    assert outcome.table["test_accuracy"].item() > 0.9 and not outcome.warnings
+    assert "last value" not in outcome.summary
+    assert (tmp_path / "out" / "figures" / "learning_curves.png").exists()

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from tempgen_jax.data import Series
 from tempgen_jax.mixing import Diagnosis, diagnose
-from tempgen_jax.reporting._style import COLOURS, GREY, ORANGE, figure, finish, literal
+from tempgen_jax.reporting._plots.style import COLOURS, GREY, ORANGE, figure, finish, literal
 
 _BINS = 1000  # about one for each pixel
 _LEAST_LAG = 40

@@ -4,9 +4,12 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from tempgen_jax import _checks
 from tempgen_jax.reporting._text import show_cell
@@ -14,7 +17,7 @@ from tempgen_jax.reporting._text import show_cell
 # Okabe and Ito's palette, without its yellow. Seven colours and eight markers give 56 pairs.
 BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#555555"
 COLOURS = (BLUE, ORANGE, GREEN, "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_MARKERS = "osD^vP<X"
+MARKERS = "osD^vP<X"
 _LEGEND_LIMIT = 24
 
 
@@ -41,24 +44,48 @@ def styled_groups(
     """The label, the colour and marker, and the rows of each group."""
     groups: Any = table.groupby(keys, dropna=False, sort=False) if keys else [((), table)]
     for index, (values, group) in enumerate(groups):
-        colour, marker = COLOURS[index % len(COLOURS)], _MARKERS[index % len(_MARKERS)]
+        colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
         yield literal(show_cell(keys, values)), {"color": colour, "marker": marker}, group
 
 
-def finish(ax: Axes, values_along: Literal["x", "y"]) -> Axes:
-    """Add the grid, and a legend in as many columns as its labels allow."""
+def finish(ax: Axes, values_along: Literal["x", "y"], note: str = "", columns: int = 0) -> Axes:
+    """Add the grid, and a legend under any `note`, by default in as many columns as fit."""
     ax.grid(axis=values_along, color="#dddddd", linewidth=0.6)
     ax.set_axisbelow(True)
     _, labels = ax.get_legend_handles_labels()
     if 0 < len(labels) <= _LEGEND_LIMIT:
-        legend_above(ax, max(1, min(3, 48 // (max(map(len, labels)) + 4))))
+        legend_above(ax, columns or max(1, min(3, 48 // (max(map(len, labels)) + 4))), note)
+    elif note:
+        ax.set_title(note, fontsize="small")
     return ax
 
 
-def legend_above(ax: Axes, columns: int) -> None:
+def log_if_wide(ax: Axes, log: bool | None) -> None:
+    """Use a log y axis for positive values: if asked, or by default if they span a factor of 8."""
+    values = np.concatenate([np.asarray(line.get_ydata(), float) for line in ax.lines])
+    values = values[np.isfinite(values)]
+    if (
+        values.size
+        and values.min() > 0
+        and (values.max() >= 8 * values.min() if log is None else log)
+    ):
+        ax.set_yscale("log")
+        plain_log_ticks(ax.yaxis)
+
+
+def plain_log_ticks(axis: Axis) -> None:
+    """Label a log axis with plain numbers, and within each decade if there are few."""
+    low, high = sorted(axis.get_view_interval())
+    subs = range(1, 10) if high < 4 * low else (1, 2, 5) if high < 1000 * low else (1,)
+    axis.set(major_locator=LogLocator(subs=subs), minor_formatter=NullFormatter())
+    axis.set_major_formatter("{x:g}")
+
+
+def legend_above(ax: Axes, columns: int, note: str = "") -> None:
     """Put the legend over the axis, where it hides no data."""
     above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1.0)}
-    ax.legend(ncols=columns, frameon=False, fontsize="small", **above)
+    small = {"fontsize": "small", "title_fontsize": "small"}
+    ax.legend(ncols=columns, frameon=False, title=note or None, **small, **above)
 
 
 def guide(ax: Axes, x: Any, y: Any, label: str, dashes: str) -> None:

@@ -1,4 +1,4 @@
-"""The plots behind `tg.plot`. The statistics come from `tg.stats`; this file only draws."""
+"""Plots of means with their intervals, which come from `tg.stats`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -11,7 +11,15 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 from tempgen_jax import stats
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.reporting._findings import Finding
-from tempgen_jax.reporting._style import BLUE, GREY, ORANGE, figure, finish, literal, styled_groups
+from tempgen_jax.reporting._plots.style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    figure,
+    finish,
+    literal,
+    styled_groups,
+)
 from tempgen_jax.reporting._text import show_setting
 
 

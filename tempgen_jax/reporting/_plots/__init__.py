@@ -1,0 +1,1 @@
+"""The drawing behind `tg.plot` and the report."""
