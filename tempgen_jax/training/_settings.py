@@ -196,8 +196,9 @@ def _name_or_code(name: str, value: Any, names: Iterable[str]) -> Any:
 
 @functools.cache
 def _optimizer_names() -> list[str]:
-    functions = inspect.getmembers(optax, inspect.isfunction)
-    aliases = [name for name, function in functions if function.__module__.endswith(".alias")]
+    members = {name: getattr(x, "func", x) for name, x in vars(optax).items()}  # some are partials
+    functions = {name: x for name, x in members.items() if inspect.isfunction(x)}
+    aliases = sorted(name for name, x in functions.items() if x.__module__.endswith(".alias"))
     return list(dict.fromkeys([*DIRECTIONS, *aliases]))
 
 

@@ -193,7 +193,7 @@ class Standardised(tg.Process):
         ({"optimizer": optax.adam(0.1), "learning_rate": 0.5}, "its own step size"),
         ({"metrics": {"m": lambda p, t: (p - t).T}}, "metric 'm' returns the shape"),
         ({"metrics": {"loss": "mae"}}, "column train_loss"),
-        ({"metrics": "mea"}, "Did you mean 'mae'"),
+        ({"metrics": "maee"}, "Did you mean 'mae'"),
         ({"keep": "best"}, "Set validation_size"),
         ({"horizon": 0}, "shown the answer"),
         ({"validation_size": 1190, "source": SERIES}, "too short for a validation_size"),

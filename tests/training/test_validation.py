@@ -32,7 +32,7 @@ def test_the_curve_and_the_best_weights_are_those_of_shorter_runs():
             chex.assert_trees_all_close(fitted.params, params, atol=1e-5)
     np.testing.assert_allclose(fitted.curve["validation_loss"], losses, rtol=1e-3)
     assert fitted.kept_step == steps[np.argmin(losses)] < 100  # it overfits
-    assert float(fitted.validation_loss) == pytest.approx(min(losses), rel=1e-3)
+    assert float(fitted.validation_loss) == pytest.approx(float(min(losses)), rel=1e-3)
     assert len(fitted) == 5
 
 
@@ -45,8 +45,8 @@ def test_no_row_of_a_validation_target_is_trained_on_at_any_lead():
     assert first.n == 200 - 54 - 7 and second.validation_loss > 100 * first.validation_loss
 
 
+@pytest.mark.slow
 class Segments(chex.TestCase):
-    @pytest.mark.slow
     @chex.variants(with_jit=True, without_jit=True)
     def test_how_a_run_is_cut_changes_nothing(self):
         training = tg.Training(steps=5, chunk=32, validation_size=9, checks=8, keep="best")
@@ -64,7 +64,7 @@ class Segments(chex.TestCase):
 @pytest.mark.parametrize("starts", [(0,), tuple(range(0, 2000, 100))])
 def test_a_validation_stretch_lies_between_buffers_and_sets_no_scale(stride, starts):
     values = np.arange(2000.0)
-    values[1500] = np.nan
+    values[1550] = np.nan
     series = tg.Series(values, stride=stride, starts=starts)
     parts = tg.split(series, context=5, horizon=2, validation_size=70)
     train, validation, test = (

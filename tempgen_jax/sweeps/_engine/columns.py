@@ -94,11 +94,8 @@ def arrays(cell: Cell, raw: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def _gap_bound(cell: Cell, raw: dict[str, float]) -> tuple[float, str]:
-    task = cell.task
-    if reason := bounds.uncovered(cell.model, task.outputs or task.inputs):
+    if reason := bounds.uncovered(cell.model, cell.task):
         return math.nan, reason
-    if task.lead_axis or task.classes:
-        return math.nan, "the bound covers one real target at one lead only"
     if cell.source.envelope is None:
         return math.nan, f"{cell.source.name} has no envelope, so its mixing rate is unknown"
     spacing = anchor_spacing(cell)

@@ -10,7 +10,16 @@ from jaxtyping import Array, PRNGKeyArray
 
 from tempgen_jax import _random
 from tempgen_jax._windows import Task
-from tempgen_jax.models import Model, Params, initialise, is_solved, penalty_of, predict, solve
+from tempgen_jax.models import (
+    Model,
+    Params,
+    initialise,
+    is_solved,
+    penalty_of,
+    predict,
+    solve,
+    unwrapped,
+)
 from tempgen_jax.training._descent.norm_control import (
     Depth,
     check_norm_control,
@@ -55,7 +64,7 @@ class Learner:
 
     def __init__(
         self,
-        key: PRNGKeyArray,
+        key: Any,  # the user's, which `_random` checks
         model: Model,
         task: Task,
         training: Training,
@@ -69,7 +78,7 @@ class Learner:
         self._train, self._validation = train, validation
         self._ridge = penalty_of(model) if ridge is None else ridge
         self._keys = _random.streams(key, ("init", "order", "dropout"))
-        self._solved = is_solved(model)
+        self._solved, self._normed = is_solved(model), unwrapped(model)
         self.steps = jnp.asarray(0 if self._solved else training.steps_for(train.count), jnp.int32)
         checks = training.checks or (0 if validation is None else _DEFAULT_CHECKS)
         self._checks = 0 if self._solved else checks
@@ -81,7 +90,7 @@ class Learner:
             params, optimizer = self._solution(), None
         else:
             params = within_layer_caps(
-                model, initialise(self._keys[0], model, self._task), training
+                self._normed, initialise(self._keys[0], model, self._task), training
             )
             optimizer = Optimizer(training, self.steps).init(params)
         zero, curve = jnp.int32(0), jnp.full((self._checks, 2), jnp.nan, jnp.float32)
@@ -123,7 +132,7 @@ class Learner:
     def _applied(self, params: Params) -> Params:
         if self._solved:
             return params
-        return within_path_cap(self._model, params, self._training, self._depth)
+        return within_path_cap(self._normed, params, self._training, self._depth)
 
     def _reader(self, targets: Targets, length: int) -> Callable[[Count], Run]:
         return run_reader(targets, self._model.receptive_field, self._task, length)
@@ -137,7 +146,7 @@ class Learner:
 
     def _descent(self) -> Callable[[State, Array], State]:
         """A function that trains a state up to a step."""
-        model, training, depth = self._model, self._training, self._depth
+        model, training, depth = self._normed, self._training, self._depth
         read, optimizer = self._reader(self._train, training.chunk), Optimizer(training, self.steps)
         starts, runs = run_starts(self._train, training.chunk)
         salt, dropout_key = jax.random.key_data(self._keys[1])[0], self._keys[2]

@@ -10,7 +10,17 @@ from jaxtyping import Array, Float, Int
 from tempgen_jax._windows import Task
 from tempgen_jax.complexity import euclidean, l21_norm, log_path_norm
 from tempgen_jax.errors import SettingsError
-from tempgen_jax.models import Model, Params, as_kernel, initialise, is_builtin, is_solved, kernels
+from tempgen_jax.models import (
+    Model,
+    Params,
+    as_kernel,
+    initialise,
+    is_builtin,
+    is_solved,
+    kernels,
+    kind,
+    unwrapped,
+)
 from tempgen_jax.training._settings import Training
 
 Depth = Int[Array, ""] | None
@@ -22,9 +32,9 @@ _LINEAR_UP_TO = 100.0
 def check_norm_control(model: Model, training: Training, task: Task) -> None:
     """Refuse a penalty or a cap on a norm that `model` does not have."""
     unlimited = training.norm_penalty is None and training.norm_cap is None
-    if unlimited or is_builtin(model) or is_solved(model):
+    if unlimited or is_builtin(unwrapped(model)) or is_solved(model):
         return
-    name = type(model).__name__
+    name = kind(model)
     if training.norm_kind == "path":
         raise SettingsError(
             f"The wiring of {name} is unknown, so it has no path norm to penalise or cap. Set "
