@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-versi
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist worksteal
 PINS := pyproject.toml constraints.txt
 
-.PHONY: demo lint check test wheel bench
+.PHONY: demo lint check test floors wheel bench
 .NOTPARALLEL:
 
 demo: $(VENV)/core.stamp
@@ -24,6 +24,14 @@ check: lint
 
 test: lint
 	$(PYTEST)
+
+# uv, since pip cannot resolve to the lowest versions.
+floors: $(VENV)/venv.stamp
+	$(INSTALL) uv
+	$(BIN)/uv venv --clear --python $(BIN)/python $(VENV)/floors
+	$(BIN)/uv pip install --python $(VENV)/floors --resolution lowest-direct --only-binary :all: \
+		-r pyproject.toml --extra dev -e .
+	$(subst $(BIN),$(VENV)/floors/bin,$(PYTEST))
 
 # Build the wheel, and run a small grid from it outside the checkout.
 wheel: $(VENV)/dev.stamp

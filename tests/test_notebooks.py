@@ -23,6 +23,7 @@ def test_a_notebook_is_stored_without_outputs(path):
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
 
 
+@pytest.mark.slow
 @each_notebook
 def test_a_notebook_runs_and_shows_a_figure(path, tmp_path, monkeypatch):
     # The kernel must be this environment's, whatever kernels the user has installed.

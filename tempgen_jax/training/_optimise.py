@@ -6,7 +6,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Int
 
 from tempgen_jax import _random
 from tempgen_jax.models import Model, Params, initialise, predict
@@ -34,7 +34,7 @@ _SCHEDULES = {
 
 
 def optimise(
-    key: PRNGKeyArray,
+    key: Any,  # the user's, which `_random` checks
     model: Model,
     targets: Targets,
     training: Training,

@@ -67,6 +67,7 @@ def test_a_constant_column_is_refused_by_name(inspect):
     assert "'level' is constant" in err
 
 
+@pytest.mark.slow
 def test_inspect_loads_no_jax(tmp_path):
     path = tmp_path / "data.csv"
     pd.DataFrame({"level": STEADY}).to_csv(path, index=False)

@@ -85,19 +85,20 @@ def test_an_interrupt_says_how_to_go_on(monkeypatch, capsys):
     assert "same command" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_second_run_compiles_nothing(tmp_path):
     code = """
         import collections, jax
         jax.config.update("jax_num_cpu_devices", 2)  # each has a runtime that must load the program
         import tempgen_jax as tg
         tg.use_cpu_cores = lambda: None
-        from sweep_tools import compilations
         from tempgen_jax.cli import main
         seen = collections.Counter()
         jax.monitoring.register_event_listener(lambda event, **_: seen.update([event]))
-        with compilations() as asked:
-            assert main(["run", "grid.toml", "--out", {out!r}]) == 0
-        print(len(asked), seen["/jax/compilation_cache/cache_hits"])
+        jax.monitoring.register_event_duration_secs_listener(lambda e, _, **k: seen.update([e]))
+        assert main(["run", "grid.toml", "--out", {out!r}]) == 0
+        asked = seen["/jax/core/compile/backend_compile_duration"]
+        print(asked, seen["/jax/compilation_cache/cache_hits"])
     """
     cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}
     first, second = (
@@ -109,6 +110,7 @@ def test_a_second_run_compiles_nothing(tmp_path):
     assert Path("first/results.csv").read_text() == Path("second/results.csv").read_text()
 
 
+@pytest.mark.slow
 def test_a_run_ends_with_what_it_found_and_where(tmp_path, capsys):
     done = subprocess.run(
         [sys.executable, "-m", "tempgen_jax", "run", "grid.toml"],

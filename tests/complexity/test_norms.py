@@ -61,6 +61,7 @@ def test_bad_kernels_are_refused(kernel):
         tg.operator_norm(kernel)
 
 
+@pytest.mark.slow
 def test_norms_measure_the_applied_weights_and_count_skips():
     model = tg.TCN(depth=2, width=2, kernel_size=2, residual=True, weight_norm=True, bias=True)
     rng = np.random.default_rng(0)
@@ -87,6 +88,8 @@ def test_norms_measure_the_applied_weights_and_count_skips():
     assert float(whole["l21_sum"]) == pytest.approx(sum(map(oracles["l21"], kernels)), rel=1e-5)
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_products_at_depth_64_neither_overflow_nor_vanish():
     model = tg.TCN(depth=64, width=1, kernel_size=1)
     for weight in (1e10, 1e-10):
@@ -94,6 +97,7 @@ def test_products_at_depth_64_neither_overflow_nor_vanish():
         np.testing.assert_allclose(measured[4:], 65 * np.log(weight), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_an_all_zero_filter_has_finite_gradients():
     model = tg.TCN(depth=1, width=2, kernel_size=2, weight_norm=True)
     params = filled(model, np.ones)

@@ -31,6 +31,7 @@ def test_it_is_the_output_of_the_absolute_network_on_ones(model):
     assert jax.jit(log_path_norm)(network, 3.0) == pytest.approx(np.log(expected), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_depth_64_neither_overflows_nor_underflows():
     model = tg.TCN(depth=64, width=4, kernel_size=5, dilation_base=1)
     ones = random_network(model, draw=np.ones)

@@ -45,6 +45,7 @@ def test_the_ball_through_linear_weights_counts_the_bias():
     np.testing.assert_allclose(found.suprema, expected, rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("norm", "order", "gain"),
     [("frobenius", 2, 1), ("l21", 2, 1), ("tap", 1, 1), ("path", 1, 1), ("filter", 2, 2**0.5)],
@@ -60,6 +61,7 @@ def test_ascent_finds_the_brute_force_supremum_of_a_tiny_net(norm, order, gain):
     assert found.label == "lower estimate"
 
 
+@pytest.mark.slow
 def test_a_tcn_stays_between_a_member_of_its_class_and_the_upper_bounds():
     x, model = normal(40, 4), tg.TCN(depth=2, width=4, kernel_size=2)
     signs, scale = np.sign(normal(48, 40)[-8:]), np.linalg.norm(x, axis=0).max()

@@ -59,6 +59,7 @@ def test_faulty_modules_are_refused(model, message):
         tg.check_causality(model)
 
 
+@pytest.mark.slow
 def test_a_subclass_without_a_hash_gives_what_its_parent_gives():
     class Labelled(tg.Linear):
         labels: list | None = None

@@ -51,6 +51,7 @@ def test_paths_are_stationary_from_step_zero(coefficients, noise):
     assert np.abs(white @ white.T / count - np.eye(len(gamma))).max() < 4.5 * (2 / count) ** 0.5
 
 
+@pytest.mark.slow
 def test_order_one_is_ar1_and_marginal_scale_has_variance_one():
     sample = jax.jit(lambda process: process.sample(jax.random.key(1), 300))
     for scale in ("marginal", "innovation"):

@@ -19,6 +19,7 @@ CASES = [
 EACH = pytest.mark.parametrize(("process", "axis", "values", "losses"), CASES)
 
 
+@pytest.mark.slow
 @EACH
 def test_an_axis_over_the_numbers_is_one_program(process, axis, values, losses):
     arguments = {"over": {axis: values, "n_eff": [500]}, "seeds": 2}

@@ -12,6 +12,7 @@ CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on the PATH")
 def test_the_report_at_phone_and_desktop_widths(tmp_path):
     nasty = '<script>alert(1)</script><img src="missing.png">' + "w" * 80

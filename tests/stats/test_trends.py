@@ -19,6 +19,7 @@ def test_a_known_exponent_is_recovered_though_single_gaps_are_negative():
     assert tg.power_law(N, 3 * N**-0.79).scale == pytest.approx(3)
 
 
+@pytest.mark.slow
 def test_the_interval_covers_at_its_rate_when_a_seed_shares_its_noise():
     rng, runs, covered = np.random.default_rng(1), 800, 0
     for _ in range(runs):

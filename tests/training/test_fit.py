@@ -106,6 +106,7 @@ def test_train_loss_has_final_weights_no_dropout_and_no_warm_up_rows():
     assert float(fitted.train_loss) == pytest.approx(np.mean(error**2), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_x64_leaves_the_result_unchanged():
     model, training = tg.MLP(2, 1, 3, dropout=0.2), tg.Training(steps=5, chunk=32, batch=2)
     single = fit(KEY, model, X, training)
@@ -127,7 +128,7 @@ def test_scoring_asks_for_full_precision():
         ({"n": 297}, "296 target"),
         ({"values": X[None]}, "shape"),
         ({"values": ["a", "b"]}, "numbers"),
-        ({"values": [[1, 2], [3]]}, "every row"),
+        ({"values": [[1, 2], [3]]}, "same length"),
         ({"values": np.r_[np.arange(9.0), 1e60]}, "float32"),
         ({"training": {"epochs": 2}}, "tg.Training"),
         ({"training": tg.Training(context=3)}, "reads 4 steps"),

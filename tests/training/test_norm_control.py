@@ -59,6 +59,7 @@ def test_layer_caps_are_euclidean_projections_even_with_a_zero_filter(kind, weig
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
 
 
+@pytest.mark.slow
 def test_a_module_of_ones_own_is_capped_by_layer_or_refused():
     training = tg.Training(steps=200, learning_rate=0.05, norm_cap=0.25, norm_kind="l21")
     params = jax.jit(lambda: tg.fit(KEY, Own(), X, training).params)()

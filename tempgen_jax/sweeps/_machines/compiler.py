@@ -1,6 +1,7 @@
 """The options that make XLA's CPU programs fast, as far as this XLA still has them."""
 
 import functools
+import os
 from typing import Any
 
 import jax
@@ -36,7 +37,10 @@ def fallbacks(one_thread: bool) -> list[str]:
 
 
 def _wanted(one_thread: bool) -> dict[str, Any]:
-    return _CPU_OPTIONS | (_ONE_THREAD_OPTIONS if one_thread else {}) if on_cpu() else {}
+    """Ours, apart from any that the user has set in XLA_FLAGS."""
+    ours = _CPU_OPTIONS | (_ONE_THREAD_OPTIONS if one_thread else {}) if on_cpu() else {}
+    flags = os.environ.get("XLA_FLAGS", "")
+    return {name: value for name, value in ours.items() if f"--{name}=" not in flags}
 
 
 @functools.cache

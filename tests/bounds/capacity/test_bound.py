@@ -194,6 +194,7 @@ def test_depth_64_overflows_nothing(method):
         assert found.terms["log norm"] == pytest.approx(65 * math.log(1e9))
 
 
+@pytest.mark.slow
 def test_counting_covers_where_the_bound_for_independent_data_fails():
     rho, trials = 0.995, 100
     process, misses, naive = tg.AR1(rho=rho), 0, 0

@@ -39,6 +39,7 @@ def miss_rate(mixing, losses, risk, method, route):
     return np.mean(bounds < risk)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "setting", "n"),
     [
@@ -65,6 +66,7 @@ def test_coverage(make, setting, n):
     assert miss_rate(tg.Mixing.independent(), losses, risk, "kl", "auto") > LIMIT
 
 
+@pytest.mark.slow
 def test_tuned_bets_cover_a_skewed_loss_with_few_samples():
     """With independent data no blocking leaves room, so this tests the inequalities alone."""
     rng, risk = np.random.default_rng(1), 0.3 / 3.3

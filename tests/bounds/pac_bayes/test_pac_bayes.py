@@ -50,6 +50,7 @@ def true_risk(posterior):
     return shares @ (quarter * stats.chi2.cdf(1 / quarter, 3) + stats.chi2.sf(1 / quarter, 1))
 
 
+@pytest.mark.slow
 def test_the_bound_lies_just_above_the_true_risk(path, learnt, data_free):
     for posterior in (learnt, data_free):
         gaussian, blocked = (certify(path, posterior, route=r) for r in ("gaussian", "blocking"))

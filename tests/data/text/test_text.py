@@ -49,6 +49,7 @@ def dialect(seed):
     return pick([bytes, gzip.compress])(content), "débit" if header else None, values
 
 
+@pytest.mark.slow
 def test_every_dialect_reads_the_same(read):
     for seed in range(150):
         content, name, values = dialect(seed)

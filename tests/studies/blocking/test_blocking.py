@@ -50,6 +50,7 @@ def test_miss_rates_meet_the_arcsine_law():
         assert count == pytest.approx(paths * rate, abs=4 * math.sqrt(paths * rate * (1 - rate)))
 
 
+@pytest.mark.slow
 def test_the_study_runs_and_draws_the_papers_figures(tmp_path, monkeypatch):
     monkeypatch.setitem(design.PATHS, "quick", 20)
     outcome = tg.studies.run("blocking", out=tmp_path)

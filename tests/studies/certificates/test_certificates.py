@@ -35,6 +35,8 @@ def test_the_verdicts_follow_the_data():
         assert f"Of all 30 certificates, {misses} fell below" in found.summary
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_a_tiny_run(tmp_path, monkeypatch):
     monkeypatch.setitem(design.PRESETS, "quick", TINY)
     outcome = tg.studies.run("certificates", out=tmp_path)
@@ -60,6 +62,7 @@ def test_a_tiny_run(tmp_path, monkeypatch):
     assert f"{refused.sum()} bound(s) were refused" in outcome.warnings[0]
 
 
+@pytest.mark.slow
 def test_the_online_learner_is_the_librarys():
     x, test = (np.asarray(tg.AR1(0.8).sample(jax.random.key(s), 250 * 1015)) for s in (0, 1))
     key, x = jax.random.key(2), x[: TINY.n]

@@ -38,6 +38,7 @@ def run(tmp_path_factory):
     return tg.studies.rebuild(folder / "out"), page, values
 
 
+@pytest.mark.slow
 def test_the_report_is_rebuilt_without_the_data(run):
     outcome, page, _ = run
     assert outcome.report.read_text() == page

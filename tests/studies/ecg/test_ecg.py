@@ -110,6 +110,7 @@ def test_unfit_records_are_refused(tmp_path, record, columns, message):
         tg.studies.plan("ecg", data=tmp_path, columns=columns)
 
 
+@pytest.mark.slow
 def test_a_run_draws_the_figures_and_fits_its_baseline_to_each_trials_targets(
     tmp_path, monkeypatch
 ):

@@ -83,6 +83,7 @@ def test_every_verdict_follows_the_data(shrink, direction, size, reading):
     assert reading in analysis.summary
 
 
+@pytest.mark.slow
 def test_each_control_reads_its_own_arm():
     for arm in list(DIFFERENCES)[1:]:
         findings = synthetic(0.76, **{arm: -0.5}).findings
@@ -161,6 +162,7 @@ def test_overlap_is_the_mean_over_pairs():
     assert overlap([0, 5, 20], [10, 15, 30]) == pytest.approx(0.5 / 3)
 
 
+@pytest.mark.slow
 def test_each_arm_equalises_what_it_says(tmp_path, monkeypatch):
     monkeypatch.setitem(design.PRESETS, "quick", dataclasses.replace(TINY, ar2_seeds=3))
     table = tg.studies.run("fair", out=tmp_path).table
@@ -177,6 +179,7 @@ def test_each_arm_equalises_what_it_says(tmp_path, monkeypatch):
         assert (names or "nothing") == DIFFERENCES[arm.removeprefix("AR(2) ")]
 
 
+@pytest.mark.slow
 def test_a_recording_runs_and_its_report_outlives_the_file(tmp_path, monkeypatch):
     monkeypatch.setitem(design.PRESETS, "quick", TINY)
     path = write_series(tmp_path / "level.csv", 12_000)
@@ -223,6 +226,7 @@ def test_a_short_recording_is_refused_with_the_length_that_works(tmp_path):
     assert "strides: 1, 2" in tg.studies.plan("fair", data=path, columns="level")
 
 
+@pytest.mark.slow
 def test_on_an_ecg_the_model_has_skill_and_n_eff_is_unreliable(real_data, tmp_path, monkeypatch):
     monkeypatch.setitem(design.PRESETS, "quick", design.Preset((2,), seeds=3, recording_seeds=3))
     outcome = tg.studies.run("fair", data=real_data / "wfdb" / "100", columns="MLII", out=tmp_path)

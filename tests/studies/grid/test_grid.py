@@ -12,6 +12,7 @@ SOURCE = '[source]\nprocess = "AR1"\n'
 OVER = "[over]\nn = 600\n"
 
 
+@pytest.mark.slow
 def test_the_example_in_the_docs_runs(tmp_path):
     page = (Path(__file__).parents[3] / "docs" / "studies.md").read_text()
     (tmp_path / "grid.toml").write_text(re.findall(r"```toml\n(.*?)```", page, re.DOTALL)[0])

@@ -12,6 +12,8 @@ import tempgen_jax as tg
 from tempgen_jax._random import stream
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_least_squares_has_a_gap_of_2k_over_n_at_any_rho():
     training = tg.Training(
         steps=600, chunk=3000, learning_rate=0.03, schedule="cosine", test_size=20_000
@@ -23,6 +25,7 @@ def test_least_squares_has_a_gap_of_2k_over_n_at_any_rho():
         assert abs(row.mean - 2 * 32 / 3000) < 3.5 * row.se
 
 
+@pytest.mark.slow
 def test_every_column_follows_from_the_weights_and_the_paths():
     process, model = tg.AR1(rho=0.6), tg.TCN(depth=2, width=4, kernel_size=3)
     n, context, horizon, field = 1000, 20, 2, 7
@@ -76,6 +79,7 @@ def test_every_column_follows_from_the_weights_and_the_paths():
     assert float(fitted.train_loss) == pytest.approx(row.train_loss, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_the_bound_refuses_biases():
     row = tg.sweep(tg.AR1(), MODEL, TRAINING, {"n": 900}, 1).table.iloc[0]
     assert math.isnan(row.gap_bound) and "biases" in row.bound_note
@@ -91,6 +95,7 @@ class Mine(nn.Module):
         return nn.Dense(1)(nn.Dropout(0.1)(h, deterministic=deterministic))
 
 
+@pytest.mark.slow
 def test_a_users_module_beside_a_built_in_one():
     over = {"model": {"mine": Mine(), "linear": LINEAR}, "features": [3], "n": 900, "steps": 800}
     results = tg.sweep(tg.AR1(rho=0.8), LINEAR, TRAINING, over, seeds=1)

@@ -15,6 +15,7 @@ from tempgen_jax.sweeps._engine.program import program
 RECORDING = tg.Series(np.random.default_rng(0).normal(size=2000))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("source", "layout"), [(tg.AR1(), "fused"), (RECORDING, "grouped")])
 def test_programs_lower_for_cuda_and_tpu(source, layout):
     model = dataclasses.replace(MODEL, dropout=0.1, residual=True)

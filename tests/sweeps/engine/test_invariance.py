@@ -18,6 +18,7 @@ def grid():
     return tg.sweep(tg.AR1(), MODEL, TRAINING, over=OVER, seeds=3)
 
 
+@pytest.mark.slow
 def test_alone_and_in_a_grid(grid):
     alone = tg.sweep(tg.AR1(rho=0.8), MODEL, TRAINING, over={"n": 150}, seeds=[2]).table
     assert_same(
@@ -30,6 +31,7 @@ def test_order_of_the_grid(grid):
     assert_same(tg.sweep(tg.AR1(), MODEL, TRAINING, backwards, [2, 1, 0]).table, grid.table)
 
 
+@pytest.mark.slow
 def test_fused_is_one_program_and_equals_grouped(grid):
     with compilations() as seen:
         fused = tg.sweep(tg.AR1(), MODEL, TRAINING, over=OVER, seeds=3, layout="fused")
@@ -43,6 +45,7 @@ def test_fused_is_one_program_and_equals_grouped(grid):
         )
 
 
+@pytest.mark.slow
 def test_fused_equals_grouped_with_every_option_on_a_recording_with_gaps():
     values = np.random.default_rng(0).normal(size=(1500, 2))
     values[[5, 300, 301, 1400], 0] = np.nan
@@ -56,6 +59,7 @@ def test_fused_equals_grouped_with_every_option_on_a_recording_with_gaps():
     assert_same(fused.table, grouped.table, 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("private", [True, False])  # accelerators have no private runtimes
 def test_four_devices_equal_one_and_do_not_communicate(grid, tmp_path, private):
     out = run_python(f"""
@@ -91,6 +95,7 @@ def test_small_batches_change_nothing(grid, monkeypatch, tmp_path):
     assert_same(results.table, grid.table)
 
 
+@pytest.mark.slow
 def test_traced_axes_add_no_program():
     model = tg.Linear(lags=3)  # used by no other test, so that the count starts cold
     over = {"rho": [0.1, 0.5, 0.9], "n": [100, 333, 900], "learning_rate": [0.1, 0.01]}
@@ -103,6 +108,7 @@ def test_traced_axes_add_no_program():
         assert not second
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["grouped", "fused"])
 def test_a_diverged_trial_is_marked_and_touches_no_other(layout):
     training = dataclasses.replace(TRAINING, optimizer="sgd", clip_norm=1e30)

@@ -11,6 +11,7 @@ import tempgen_jax as tg
 from tempgen_jax._random import stream
 
 
+@pytest.mark.slow
 def test_stored_trials_gain_the_column_and_keep_their_names_and_weights(tmp_path):
     arguments = (tg.AR1(), LINEAR, TRAINING, {"n": [900]}, 2)
     before = tg.sweep(*arguments, store=tmp_path).table
@@ -34,6 +35,7 @@ def test_stored_trials_gain_the_column_and_keep_their_names_and_weights(tmp_path
     assert row.log_path_norm == pytest.approx(np.log(np.abs(weights).sum()), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_capped_and_penalised_trial_is_the_same_alone_and_fused():
     model = tg.TCN(depth=1, width=4, kernel_size=2, bias=True, weight_norm=True)
     control = {"norm_cap": 0.5, "norm_penalty": 0.01, "clip_norm": 0.1}

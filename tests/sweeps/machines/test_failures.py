@@ -49,6 +49,7 @@ def shards(store):
     return len(list(store.glob("shards/*.npz")))
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments(start, expected, tmp_path, tmp_path_factory):
     moments = random.Random(0)
     for _ in range(KILLS):
@@ -67,6 +68,7 @@ def test_kills_at_random_moments(start, expected, tmp_path, tmp_path_factory):
     assert not list(tmp_path.glob("shards/*.partial"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_keeps_what_has_finished_and_says_how_to_go_on(start, tmp_path, number):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a child inherits "ignore"
@@ -80,6 +82,7 @@ def test_a_signal_keeps_what_has_finished_and_says_how_to_go_on(start, tmp_path,
     assert len(tg.load(tmp_path).table) >= 3
 
 
+@pytest.mark.slow
 def test_two_hosts_equal_one_and_losing_one_loses_nothing(start, expected, tmp_path):
     def hosts(seeds=(SEEDS, SEEDS)):
         with socket.socket() as probe:
@@ -112,6 +115,7 @@ def test_half_a_cluster_setting_is_refused(monkeypatch):
         tg.use_hosts()
 
 
+@pytest.mark.slow
 def test_a_full_disk(expected, tmp_path, monkeypatch):
     fsync = os.fsync
 

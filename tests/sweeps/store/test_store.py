@@ -174,6 +174,7 @@ def test_a_newer_format_a_foreign_folder_and_a_second_writer_are_refused(tmp_pat
         sweep(tmp_path / "manifest.json" / "inside a file")
 
 
+@pytest.mark.slow
 def test_the_format_1_fixture_opens_whole_and_extends(tmp_path):
     """Never write this fixture again: it stands for the stores that users already have."""
     store = shutil.copytree(FIXTURES / "store_format_1", tmp_path / "store")
