@@ -60,7 +60,7 @@ def _real(values: Any, parse: bool, cast: bool) -> Any:
         if dtype.kind == "O" and any(isinstance(x, np.complexfloating) for x in array.flat):
             raise TypeError("these are complex")  # NumPy would drop the imaginary part
         if hasattr(values, "isna"):  # pandas has missing values of its own
-            array = values.to_numpy(dtype=np.float64, na_value=np.nan)
+            array = values.to_numpy(dtype=np.float64, na_value=np.nan)  # pyright: ignore[reportAttributeAccessIssue]
         cast = True
     if cast:
         array = array.astype(np.float64, copy=False)
