@@ -30,7 +30,7 @@ class _Default:
             return self.value(instance) if callable(self.value) else self.value
         if owner is not self.owner and self.name in inspect.get_annotations(owner):
             raise AttributeError(self.name)
-        return self.value
+        return property(self.value) if callable(self.value) else self.value
 
 
 def _channels(process: "Process") -> int:

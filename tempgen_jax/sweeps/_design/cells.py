@@ -224,7 +224,7 @@ def _context_warnings(points: list[Point]) -> list[str]:
     return [
         f"The receptive field varies from {min(seen):,} to {max(seen):,} over the grid, so the "
         f"models are scored on different targets. Set Training(context={max(seen)}) to compare "
-        "them on the same ones."
+        "them on the same ones, and with a validation set in the same units."
         for seen in fields.values()
         if len(seen) > 1
     ]
