@@ -140,6 +140,15 @@ def test_a_panel_is_classified_from_covariates_alone():
     assert row.mean_loss == pytest.approx(-np.log(shares[labels[16:, 1:]]).mean(), rel=1e-4)
 
 
+@pytest.mark.slow
+def test_a_deep_tcn_learns_with_the_recipe():
+    """Each path's own best loss takes out the noise. `benchmarks/learning.py` has every depth."""
+    model = tg.TCN(depth=6, weight_init="identity")
+    training = tg.Training(validation_size=375, keep="best", test_size=6000)
+    table = tg.sweep(tg.AR1(rho=0.2), model, training, {"n_eff": 2000}, 3).table
+    assert table["test_loss"].sum() < 1.03 * table["best_loss"].sum() < table["mean_loss"].sum()
+
+
 class Echo(tg.Process):
     share: float = 0.5
 
