@@ -54,7 +54,9 @@ from .processes._markov import MarkovChain as MarkovChain
 from .processes._switching import Switching as Switching
 from .reporting import plot as plot
 from .reporting import report as report
+from .stats import Ranking as Ranking
 from .stats import power_law as power_law
+from .stats import rank as rank
 from .sweeps import Plan as Plan
 from .sweeps import Results as Results
 from .sweeps import load as load

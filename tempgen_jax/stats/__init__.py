@@ -2,6 +2,7 @@
 
 The seed is the unit of replication. One seed gives every trial the same noise, so 3 seeds x 4
 depths are 3 independent draws. Pass one value per seed, or let `summarise` average within seeds.
+For the steps of one series, which depend on each other, use `mean_over_time`.
 """
 
 from tempgen_jax.stats._inputs import finished_trials as finished_trials
@@ -10,6 +11,11 @@ from tempgen_jax.stats._ranks import rank_measures
 from tempgen_jax.stats._summary import summarise
 from tempgen_jax.stats._tests import Welch, bonferroni, bootstrap, cohens_d, welch
 from tempgen_jax.stats._trends import Line, PowerLaw, line, power_law
+from tempgen_jax.stats._verdicts.mean import mean_over_time
+from tempgen_jax.stats._verdicts.rank import rank as rank
+from tempgen_jax.stats._verdicts.rank import rank_seeds as rank_seeds
+from tempgen_jax.stats._verdicts.rank import rank_trials as rank_trials
+from tempgen_jax.stats._verdicts.ranking import Ranking as Ranking
 
 __all__ = [
     "Estimate",
@@ -22,6 +28,7 @@ __all__ = [
     "difference",
     "line",
     "mean",
+    "mean_over_time",
     "power_law",
     "rank_measures",
     "ratio",

@@ -1,0 +1,1 @@
+"""Intervals over time, and which of several models may be the best."""
