@@ -2,11 +2,13 @@ from . import bounds as bounds
 from . import stats as stats
 from . import studies as studies
 from .bounds import Bound as Bound
+from .bounds import Monitor as Monitor
 from .bounds import NoiseLevel as NoiseLevel
 from .bounds import Posterior as Posterior
 from .bounds import bound as bound
 from .bounds import certify as certify
 from .bounds import fit_posterior as fit_posterior
+from .bounds import monitor as monitor
 from .bounds import noise_level as noise_level
 from .bounds import points_needed as points_needed
 from .complexity import Norms as Norms

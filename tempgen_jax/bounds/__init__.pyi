@@ -24,5 +24,7 @@ from ._noise_level.estimate import noise_level as noise_level
 from ._pac_bayes.posterior import Posterior as Posterior
 from ._pac_bayes.posterior import fit_posterior as fit_posterior
 from ._result import Bound as Bound
+from ._sequential.monitor import monitor as monitor
 from ._sequential.online import online as online
 from ._sequential.online import online_delay as online_delay
+from ._sequential.record import Monitor as Monitor
