@@ -13,6 +13,8 @@ from tempgen_jax import __version__
 from tempgen_jax.cli._certify import certify, plan
 from tempgen_jax.cli._compare import compare
 from tempgen_jax.cli._inspect import inspect
+from tempgen_jax.cli._monitor import monitor
+from tempgen_jax.cli._rank import rank
 from tempgen_jax.cli._studies import report, run, studies
 from tempgen_jax.errors import DataError, TempgenError, TempgenWarning
 
@@ -58,7 +60,7 @@ def _app() -> App:
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    for command in (run, studies, inspect, compare, certify, plan, report):
+    for command in (run, studies, inspect, compare, rank, monitor, certify, plan, report):
         app.command(command)
     return app
 

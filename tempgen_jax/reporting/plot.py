@@ -7,6 +7,7 @@ touches pyplot or `rcParams`. Groups differ in both colour and marker.
 from tempgen_jax.reporting._plots.forecast import forecast
 from tempgen_jax.reporting._plots.learning import learning_curves
 from tempgen_jax.reporting._plots.means import compare, curves, findings
+from tempgen_jax.reporting._plots.monitor import monitor
 from tempgen_jax.reporting._plots.series import autocorrelation, series
 from tempgen_jax.reporting._plots.style import figure
 
@@ -18,5 +19,6 @@ __all__ = [
     "findings",
     "forecast",
     "learning_curves",
+    "monitor",
     "series",
 ]

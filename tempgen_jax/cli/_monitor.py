@@ -1,0 +1,88 @@
+"""`tempgen monitor`: a guarantee on the risk so far, with no assumption about dependence."""
+
+import io
+from json import dumps
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import tempgen_jax as tg
+from tempgen_jax.cli._inspect import _FORMATS, _free_name
+from tempgen_jax.cli._losses import read_losses
+
+_FACTS = ("verdict", "names", "limits", "cap", "clipped", "skipped", "horizon", "delta", "sides")
+
+
+def monitor(
+    file: Path,
+    /,
+    *,
+    column: str | None = None,
+    versus: str | None = None,
+    actual: str | None = None,
+    loss: str | None = None,
+    cap: float | None = None,
+    limits: tuple[float, float] | None = None,
+    horizon: int = 1,
+    delta: float = 0.05,
+    sides: int = 2,
+    null: float | None = None,
+    read: list[str] | None = None,
+    plot: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
+    json: bool = False,
+) -> None:
+    """Bound the average risk so far, or compare two forecasters, with no mixing rate.
+
+    Args:
+        file: A row for each step, oldest first.
+        column: The column of losses.
+        versus: Another forecaster's column. The result is then of the difference.
+        actual: The column of true values. The others are then forecasts, and not losses.
+        loss: How forecasts are scored: squared (the default) or absolute.
+        cap: Clip each loss to between 0 and this, in its own units.
+        limits: A B. The least and the greatest that one loss can be. Default: 0 1.
+        horizon: How many steps ahead the forecasts were made. Too small a value voids the result.
+        delta: The probability that the interval ever misses.
+        sides: 2 for an interval, or 1 for an upper bound alone.
+        null: The average risk to test. With --versus it is 0.
+        read: Override a guess of the reader, as KEY=VALUE (dayfirst=true). May be repeated.
+        plot: Draw the interval over time to this PNG, SVG or PDF file. With no name, a new PNG
+            file in the current folder.
+        json: Print one JSON object, for the last step.
+    """
+    if plot and (len(plot) > 1 or plot[0].suffix.lower() not in _FORMATS):
+        raise tg.SettingsError(
+            "--plot takes one file ending in .png, .svg or .pdf, or none, but got "
+            f"{' '.join(map(str, plot))!r}."
+        )
+    if cap is not None and limits is not None:
+        raise tg.SettingsError("Give --cap or --limits, not both: a cap sets the limits.")
+    if versus is not None and column is None:
+        raise tg.SettingsError("--versus needs --column, to say what it is compared with.")
+    names = [name for name in (column, versus) if name is not None]
+    table = read_losses(file, names, actual, loss, read)
+    if not names and len(table.columns) > 1:
+        raise tg.DataError(f"Choose a column with --column: {', '.join(table.columns[:30])}.")
+    first, second = table.iloc[:, 0], None if versus is None else table.iloc[:, 1]
+    seen = tg.monitor(first, second, horizon, limits or (0, 1), cap, delta, sides, null=null)
+
+    facts = {name: getattr(seen, name) for name in _FACTS} | {"steps": seen.mean.size}
+    for name in ("mean", "lower", "upper", "log_e", "p"):
+        facts[name] = None if (array := getattr(seen, name)) is None else float(array[-1])
+    facts |= {"null": seen.null, "statement": " ".join(str(seen).split())}
+    text = str(seen)
+    if plot is not None:
+        path = plot[0].expanduser() if plot else _free_name(f"{file.stem}_monitor")
+        _draw(seen, path)
+        facts["plot"], text = str(path), f"{text}\nPlot: {path}"
+    print(dumps(facts, indent=2, allow_nan=False) if json else text)
+
+
+def _draw(seen: "tg.Monitor", path: Path) -> None:
+    from tempgen_jax.reporting import plot, write_bytes
+
+    figure, image = plot.monitor(seen).get_figure(root=True), io.BytesIO()
+    assert figure is not None
+    figure.savefig(image, format=path.suffix[1:].lower(), dpi=130)
+    write_bytes(path, image.getvalue())
