@@ -63,9 +63,10 @@ def _facts(source: Any) -> dict[str, Any]:
     from tempgen_jax.mixing import diagnose
 
     series = source.prepared()
-    diagnosis = next(diagnose(series))
+    diagnosis = next(diagnose(_measured(source, series)))
     found = diagnosis.found
     missing = np.isnan(series.values[:, 0])
+    missing[list(series.starts[1:])] = False  # these rows only stand between records
     edges = np.flatnonzero(np.diff(missing, prepend=False, append=False))
     runs = edges[1::2] - edges[::2]
     return {
@@ -81,10 +82,19 @@ def _facts(source: Any) -> dict[str, Any]:
         "n_eff": found.n_eff,
         "interval": found.interval,
         "reliable": found.reliable,
+        "distance_n_eff": found.distance_n_eff,
+        "distance_interval": found.distance_interval,
+        "distance_reliable": found.distance_reliable,
+        "distance_warnings": found.distance_warnings,
         "notes": series.notes,
         "warnings": [*found.warnings, *series.warnings],
         "remedies": [dataclasses.asdict(remedy) for remedy in remedies(source, diagnosis)],
     }
+
+
+def _measured(source: Any, prepared: Any) -> Any:
+    """Joined records go as they were read, or the rows between them would count as missing."""
+    return prepared if len(source.starts) == 1 else source
 
 
 def _free_name(words: str) -> Path:
@@ -103,11 +113,14 @@ def _draw(series: Any, facts: dict[str, Any], path: Path) -> None:
     from tempgen_jax.reporting import plot, write_bytes
 
     figure = Figure(figsize=(8, 6), layout="constrained")
-    prepared = series.prepared()
+    prepared = _measured(series, series.prepared())
     for draw, ax in zip((plot.series, plot.autocorrelation), figure.subplots(2), strict=True):
         draw(prepared, ax).spines[["top", "right"]].set_visible(False)
     source = ", ".join([facts["file"], facts["column"], *map(str, series.preprocess)])
-    verdict = f"N_eff {_n_eff(facts)}" + ("" if facts["reliable"] else ": unreliable")
+    verdict = "\n".join(
+        f"{name} {_n_eff(facts, key)}" + ("" if facts[f"{key}reliable"] else ": unreliable")
+        for name, key in (("N_eff", ""), ("Of the distance from the mean:", "distance_"))
+    )
     title = textwrap.fill(_printable(source), 80, max_lines=2, placeholder="...")
     figure.suptitle(f"{title}\n{verdict}", parse_math=False)
     image = io.BytesIO()
@@ -129,8 +142,9 @@ def _screen(facts: dict[str, Any]) -> str:
         ("Missing", missing),
         ("Mean", f"{facts['mean']:.6g}"),
         ("tau", f"{_figure(facts['tau'])} rows (integrated autocorrelation time)"),
-        ("N_eff", _n_eff(facts)),
+        ("N_eff", f"{_n_eff(facts)}, for the mean of the values"),
         ("Reliable", "yes" if facts["reliable"] else "no: N_eff is unreliable"),
+        ("Distance", _distance(facts)),
         *(("Warning", text) for text in facts["warnings"]),
         *(("Try", _advice(**remedy)) for remedy in facts["remedies"]),
         *([("Plot", facts["plot"])] if "plot" in facts else []),
@@ -159,9 +173,17 @@ def _advice(options: str, effect: str, n_eff: float | None) -> str:
     return f"{options} {effect} ({outcome})"
 
 
-def _n_eff(facts: dict[str, Any]) -> str:
-    low, high = map(_figure, facts["interval"])
-    return f"{_figure(facts['n_eff'])} (95% interval {low} to {high})"
+def _distance(facts: dict[str, Any]) -> str:
+    text = f"N_eff {_n_eff(facts, 'distance_')} of |x - mean|, for losses and variances: "
+    if not facts["distance_reliable"]:  # if the values are too, their warning says why
+        return " ".join([f"{text}unreliable.", *facts["distance_warnings"] * facts["reliable"]])
+    clustered = 2 * facts["distance_interval"][1] < min(facts["n_eff"], facts["n"] / 2)
+    return f"{text}reliable." + " Large values come in clusters." * clustered
+
+
+def _n_eff(facts: dict[str, Any], prefix: str = "") -> str:
+    low, high = map(_figure, facts[f"{prefix}interval"])
+    return f"{_figure(facts[f'{prefix}n_eff'])} (95% interval {low} to {high})"
 
 
 def _figure(value: float) -> str:

@@ -21,14 +21,18 @@ class Channel:
     count: int  # observed values
     rows: int  # all rows, missing ones at both ends included
     mean: float
+    first: int  # the row of `values[0]`
+    seams: int  # the missing rows that only stand between two records
 
 
 def channels(x: Any) -> Iterator[Channel]:
     """Each column of `x` in turn, so that only one is held in memory."""
     table = _table(x)
     width = table.shape[1]
+    starts = getattr(x, "starts", None)  # as an array, a Series has a missing row between records
+    seams = len(starts) - 1 if isinstance(starts, tuple) else 0
     for index, name in enumerate(_names(x, width)):
-        yield _channel(table[:, index], name)
+        yield standardised(table[:, index], name, seams)
 
 
 def _table(x: Any) -> np.ndarray:
@@ -54,7 +58,8 @@ def _names(x: Any, width: int) -> list[str | None]:
     return [name if isinstance(name, str) else None]
 
 
-def _channel(column: np.ndarray, name: str | None) -> Channel:
+def standardised(column: np.ndarray, name: str | None = None, seams: int = 0) -> Channel:
+    """One column of float64 as a channel."""
     subject = "The series" if name is None else f"Column {name!r}"
     rows = column.size
     observed = ~np.isnan(column)
@@ -88,4 +93,4 @@ def _channel(column: np.ndarray, name: str | None) -> Channel:
     values[missing] = 0.0
     values /= math.sqrt(np.einsum("i,i", values, values) / count)
     mask = None if count == values.size else observed
-    return Channel(name, values, mask, count, rows, math.ldexp(mean, exponent))
+    return Channel(name, values, mask, count, rows, math.ldexp(mean, exponent), span.start, seams)

@@ -9,14 +9,13 @@ from numpy.typing import ArrayLike
 
 from tempgen_jax.mixing._channels import Channel, channels
 from tempgen_jax.mixing._correlation import Correlogram, correlogram
-from tempgen_jax.mixing._cycles import Cycle, find_cycle
-from tempgen_jax.mixing._drift import drifts
-from tempgen_jax.mixing._spectrum import Level, level_at_zero
+from tempgen_jax.mixing._distance import Distance, distance_size
+from tempgen_jax.mixing._doubts.cycles import find_cycle
+from tempgen_jax.mixing._doubts.reasons import MAX_GAIN, find_doubts, sizes
+from tempgen_jax.mixing._spectrum import level_at_zero
 
-_MIN_VALUES = 100
-_MIN_TIMES = 50  # autocorrelation times that a series must span
-_MAX_GAIN = 1000  # the cap on n_eff per observed value
-_END_TERMS = 20  # a sum with the variance of fewer values than this is mostly its two ends
+_MANY_HOLES = 0.8  # a share of observed rows below which holes can hide the correlation
+_VAGUE = 3  # times tau, that holes may leave open
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Dependence:
     """What `dependence` found. With several channels, the numbers are those of `column`.
 
     Attributes:
-        n: The number of rows, missing ones included.
+        n: The number of rows, missing ones included. Of joined records, the sum of theirs.
         n_missing: How many of them are missing.
         mean: The mean of the observed values.
         tau: The integrated autocorrelation time, in rows.
@@ -34,6 +33,12 @@ class Dependence:
         reliable: False if, for any channel, these numbers should not be used to match series.
         warnings: Each reason, with what to do about it, and any cap that was applied.
         column: The name of the most dependent channel, if it has one.
+        distance_n_eff: The `n_eff` of |x - mean|. It suits losses and variances, as `n_eff` suits
+            the mean of the values, and is far smaller where large values come in clusters. Of
+            several channels it is the smallest, which need not be that of `column`.
+        distance_interval: Its 95% interval.
+        distance_reliable: Whether to trust it. It has no part in `reliable`.
+        distance_warnings: If not, why.
 
     Example:
         >>> import tempgen_jax as tg
@@ -51,6 +56,10 @@ class Dependence:
     reliable: bool
     warnings: tuple[str, ...]
     column: str | None = None
+    distance_n_eff: float = math.nan
+    distance_interval: tuple[float, float] = (math.nan, math.nan)
+    distance_reliable: bool = False
+    distance_warnings: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,7 +69,7 @@ class Diagnosis:
     found: Dependence
     moments: Correlogram
     period: float | None  # of its cycle, in rows
-    reasons: frozenset[str]  # of "cycle", "short", "drift", "filtered" and "sparse"
+    reasons: frozenset[str]  # the keys of `find_doubts`, and "holes"
 
 
 def dependence(x: ArrayLike) -> Dependence:
@@ -68,7 +77,8 @@ def dependence(x: ArrayLike) -> Dependence:
 
     tau = 1 + 2 sum_{k >= 1} rho(k) and n_eff = n / tau. tau is the spectrum at frequency 0 over
     the variance, read from an autoregression that is checked against the periodogram. Units and
-    offset do not matter, and missing values are never interpolated.
+    offset do not matter, and missing values are never interpolated. The same is measured for
+    the distance from the mean, which is the better guide for losses and variances.
 
     Args:
         x: A `Series`, or an array of shape (time,) or (time, channels) with NaN where missing.
@@ -93,10 +103,17 @@ def dependence(x: ArrayLike) -> Dependence:
     found = [diagnosis.found for diagnosis in diagnose(x)]
     if len(found) == 1:
         return found[0]
+    distance = min(found, key=lambda one: one.distance_n_eff)
     return dataclasses.replace(
         min(found, key=lambda one: one.n_eff),
         reliable=all(one.reliable for one in found),
         warnings=tuple(f"Column {one.column!r}: {text}" for one in found for text in one.warnings),
+        distance_n_eff=distance.distance_n_eff,
+        distance_interval=distance.distance_interval,
+        distance_reliable=all(one.distance_reliable for one in found),
+        distance_warnings=tuple(
+            f"Column {one.column!r}: {text}" for one in found for text in one.distance_warnings
+        ),
     )
 
 
@@ -110,24 +127,31 @@ def _measure(channel: Channel) -> Diagnosis:
     # With holes set to the mean, the level is count x Var(mean) / Var(x), whatever their pattern.
     level = level_at_zero(moments)
     count = channel.count
-    least = 1 / min(count, _MAX_GAIN)  # below 1 / count, the two ends outweigh all the rest
-    n_eff, low, high = (
-        count / min(max(value, least), count) for value in (level.value, level.high, level.low)
-    )
+    least = 1 / min(count, MAX_GAIN)
+    n_eff, low, high = sizes(count, level.value, level.high, level.low)
+    cycle = find_cycle(channel.values, moments)
+    doubts = find_doubts(channel, moments, level, n_eff, cycle)
     tau = count / n_eff
     if channel.observed is not None:
-        tau = min(max(1 + (tau - 1) / _share_paired(moments), least), moments.length)
-
-    cycle = find_cycle(channel.values, moments)
-    doubts = _doubts(channel, moments, level, n_eff, cycle)
+        share = _share_paired(moments)
+        tau = min(max(1 + (tau - 1) / share, least), moments.length)
+        longest = 1 + (count / low - 1) / share
+        if not doubts and share < _MANY_HOLES and longest > _VAGUE * max(tau, 1):
+            doubts["holes"] = (
+                f"Too few nearby rows are both observed to measure tau, which may be as long as "
+                f"{longest:,.0f} rows. The interval of N_eff still holds for the observed values. "
+                "Record more, or with fewer holes."
+            )
+    # A distance that is constant is that of two values, which is otherwise linear in them.
+    distance = distance_size(channel, doubts) or Distance(n_eff, (low, high), (*doubts.values(),))
     caps = []
     if level.value < least:
         caps.append(f"N_eff is capped at {n_eff:,.0f}, since the values cancel almost exactly.")
     if level.value > count:
         caps.append("N_eff is capped from below at 1, the worth of a single value.")
     found = Dependence(
-        n=channel.rows,
-        n_missing=channel.rows - count,
+        n=channel.rows - channel.seams,
+        n_missing=channel.rows - channel.seams - count,
         mean=channel.mean,
         tau=tau,
         n_eff=n_eff,
@@ -135,6 +159,10 @@ def _measure(channel: Channel) -> Diagnosis:
         reliable=not doubts,
         warnings=(*doubts.values(), *caps),
         column=channel.name,
+        distance_n_eff=distance.n_eff,
+        distance_interval=distance.interval,
+        distance_reliable=not distance.warnings,
+        distance_warnings=distance.warnings,
     )
     return Diagnosis(found, moments, cycle.period if cycle else None, frozenset(doubts))
 
@@ -143,58 +171,9 @@ def _share_paired(moments: Correlogram) -> float:
     """The factor by which holes shrink the correlation, over the lags that carry it."""
     rho = np.abs(np.nan_to_num(moments.rho[1:]))
     weights = np.where(np.abs(moments.filled[1:]) > 5 * moments.noise[1:], rho, 0)
+    if not weights.any() and moments.count < _MANY_HOLES * moments.length:
+        # The holes have shrunk every lag into the noise, so take the nearest that have pairs.
+        weights[np.flatnonzero(moments.paired[1:])[:8]] = 1
     if not weights.any():
         return 1.0
     return float(np.average(moments.paired[1:], weights=weights))
-
-
-def _doubts(
-    channel: Channel, moments: Correlogram, level: Level, n_eff: float, cycle: Cycle | None
-) -> dict[str, str]:
-    count = moments.count
-    doubts = {}
-    if cycle:
-        doubts["cycle"] = (
-            f"The series has a cycle: {cycle.evidence}. Its highs and lows cancel in the mean, "
-            "so N_eff does not measure how much a model can learn from it. Remove the cycle, "
-            "take one value per cycle, or compare at equal N."
-        )
-    if count < _MIN_VALUES:
-        return {**doubts, "short": _too_short(count, max(_MIN_VALUES, _MIN_TIMES * count / n_eff))}
-    if drifts(channel) or (level.rising and not level.resolved):
-        doubts["drift"] = (
-            "The series has a trend, a random walk or a level shift, or is too short for its "
-            "slowest swings: its level does not settle, so N_eff depends on where the record "
-            "ends. Take differences, remove the trend, analyse each steady stretch alone, or "
-            f"record at least {_round_up(count * max(_MIN_TIMES / n_eff, 5)):,} values."
-        )
-    elif cycle:
-        pass
-    elif (times := min(n_eff, 2 * moments.variance_count)) < _MIN_TIMES:
-        doubts["short"] = _too_short(count, count * _MIN_TIMES / times)
-    elif not level.resolved or level.value < max(1 / _MAX_GAIN, _END_TERMS / count):
-        doubts["filtered"] = (
-            "The series has almost no slow variation, as after differencing or a high-pass "
-            "filter, so N_eff measures the filter. Use the unfiltered values, or compare at "
-            "equal N."
-        )
-    if moments.paired[1] < 0.05:
-        doubts["sparse"] = (
-            "Almost no two neighbouring rows are both observed, so tau cannot be measured in "
-            "rows. If the values were recorded at a lower rate, drop the empty rows."
-        )
-    return doubts
-
-
-def _too_short(count: int, needed: float) -> str:
-    total = _round_up(needed)
-    return (
-        f"The series is too short: {count:,} values cannot show how long its dependence lasts. "
-        f"Record at least {total:,} in all, which is {total - count:,} more."
-    )
-
-
-def _round_up(value: float) -> int:
-    """To two significant digits."""
-    step = 10 ** max(int(math.log10(value)) - 1, 0)
-    return step * math.ceil(value / step - 1e-9)

@@ -8,12 +8,23 @@ from numpy.typing import ArrayLike
 from tempgen_jax.mixing._beta_estimate import pair_histograms
 from tempgen_jax.mixing._channels import Channel, channels
 from tempgen_jax.mixing._correlation import Correlogram, correlogram
+from tempgen_jax.mixing._doubts.cycles import find_cycle
+from tempgen_jax.mixing._doubts.reasons import find_doubts, in_brief, sizes
+from tempgen_jax.mixing._spectrum import level_at_zero
 
 _BINS = 8
 _STANDARD_ERRORS = 5.5
+_FORGOTTEN = 0.05  # what an envelope must fall to within a quarter of the path
+_LASTING = {"cycle", "drift", "memory", "burst"}  # no exponential covers these
 
 
-def fit_envelope(x: ArrayLike) -> tuple[float, float]:
+class Envelope(tuple[float, float]):
+    """The pair (C0, c0). `failure` is None, or sentences on why the pair means nothing."""
+
+    failure: str | None = None
+
+
+def fit_envelope(x: ArrayLike) -> Envelope:
     """(C0, c0) such that C0 exp(-c0 k) lies above each autocorrelation that stands out of noise.
 
     For a Gaussian AR(1) series beta(k) <= |rho(k)|, so this envelope also bounds its mixing
@@ -26,7 +37,7 @@ def fit_envelope(x: ArrayLike) -> tuple[float, float]:
             For several channels the envelope lies above each one's own.
 
     Returns:
-        C0 >= 1 and c0 > 0.
+        C0 >= 1 and c0 > 0, also if the fit failed. The pair's `failure` then says why.
 
     Example:
         >>> import numpy as np
@@ -36,10 +47,35 @@ def fit_envelope(x: ArrayLike) -> tuple[float, float]:
         >>> scale, rate = mixing.fit_envelope(x)
         >>> round(scale), round(float(np.exp(-rate)), 1)
         (1, 0.8)
+        >>> mixing.fit_envelope([0, 1] * 500).failure[:60]
+        'The fit of a mixing rate failed: the series has a cycle, so '
     """
-    fits = (_widen(channel, *_fit(correlogram(channel))) for channel in channels(x))
-    scales, rates = zip(*fits, strict=True)
-    return max(scales), min(rates)
+    scales, rates, failures = zip(*map(_of_channel, channels(x)), strict=True)
+    envelope = Envelope((max(scales), min(rates)))
+    if causes := "; ".join(filter(None, failures)):
+        envelope.failure = (
+            f"The fit of a mixing rate failed: {causes}. Remove any cycle or trend, record more, "
+            "or state a rate as an assumption."
+        )
+    return envelope
+
+
+def _of_channel(channel: Channel) -> tuple[float, float, str | None]:
+    moments = correlogram(channel)
+    scale, rate = _widen(channel, *_fit(moments))
+    level, cycle = level_at_zero(moments), find_cycle(channel.values, moments)
+    (n_eff,) = sizes(channel.count, level.value)
+    lasting = in_brief(_LASTING.intersection(find_doubts(channel, moments, level, n_eff, cycle)))
+    subject = "the series" if channel.name is None else f"column {channel.name!r}"
+    failure = None
+    if lasting:
+        failure = f"{subject} {lasting}, so its dependence does not die away exponentially"
+    elif scale * math.exp(-rate * moments.length / 4) > _FORGOTTEN:
+        failure = (
+            f"the dependence of {subject} is not seen to die away within a quarter of its "
+            f"{moments.length:,} rows"
+        )
+    return scale, rate, failure
 
 
 def _fit(moments: Correlogram) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks
-from tempgen_jax.errors import SettingsError
+from tempgen_jax.errors import SettingsError, TempgenWarning
 from tempgen_jax.mixing._envelope import fit_envelope
 
 
@@ -90,10 +91,16 @@ class Mixing:
 
         No path can certify its own mixing: a regime that switches rarely enough is never seen to
         switch. So a result that rests on this is never a certificate.
+
+        If the path's dependence does not die away, as with a cycle, a trend or long memory, the
+        fit fails. A `TempgenWarning` and the description then say so, and why.
         """
-        scale, rate = fit_envelope(path)
+        scale, rate = envelope = fit_envelope(path)
         fitted = cls.exponential(rate, scale) if math.isfinite(rate) else cls.independent()
         description = f"{fitted.description}, as fitted to one path"
+        if envelope.failure:
+            warnings.warn(envelope.failure, TempgenWarning, stacklevel=2)
+            description += f". {envelope.failure.removesuffix('.')}"
         return dataclasses.replace(fitted, label="estimated", description=description)
 
     def beta(self, k: ArrayLike, window: int = 0) -> Any:

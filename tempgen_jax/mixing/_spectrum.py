@@ -20,6 +20,7 @@ from tempgen_jax.mixing._correlation import Correlogram
 _NARROWEST = 16  # independent frequencies that a band must hold
 _TESTED = 2**14  # the most frequencies in one test, enough to see a misfit of 3%
 _SIMPLE = 8  # the highest order that is taken at its word
+_TAIL = 3  # the least order of the cautious fit to a noisy series
 _Z = 1.959964
 
 
@@ -44,8 +45,8 @@ class _Band:
     variance: float
 
 
-def level_at_zero(moments: Correlogram) -> Level:
-    """The estimate with its 95% interval."""
+def level_at_zero(moments: Correlogram, noisy: bool = False) -> Level:
+    """The estimate with its 95% interval. `noisy` says that white noise is part of the series."""
     narrowest = _NARROWEST * moments.oversampling
     band = _fit(moments, moments.power.size - 1)
     narrowed = False
@@ -65,6 +66,10 @@ def level_at_zero(moments: Correlogram) -> Level:
     # covers that of a model with more freedom, fitted to the lowest eighth of the band.
     top = min(band.top, max(band.top // 8, math.ceil(narrowest)))
     ends = [*_interval(moments, band), *_interval(moments, _fit(moments, top, generous=True))]
+    # Holes act as added noise, whose tail of weights is too faint for any criterion to keep, and
+    # yet adds up. So the interval also covers a fit that keeps them unasked.
+    if noisy or moments.count < moments.length:
+        ends += _interval(moments, _fit(moments, top, generous=True, least=_TAIL))
     value = band.model.at_zero
     stretches = band.length * band.variance / value  # independent ones, of what the band holds
     resolved = settled and stretches >= 10
@@ -73,7 +78,7 @@ def level_at_zero(moments: Correlogram) -> Level:
     return Level(value, min(ends), max(ends), resolved, bool(rising))
 
 
-def _fit(moments: Correlogram, top: int, generous: bool = False) -> _Band:
+def _fit(moments: Correlogram, top: int, generous: bool = False, least: int = 0) -> _Band:
     """The order is chosen by BIC, or if `generous` by AIC among the simple models."""
     if top == moments.power.size - 1:
         covariance = moments.filled
@@ -85,6 +90,8 @@ def _fit(moments: Correlogram, top: int, generous: bool = False) -> _Band:
     covariance = covariance[: order + 1].copy()
     covariance[0] += 1e-15  # an exact cycle leaves a band with no power at all
     model = autoregression(covariance, (2 if generous else math.log(length)) / length)
+    if model.weights.size < least:
+        model = autoregression(covariance[: least + 1], 0)
     return _Band(model, top, length, float(covariance[0]))
 
 

@@ -53,7 +53,9 @@ def series(series: ArrayLike, ax: Axes | None = None) -> Axes:
             alone = seen[1:-1] & ~seen[:-2] & ~seen[2:]
             dots = {"marker": ".", "markevery": alone} if alone.any() else {}
             ax.plot(places, column, color=colour, lw=0.9, label=label, **dots)
-    holes = np.logical_or.reduceat(np.isnan(values).any(axis=1), starts)
+    missing = np.isnan(values).any(axis=1)
+    missing[list(prepared.starts[1:])] = False  # these rows only stand between records
+    holes = np.logical_or.reduceat(missing, starts)
     if holes.any():
         foot = ax.get_xaxis_transform()
         ax.vlines(places[holes], 0, 0.03, transform=foot, color=GREY, lw=1, label="missing")
@@ -81,9 +83,8 @@ def autocorrelation(series: ArrayLike, ax: Axes | None = None) -> Axes:
         [1.0, 0.25]
     """
     prepared = _prepared(series)
-    curves = [
-        (_last_lag(one), one.period, one.moments.rho, _band(one)) for one in diagnose(prepared)
-    ]
+    rows = diagnose(series if len(prepared.starts) > 1 else prepared)  # records are joined once
+    curves = [(_last_lag(one), one.period, one.moments.rho, _band(one)) for one in rows]
     last = max(lag for lag, *_ in curves)
     several = len(curves) > 1
     ax = figure(7.5, 3) if ax is None else ax

@@ -1,0 +1,55 @@
+"""Finding long memory: a spectrum that keeps rising, as a power law, towards frequency 0.
+
+Whittle's likelihood ratio on the lowest n^0.7 frequencies. Under the null the spectrum there is
+an AR(1)'s plus a flat floor, and the alternative multiplies that by f^(-2d).
+"""
+
+import numpy as np
+
+from tempgen_jax.mixing._channels import Channel
+from tempgen_jax.mixing._correlation import Correlogram
+
+_MOST = 2048  # frequencies; more would show the shape of the short memory, not the long
+_BINS = 48
+_MEMORIES = np.array([0, 0.1, 0.2, 0.3, 0.4])
+_THRESHOLD = 4  # of twice the log of the ratio
+_STRETCHES = 32
+
+
+def long_memory(channel: Channel, moments: Correlogram) -> bool:
+    """Whether a power law explains the lowest frequencies better than short memory can."""
+    top = int(min(moments.length**0.7, _MOST) * moments.oversampling)
+    edges = np.unique(np.geomspace(1, top + 1, _BINS).round().astype(np.int64))
+    sizes = np.diff(edges)
+    power = np.add.reduceat(moments.power[: edges[-1]], edges[:-1]) + 1e-300
+    costs = _least_costs((edges[:-1] + edges[1:] - 1) / (2 * top), power, sizes)
+    ratio = 2 * (costs[0] - costs[1:].min()) / moments.oversampling
+    return bool(ratio * _evenness(channel) > _THRESHOLD)
+
+
+def _least_costs(frequencies: np.ndarray, power: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """For each d, the least negative log likelihood over the AR(1)'s corner and the floor.
+
+    A grid that closes in on its best point takes a millisecond, and an optimiser a hundred.
+    """
+    tilt = frequencies ** (2 * _MEMORIES[:, None])
+    tilted, offset = (power * tilt)[..., None], np.log(tilt) @ sizes
+    best = np.tile([-3.0, -5.0], (_MEMORIES.size, 1, 1))  # the logs of the corner and the floor
+    reach, least = np.array([6.0, 10.0]), np.zeros(0)
+    for points in 15, 7, 7, 7, 7:
+        line = np.linspace(-1, 1, points)
+        grid = best + reach * np.stack(np.meshgrid(line, line), axis=-1).reshape(-1, 2)
+        corner, floor = np.exp(grid[..., :1]), np.exp(grid[..., 1:])
+        shape = 1 / (1 + (frequencies / corner) ** 2) + floor
+        costs = sizes.sum() * np.log((1 / shape) @ tilted)[..., 0] + np.log(shape) @ sizes
+        best = np.take_along_axis(grid, costs.argmin(axis=1)[:, None, None], axis=1)
+        reach, least = reach * 3 / (points - 1), costs.min(axis=1)
+    return least - offset
+
+
+def _evenness(channel: Channel) -> float:
+    """Long holes make neighbouring frequencies alike. This is the share that still counts."""
+    if channel.observed is None:
+        return 1.0
+    seen = np.array([np.count_nonzero(one) for one in np.array_split(channel.observed, _STRETCHES)])
+    return float(seen.mean() ** 2 / np.mean(seen**2.0))
