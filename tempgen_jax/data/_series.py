@@ -56,6 +56,8 @@ class Series:
             is excluded and holds only whole numbers from 0 to 999.
         times: The date or number of each row of `values`, if known.
         class_names: The text that each label stood for in the file.
+        folds: Cut the test stretch into this many successive ones, for rolling origins.
+        fold: Which of them is tested on, from 0. All rows before its buffer are trained on.
 
     Example:
         >>> import numpy as np
@@ -82,6 +84,8 @@ class Series:
     labels: bool | None = field(default=None, metadata=_ADDED, kw_only=True)
     times: np.ndarray | None = field(default=None, metadata=_DESCRIPTIVE | _ADDED, kw_only=True)
     class_names: tuple[str, ...] = field(default=(), metadata=_DESCRIPTIVE | _ADDED, kw_only=True)
+    folds: int = field(default=1, metadata=_ADDED, kw_only=True)
+    fold: int = field(default=0, metadata=_ADDED, kw_only=True)
 
     def __post_init__(self) -> None:
         given = self.values if _is_checked(self.values, 2) else _numbers(self.values)
@@ -119,6 +123,8 @@ class Series:
             "labels": None if self.labels is None else _checks.flag("labels", self.labels),
             "times": None if self.times is None else _fitted(self.times, given.shape[: 1 + panel]),
             "class_names": _texts(self.class_names),
+            "folds": (folds := _checks.whole("folds", self.folds)),
+            "fold": _checks.whole(f"With folds={folds}, fold", self.fold, 0, folds - 1),
         }
         for name, value in cleaned.items():
             object.__setattr__(self, name, value)
@@ -293,18 +299,25 @@ def _fitted(times: Any, shape: tuple[int, ...]) -> np.ndarray | None:
     return sealed(np.resize(array, math.prod(shape)))  # a panel's records may share their times
 
 
-def cut(series: Series) -> tuple[int, int]:
-    """The row at which training stops, and the one at which testing starts.
+def cut(series: Series) -> tuple[int, int, int]:
+    """The row at which training stops, and those at which testing starts and stops.
 
     Several records are cut between two of them, so that no patient or run is on both sides.
     """
     rows, starts = len(series.values), series.starts
     if len(starts) > 1:
         held_out = min(max(round(series.test_fraction * len(starts)), 1), len(starts) - 1)
-        return starts[-held_out], starts[-held_out]
-    test_start = rows - round(series.test_fraction * rows)
-    buffer = math.ceil(_BUFFER_SHARE * rows) if series.buffer is None else series.buffer
-    return test_start - buffer, test_start
+        edges, buffer = (*starts[-held_out:], rows), 0
+    else:
+        edges = range(rows - round(series.test_fraction * rows), rows + 1)
+        buffer = math.ceil(_BUFFER_SHARE * rows) if series.buffer is None else series.buffer
+    if series.folds > max(len(edges) - 1, 1):
+        raise DataError(
+            f"The test stretch has {len(edges) - 1:,} {'records' if len(starts) > 1 else 'rows'}, "
+            f"too few for {series.folds:,} folds. Raise test_fraction, or lower folds."
+        )
+    start, stop = (edges[(len(edges) - 1) * (series.fold + i) // series.folds] for i in (0, 1))
+    return start - buffer, start, stop
 
 
 def processed(series: Series, train_stop: int | None = None) -> list[Piece]:

@@ -9,12 +9,14 @@ from typing import Any
 from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.sweeps._design.cells import trial_id
+from tempgen_jax.sweeps._design.identity import added_defaults
 from tempgen_jax.sweeps._store.manifest import Manifest, axis_value
 
 Row = dict[str, Any]
 
 # Along these, the validation loss changes its meaning or its units.
 _INCOMPARABLE = ("loss", "horizon")
+_CHOOSE = "Choose over settings of the model or of its training."
 
 
 def best_cells(
@@ -26,11 +28,11 @@ def best_cells(
     groups = collections.defaultdict(list)
     for cell in manifest["cells"]:
         if losses := _validation_losses(cell, columns):
-            key = [_value(cell, axis) for axis in manifest["axes"] if axis not in varied]
+            key = [cell_value(cell, axis) for axis in manifest["axes"] if axis not in varied]
             groups[json.dumps(key)].append((cell, losses))
     chosen = set()
     for group in groups.values():
-        _check_comparable([cell for cell, _ in group], varied)
+        check_comparable([cell for cell, _ in group], f"along {', '.join(varied)}", _CHOOSE)
         # Seeds that only some have would favour whichever had the easier ones.
         seeds = set.intersection(*(set(losses) for _, losses in group))
         if not seeds:
@@ -41,7 +43,8 @@ def best_cells(
     return [cell for cell in manifest["cells"] if id(cell) in chosen]
 
 
-def _value(cell: Row, axis: str) -> Any:
+def cell_value(cell: Row, axis: str) -> Any:
+    """What the table shows for `cell` on `axis`."""
     return cell[axis] if axis in ("n", "n_eff") else axis_value(cell, axis)
 
 
@@ -56,10 +59,13 @@ def _validation_losses(cell: Row, columns: Mapping[str, Row]) -> dict[int, float
     return {seed: math.inf if math.isnan(loss) else loss for seed, loss in losses.items()}
 
 
-def _check_comparable(cells: list[Row], varied: list[str]) -> None:
+def check_comparable(cells: list[Row], where: str, fix: str) -> None:
+    """Refuse cells whose losses mean different things."""
+
     def judged_on(cell: Row) -> Row:
         # Which channels are inputs may be chosen, as long as the target is named.
-        source = cell["source"] | ({"exclude": None} if cell["source"].get("target") else {})
+        source = added_defaults(cell["source"]["type"]) | cell["source"]
+        source |= {"exclude": None} if source.get("target") else {}
         named = {
             name: [cell["training"][name], cell.get("names", {}).get(name)]
             for name in _INCOMPARABLE
@@ -71,6 +77,5 @@ def _check_comparable(cells: list[Row], varied: list[str]) -> None:
         for name in first:
             if other[name] != first[name]:
                 raise SettingsError(
-                    f"The {name} changes along {', '.join(varied)}, so the validation losses "
-                    "cannot be compared. Choose over settings of the model or of its training."
+                    f"The {name} changes {where}, so the losses cannot be compared. {fix}"
                 )

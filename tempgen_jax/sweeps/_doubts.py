@@ -41,8 +41,8 @@ def doubts(table: Any, axes: Sequence[str], naive: set[str]) -> list[str]:
                 f"The model loses to {rival} in {beaten:,} of {len(means):,} cells. At worst its "
                 f"test loss is {worst['test_loss']:.3g} against {worst[column]:.3g}"
                 f"{place(table[table['_cell'] == worst.name].iloc[0])}. Gaps and rankings there "
-                'say little about a model that learns: try weight_init="identity", keep="best", '
-                "more steps or another learning_rate."
+                "say little about a model that learns. Try more steps or another learning_rate, "
+                'and check that it has weight_init="identity" and keep="best".'
             )
     if "output_spread" in table and len(flat := table[table["output_spread"] < _CONSTANT]):
         texts.append(

@@ -6,7 +6,7 @@ from typing import Any
 from tempgen_jax.errors import StoreError
 from tempgen_jax.sweeps._design.cells import Experiment
 from tempgen_jax.sweeps._design.code import Code, Fingerprint
-from tempgen_jax.sweeps._engine.forecasts import loss_again
+from tempgen_jax.sweeps._engine.forecasts import losses_again
 from tempgen_jax.sweeps._store import format1
 from tempgen_jax.sweeps._store.folder import Store
 from tempgen_jax.sweeps._store.manifest import check_settings
@@ -51,7 +51,7 @@ def _format_1_names(
         if unchecked and trial.id in store.weights_in and store.columns[trial.id]["status"] == "ok":
             weights = store.weights(trial.id)
             try:
-                loss = loss_again(trial, weights)
+                loss = float(losses_again(trial, weights).mean())
             except Exception:  # the weights may not fit any more, and Flax has errors of its own
                 loss = math.nan
             if not math.isclose(loss, store.columns[trial.id]["test_loss"], rel_tol=2e-4):

@@ -1,10 +1,11 @@
 """What a sweep returns, and what a store opens as."""
 
+import dataclasses
 import functools
 import math
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from tempgen_jax import stats
 from tempgen_jax.errors import SettingsError, StoreError, TempgenWarning
 from tempgen_jax.models import Params
 from tempgen_jax.sweeps._choice import best_cells
-from tempgen_jax.sweeps._design.cells import Experiment, trial_id
+from tempgen_jax.sweeps._design.cells import Experiment, Trial, trial_id
 from tempgen_jax.sweeps._doubts import doubts
-from tempgen_jax.sweeps._engine.forecasts import forecasts
+from tempgen_jax.sweeps._engine.forecasts import forecasts, losses_again
+from tempgen_jax.sweeps._ranking import ranked
 from tempgen_jax.sweeps._store.folder import MANIFEST, Store, as_folder
 from tempgen_jax.sweeps._store.manifest import Manifest, axis_value
 
@@ -105,10 +107,47 @@ class Results:
                 "forecasts needs the data and the model, which a store does not hold. Call "
                 "tg.sweep again with the same arguments and store: it trains no finished trial."
             )
-        for trial in self._experiment.trials:
-            if trial.id == name:
-                return forecasts(trial, self._store.weights(name))
-        raise SettingsError(f"The trial {name} is not in this sweep. Give a row of its table.")
+        if name not in self._trials:
+            raise SettingsError(f"The trial {name} is not in this sweep. Give a row of its table.")
+        return forecasts(self._trials[name], self._store.weights(name))
+
+    def losses(self, row: Any) -> pd.Series:
+        """A trial's loss on each test target, by the target's place among the test rows.
+
+        Args:
+            row: As for `weights`.
+        """
+        name = self._trial(row)
+        if name not in (found := self._losses([name])):
+            raise StoreError(
+                "This trial's losses were not kept. A store holds them for a recording, with "
+                "keep_losses=True. The results of tg.sweep can also make them from the weights."
+            )
+        return found[name]
+
+    def rank(
+        self,
+        by: str | Sequence[str] = "model",
+        *,
+        where: Mapping[str, Any] | None = None,
+        confidence: float = 0.95,
+    ) -> Any:
+        """`tg.rank` of the test losses, with intervals over seeds and time together.
+
+        Models are paired by seed, and on a recording by target, with any folds end to end. On a
+        process each seed has a test path of its own, so an interval over seeds covers time too.
+
+        Args:
+            by: The axes that tell the contenders apart. Choose along any others with `best` first.
+            where: Values of axes to rank at, such as `{"horizon": 1}`.
+            confidence: Of each interval, and of the set of models that may be best.
+        """
+        found, notes = ranked(
+            self._manifest, self._store.columns, self._losses, by, where or {}, confidence
+        )
+        for text in notes:
+            warnings.warn(text, TempgenWarning, stacklevel=2)
+        return dataclasses.replace(found, warnings=(*notes, *found.warnings))
 
     def summary(
         self, column: str, by: str | Sequence[str] = (), confidence: float = 0.95
@@ -127,6 +166,21 @@ class Results:
             row: A row of `table`, its index, or its value in the "trial" column.
         """
         return self._store.weights(self._trial(row))
+
+    @functools.cached_property
+    def _trials(self) -> dict[str, Trial]:
+        return {trial.id: trial for trial in self._experiment.trials} if self._experiment else {}
+
+    def _losses(self, trials: list[str]) -> dict[str, pd.Series]:
+        """Of those trials that have them stored, or whose weights can make them again."""
+        runs, found = self._store.arrays("targets", trials), {}
+        for name, losses in self._store.arrays("losses", trials).items():
+            places = np.concatenate([first + np.arange(count) for first, count in runs[name]])
+            found[name] = pd.Series(losses, places, float)
+        for name in set(trials) - found.keys():
+            if name in self._trials and name in self._store.weights_in:
+                found[name] = losses_again(self._trials[name], self._store.weights(name))
+        return found
 
     def _frame(self, name: str, columns: list[str]) -> pd.DataFrame:
         arrays = self._store.arrays(name, self.table["trial"])

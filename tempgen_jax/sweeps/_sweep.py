@@ -18,7 +18,7 @@ from tempgen_jax.sweeps._design.grid import Grid, Source
 from tempgen_jax.sweeps._design.identity import digest
 from tempgen_jax.sweeps._engine.columns import metric_columns
 from tempgen_jax.sweeps._engine.planner import Job, choose_layout, make_jobs
-from tempgen_jax.sweeps._engine.runner import run
+from tempgen_jax.sweeps._engine.runner import Extras, run
 from tempgen_jax.sweeps._machines import devices, hosts
 from tempgen_jax.sweeps._machines.signals import stoppable
 from tempgen_jax.sweeps._plan import Plan
@@ -42,6 +42,7 @@ def sweep(
     keep_weights: bool = True,
     rademacher: bool = False,
     metrics: Mapping[str, Any] | Sequence[str] | None = None,
+    keep_losses: bool = True,
 ) -> Results:
     """Train and test a grid of trials, as compiled programs on every device.
 
@@ -68,6 +69,8 @@ def sweep(
         metrics: A dict from name to a function of (prediction, target), or to "mse", "mae",
             "accuracy" or "cross_entropy". Each adds `train_NAME`, `test_NAME` and any
             `validation_NAME`: means over all entries. Stored trials that lack one run again.
+        keep_losses: On a recording, save each test target's loss, which `Results.rank` needs for
+            intervals over time. It takes 4 bytes a target and trial.
 
     Example:
         >>> import tempgen_jax as tg
@@ -79,6 +82,7 @@ def sweep(
     experiment = resolve(source, model, training, {} if over is None else over, seeds, metrics)
     layout = choose_layout(layout, experiment.trials)
     keep_weights = _checks.flag("keep_weights", keep_weights)
+    keep_losses = _checks.flag("keep_losses", keep_losses)
     needed = metric_columns(experiment) + ["rademacher"] * _checks.flag("rademacher", rademacher)
     _check_hosts_agree(experiment)
     with contextlib.ExitStack() as stack:
@@ -93,7 +97,7 @@ def sweep(
         hosts.from_leader(lambda: opened.begin(manifest))
         _warn([*experiment.warnings, *opened.warnings()])
         with stoppable(lambda: _advice(experiment, opened, store is not None)):
-            timings = run(jobs, opened, progress, keep_weights, rademacher)
+            timings = run(jobs, opened, progress, Extras(keep_weights, keep_losses, rademacher))
         opened.columns, opened.environments = hosts.from_leader(
             lambda: (opened.columns, opened.environments)
         )
@@ -114,6 +118,7 @@ def plan(
     keep_weights: bool = True,
     rademacher: bool = False,
     metrics: Mapping[str, Any] | Sequence[str] | None = None,
+    keep_losses: bool = True,
 ) -> Plan:
     """Check the arguments of `sweep` and say what it would do. No trial is compiled or saved.
 
@@ -128,6 +133,7 @@ def plan(
     experiment = resolve(source, model, training, {} if over is None else over, seeds, metrics)
     layout = choose_layout(layout, experiment.trials)
     keep_weights = _checks.flag("keep_weights", keep_weights)
+    keep_losses = _checks.flag("keep_losses", keep_losses)
     needed = metric_columns(experiment) + ["rademacher"] * _checks.flag("rademacher", rademacher)
     opened = None if store is None else Store(as_folder(store))
     if opened is not None and opened.manifest is not None:

@@ -26,6 +26,7 @@ class Scores(NamedTuple):
     metrics: dict[str, Array]
     errors: Array  # (2, leads, outputs): squared, then absolute
     spread: Array  # the standard deviation of the predictions, over that of the targets
+    each: Array | None  # the model's loss at each row, if asked for. Only a target's means anything
 
 
 def baselines(train: Targets, task: Task, loss: Any, outputs: int) -> dict[str, Predictor]:
@@ -53,6 +54,7 @@ def score(
     task: Task,
     loss: Any,
     metrics: Metrics = (),
+    each: bool = False,
 ) -> Scores:
     """Score the predictor called "model" and its rivals, at the highest matmul precision.
 
@@ -61,7 +63,7 @@ def score(
     read = run_reader(targets, field, task, SCORE_BLOCK)
 
     @jax.jit  # traced once, for its shapes and for the loop
-    def sums(run: Run) -> tuple[Any, Array]:
+    def sums(run: Run) -> tuple[Any, Array, Array]:
         made = {name: predict(run.inputs)[-SCORE_BLOCK:] for name, predict in predictors.items()}
         prediction = made["model"].astype(jnp.float32)
         outputs = prediction.shape[-1]
@@ -82,28 +84,31 @@ def score(
         measured = {k: metric_of(k, metric, prediction, run.targets, task) for k, metric in metrics}
         error = (prediction - actual).reshape(SCORE_BLOCK, -1, outputs)
         totals = jax.tree.map(total, (losses, measured, error**2, jnp.abs(error)))
-        return totals, jnp.stack([moments(prediction), moments(actual)], axis=1)
+        return totals, jnp.stack([moments(prediction), moments(actual)], axis=1), losses["model"]
 
     def add_block(block: Array, carry: Any) -> Any:
-        (totals, (mean, scatter)), count = carry
-        run = read(targets.first + block * SCORE_BLOCK)
-        new, (new_mean, new_scatter) = sums(run)
+        (totals, (mean, scatter)), count, rows = carry
+        start = targets.first + block * SCORE_BLOCK
+        run = read(start)
+        new, (new_mean, new_scatter), losses = sums(run)
+        if each:
+            rows = jax.lax.dynamic_update_slice_in_dim(rows, losses.astype(rows.dtype), start, 0)
         # Chan's update. A sum of squares would cancel on just the constant outputs that it is for.
         added = run.scored.sum(dtype=jnp.float32)
         share, shift = added / jnp.maximum(count + added, 1), new_mean - mean
         merged = jnp.stack([mean + share * shift, scatter + new_scatter + count * share * shift**2])
-        return (jax.tree.map(jnp.add, totals, new), merged), count + added
+        return (jax.tree.map(jnp.add, totals, new), merged), count + added, rows
 
     blocks = -(-(targets.stop - targets.first) // SCORE_BLOCK)
     with jax.default_matmul_precision("highest"):
-        zeros = jax.tree.map(jnp.zeros_like, sums.eval_shape(read(targets.first)))
-        (totals, (_, scatter)), _ = jax.lax.fori_loop(
-            jnp.int32(0), blocks, add_block, (zeros, jnp.float32(0))
+        zeros = jax.tree.map(jnp.zeros_like, sums.eval_shape(read(targets.first))[:2])
+        rows = jnp.zeros(len(targets.rank) + SCORE_BLOCK, jnp.float32) if each else None
+        (totals, (_, scatter)), _, rows = jax.lax.fori_loop(
+            jnp.int32(0), blocks, add_block, (zeros, jnp.float32(0), rows)
         )
     losses, measured, *errors = jax.tree.map(lambda x: x / targets.count.astype(x.dtype), totals)
-    return Scores(
-        losses, measured, jnp.stack(errors), jnp.sqrt(scatter[0].sum() / scatter[1].sum())
-    )
+    spread = jnp.sqrt(scatter[0].sum() / scatter[1].sum())
+    return Scores(losses, measured, jnp.stack(errors), spread, rows)
 
 
 def has_diverged(loss: Float[Array, ""], constant_loss: Float[Array, ""]) -> Bool[Array, ""]:

@@ -94,7 +94,7 @@ def split(
         return np.flatnonzero(target_rows(*arranged(series, values, filled), reach, task.span))
 
     rows = len(series.values)
-    train_stop, test_start = cut(series)
+    train_stop, test_start, test_stop = cut(series)
     if train_stop < 2:
         raise DataError(
             f"The series is too short: of its {rows:,} rows, {rows - test_start:,} are for testing "
@@ -102,7 +102,7 @@ def split(
             "or buffer."
         )
     buffer, pieces = test_start - train_stop, processed(series)
-    ends = {"train": (0, train_stop), "test": (test_start, rows)}
+    ends = {"train": (0, train_stop), "test": (test_start, test_stop)}
     if validation_size is not None:
         size = _checks.whole("validation_size", validation_size)
         earlier = joined(between(pieces, 0, train_stop), series.stride)

@@ -62,6 +62,9 @@ class Cell:
             "n": self.n,
             "n_eff": n_eff,
             "channels": self.source.predicted,
+            "units": self.source.units(self.training)
+            if isinstance(self.source, Recorded)
+            else None,
             "source": describe(point.source),
             "model": describe(self.model),
             "training": describe(self.training) | {"epochs": point.training.epochs},

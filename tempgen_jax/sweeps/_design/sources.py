@@ -178,6 +178,15 @@ class Recorded:
             )
         return found
 
+    def tested(self, training: Training) -> np.ndarray:
+        """The test targets, as places among the test rows."""
+        return self.usable(self._cut_for(training)[1][1], training)[: training.test_size]
+
+    def units(self, training: Training) -> list[float]:
+        """A summary of the scaling. Losses can be compared only where it is the same."""
+        cut = self.split(training)
+        return [float(cut.mean.sum()), float(cut.scale.sum())]
+
     def usable(self, part: Part, training: Training) -> np.ndarray:
         """The rows of `part` that can be targets."""
         return self._usable(part, reach(training), Task(1, training.horizon).span)

@@ -80,9 +80,9 @@ def columns(trial: Trial, raw: dict[str, float]) -> dict[str, Any]:
     return {"status": "diverged" if diverged else "ok", **of_model, **of_data, "bound_note": note}
 
 
-def arrays(cell: Cell, raw: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """What is kept beside a trial's columns. The last axis of each runs over a table's columns."""
-    kept = {}
+def arrays(trial: Trial, raw: dict[str, np.ndarray], keep_losses: bool) -> dict[str, np.ndarray]:
+    """What is kept beside a trial's columns."""
+    cell, kept = trial.cell, {}
     if checks := len(raw["curve"]):
         steps = check_steps(np.arange(1, checks + 1), cell.training.steps, checks)
         kept["curve"] = np.c_[steps, raw["curve"]][np.unique(steps, return_index=True)[1]]
@@ -90,6 +90,13 @@ def arrays(cell: Cell, raw: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         squared, absolute = raw["errors"]
         lead, channel = np.meshgrid(cell.task.leads, range(squared.shape[1]), indexing="ij")
         kept["errors"] = np.stack([lead, channel, squared, absolute], axis=-1).reshape(-1, 4)
+    if keep_losses and isinstance(cell.source, Recorded):
+        test = trial.stretches[1]
+        rows = cell.source.tested(cell.training)
+        kept["losses"] = raw["losses"][rows - test.start]
+        # Their places among the test rows, as the first and the length of each unbroken run.
+        firsts = np.flatnonzero(np.diff(rows, prepend=-2) > 1)
+        kept["targets"] = np.c_[rows[firsts], np.diff(firsts, append=len(rows))]
     return kept
 
 

@@ -21,11 +21,12 @@ class _Tested(NamedTuple):
     actual: np.ndarray
 
 
-def loss_again(trial: Trial, weights: Params) -> float:
-    """The trial's test loss, by the code as it is now."""
-    cell, (_, predictions, actual) = trial.cell, _tested(trial, weights)
+def losses_again(trial: Trial, weights: Params) -> pd.Series:
+    """Each test target's loss by the code as it is now, by its place among the test rows."""
+    cell, (origins, predictions, actual) = trial.cell, _tested(trial, weights)
     pair = (predictions, actual) if cell.task.lead_axis else (predictions[:, 0], actual[:, 0])
-    return float(target_losses(cell.training.loss, *pair, cell.task).mean())  # pyright: ignore[reportArgumentType]
+    losses = target_losses(cell.training.loss, *pair, cell.task)  # pyright: ignore[reportArgumentType]
+    return pd.Series(np.asarray(losses, float), origins + cell.task.leads[-1])
 
 
 def forecasts(trial: Trial, weights: Params) -> pd.DataFrame:
@@ -62,12 +63,12 @@ def _tested(trial: Trial, weights: Params) -> _Tested:
     cell, task, test = trial.cell, trial.cell.task, trial.stretches[1]
     if isinstance(cell.source, Recorded):
         assert test.part is not None
-        values, targets = test.part.values, cell.source.usable(test.part, cell.training)
+        values, targets = test.part.values, cell.source.tested(cell.training)
     else:
         key = _random.stream(jax.random.key(np.uint32(trial.seed), impl="threefry2x32"), "test")
         values = np.asarray(path(cell.source.process, key, test.stop))
         targets = np.arange(reach(cell.training), test.stop)
-    origins = targets[: test.targets] - task.leads[-1]
+    origins = targets - task.leads[-1]
     made = predict_rows(cell.model, weights, values[: origins[-1] + 1, : task.inputs], task)
     predictions = np.asarray(made)[origins - cell.model.receptive_field + 1]
     predicted: Any = values[:, list(task.targets or range(task.inputs))]

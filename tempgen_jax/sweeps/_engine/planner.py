@@ -12,8 +12,8 @@ from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import is_builtin, penalty_of
 from tempgen_jax.sweeps._design.cells import Cell, Experiment, Trial
 from tempgen_jax.sweeps._design.identity import digest
-from tempgen_jax.sweeps._design.sources import Part, Simulated
-from tempgen_jax.sweeps._engine.footprint import Footprint, footprint
+from tempgen_jax.sweeps._design.sources import Part, Recorded, Simulated
+from tempgen_jax.sweeps._engine.footprint import footprint
 from tempgen_jax.sweeps._engine.trial import Static
 from tempgen_jax.sweeps._machines import compiler, cores
 from tempgen_jax.sweeps._machines.devices import device_memory, on_cpu
@@ -139,8 +139,9 @@ def _job(trials: list[Trial], whole: list[Cell], fused: bool, metrics: Metrics) 
     trials = sorted(trials, key=lambda trial: -costs[trial.cell])
     lane = size.memory(deepest.training, len(trials[0].stretches) * rows)
     alike = -(-len(trials) // len({costs[cell] for cell in cells}))
-    width, slots = _shape(size, lane, alike, fused)
-    memory = width * (lane + slots * 4 * size.weights)
+    result = 4 * (size.weights + rows * isinstance(deepest.source, Recorded))  # with each loss
+    width, slots = _shape(result, lane, alike, fused)
+    memory = width * (lane + slots * result)
     # Chosen from the whole grid, so that a resumed sweep rounds as an uninterrupted one does.
     private, fallbacks = _use_of_cores([costs[cell] for cell in whole], size.calls_back)
     gated = _gated(deepest, fused)
@@ -185,8 +186,8 @@ def _private_cores_pay(costs: list[float]) -> bool:
     return 2 * len(costs) > jax.device_count() and loading < _PRIVATE_GAIN * _seconds(costs)
 
 
-def _shape(size: Footprint, lane: int, alike: int, fused: bool) -> tuple[int, int]:
-    """The vmap width and the slots, given one lane's bytes and how many trials cost the same."""
+def _shape(result: int, lane: int, alike: int, fused: bool) -> tuple[int, int]:
+    """The vmap width and the slots, from a result's and a lane's bytes, and the trials alike."""
     available = device_memory()
     if lane > available:
         raise SettingsError(
@@ -199,4 +200,4 @@ def _shape(size: Footprint, lane: int, alike: int, fused: bool) -> tuple[int, in
     width = 1  # on CPU, one trial at a time stays in cache and runs only its own steps
     if fused or not on_cpu():
         width = max(1, min(-(-alike // jax.device_count()), budget // lane, _MAX_WIDTH))
-    return width, max(1, min(_MAX_SLOTS, budget // 8 // (width * 4 * max(size.weights, 1))))
+    return width, max(1, min(_MAX_SLOTS, budget // 8 // (width * max(result, 4))))

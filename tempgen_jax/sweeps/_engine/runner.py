@@ -3,7 +3,7 @@
 import dataclasses
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
@@ -20,17 +20,21 @@ from tempgen_jax.sweeps._store.folder import Store
 from tempgen_jax.sweeps._store.shards import Finished, pack
 
 
-def run(
-    jobs: list[Job], store: Store, show: bool | None, keep_weights: bool, rademacher: bool
-) -> dict[str, float]:
+class Extras(NamedTuple):
+    """What a sweep keeps or measures beyond its usual columns."""
+
+    weights: bool
+    losses: bool
+    rademacher: bool
+
+
+def run(jobs: list[Job], store: Store, show: bool | None, extras: Extras) -> dict[str, float]:
     """Train every trial of `jobs` into `store`. Returns the seconds spent compiling and running."""
     started, timings = time.perf_counter(), {"compile": 0.0}
     environment = devices.environment()
     costs = {trial.id: job.costs[trial.cell] for job in jobs for trial in job.trials}
     shards = (
-        pack(
-            _unpack(*done, keep_weights, rademacher), environment | {"fallbacks": done[0].fallbacks}
-        )
+        pack(_unpack(*done, extras), environment | {"fallbacks": done[0].fallbacks})
         for job in jobs
         for done in _run_job(job.share(jax.process_index(), jax.process_count()), timings)
     )
@@ -90,8 +94,7 @@ def _unpack(
     recording: Recording | None,
     batch: Batch,
     results: Any,
-    keep_weights: bool,
-    rademacher: bool,
+    extras: Extras,
 ) -> list[Finished]:
     numbers, named, params = results
     finished = []
@@ -100,12 +103,12 @@ def _unpack(
             for lane, trial in enumerate(lanes):
                 raw = {name: float(values[slot, lane]) for name, values in numbers.items()}
                 weights = None
-                if keep_weights or rademacher:
+                if extras.weights or extras.rademacher:
                     own = trial.cell.model.own_weights(params) if job.traces_depth else params
                     weights = jax.tree.map(lambda x, at=(slot, lane): x[at], own)
                 row = columns(trial, raw)
-                kept = arrays(trial.cell, {name: x[slot, lane] for name, x in named.items()})
-                if rademacher:
+                kept = arrays(trial, {k: x[slot, lane] for k, x in named.items()}, extras.losses)
+                if extras.rademacher:
                     row |= rademacher_columns(job, recording, trial, weights, bool(raw["diverged"]))
-                finished.append(Finished(trial.id, row, kept, weights if keep_weights else None))
+                finished.append(Finished(trial.id, row, kept, weights if extras.weights else None))
     return finished

@@ -104,8 +104,9 @@ class Course:
         predictors |= baselines(self._train, task, loss, outputs)
         if inputs.process is not None and (best := _best(inputs.process, task)):
             predictors["best"], field = best, max(field, inputs.process.order)
+        each = inputs.process is None  # seeds share a recording, so its time is the other unit
         scores = jax.lax.map(
-            lambda x: score(predictors, x, field, task, loss, metrics), self._parts
+            lambda x: score(predictors, x, field, task, loss, metrics, each), self._parts
         )
 
         # A colon keeps a user's name for a metric apart from ours.
@@ -123,7 +124,9 @@ class Course:
             "spread": scores.spread[1],
             "kept_step": kept_step,
         }
-        return Outcome(numbers, {"curve": state.curve, "errors": scores.errors[1]}, params)
+        arrays = {"curve": state.curve, "errors": scores.errors[1]}
+        arrays |= {} if scores.each is None else {"losses": scores.each[1]}
+        return Outcome(numbers, arrays, params)
 
 
 def run_trial(static: Static, inputs: Inputs, recording: Recording | None) -> Outcome:

@@ -36,7 +36,7 @@ def unwritable(folder: Path, error: OSError) -> StoreError:
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return StoreError(
             f"The disk that holds {folder} is full. Finished trials are kept: free some space "
-            "and run the same sweep again. keep_weights=False needs far less."
+            "and run the same sweep again. keep_weights=False and keep_losses=False need far less."
         )
     return StoreError(
         f"Cannot write to {folder}: {error.strerror}. Finished trials are kept: fix that and run "

@@ -1,0 +1,158 @@
+"""Line up a sweep's test losses, by seed and by target, so that its models can be ranked."""
+
+import collections
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tempgen_jax import _checks, stats
+from tempgen_jax.errors import SettingsError
+from tempgen_jax.sweeps._choice import Row, cell_value, check_comparable
+from tempgen_jax.sweeps._design.cells import trial_id
+from tempgen_jax.sweeps._store.manifest import Manifest
+
+Folds = dict[int, Row]  # one contender's cell in each fold
+LossesOf = Callable[[list[str]], dict[str, pd.Series]]
+
+_FIX = "Rank at one value of it, as in where={...}."
+
+
+def ranked(
+    manifest: Manifest,
+    columns: Mapping[str, Row],
+    losses_of: LossesOf,
+    by: str | Sequence[str],
+    where: Mapping[str, Any],
+    confidence: float,
+) -> tuple[Any, list[str]]:
+    """The ranking, and what it leaves out."""
+    contenders = _contenders(manifest, by, where)
+    cells = [cell for folds in contenders.values() for cell in folds.values()]
+    whole = [cell | {"source": cell["source"] | {"fold": 0}} for cell in cells]
+    check_comparable(whole, "among the models", _FIX)
+    seeds, notes = _shared_seeds(cells, columns)
+
+    def trials(cell: Row) -> list[str]:
+        return [trial_id(cell["identity"], seed) for seed in seeds]
+
+    if cells[0]["source"]["type"] == "Series":
+        _check_units(contenders)
+        names = [trial for cell in cells for trial in trials(cell)]
+        if len(losses := losses_of(names)) == len(set(names)):
+            each = {
+                k: {f: [losses[t] for t in trials(c)] for f, c in v.items()}
+                for k, v in contenders.items()
+            }
+            return stats.rank_trials(
+                _on_shared_targets(each, notes), _farthest(cells[0]), confidence
+            ), notes
+        notes.append(
+            "Some trials were stored without each target's loss, so the intervals cover seeds "
+            "only, and say nothing of other stretches of time. Sweep again with keep_losses=True "
+            "and a new store."
+        )
+    means = {
+        name: np.mean(
+            [[columns[t]["test_loss"] for t in trials(c)] for c in folds.values()], axis=0
+        )
+        for name, folds in contenders.items()
+    }
+    return stats.rank_seeds(means, confidence), notes
+
+
+def _contenders(
+    manifest: Manifest, by: str | Sequence[str], where: Mapping[str, Any]
+) -> dict[str, Folds]:
+    by = [by] if isinstance(by, str) or not isinstance(by, Sequence) else by
+    axes = manifest["axes"]
+    if not isinstance(where, Mapping):
+        raise SettingsError(f'where must be a dict, such as {{"horizon": 1}}, not {where!r}.')
+    for axis in (*by, *where):
+        _checks.choice("axis", axis, axes)
+    found: dict[str, Folds] = collections.defaultdict(dict)
+    for cell in manifest["cells"]:
+        # A model that has no such setting, as a baseline has no depth, stands at every value.
+        if any(cell_value(cell, axis) not in (value, None) for axis, value in where.items()):
+            continue
+        values = {axis: cell_value(cell, axis) for axis in by}
+        shown = [
+            str(v) if k in ("model", "arm") else f"{k}={v}"
+            for k, v in values.items()
+            if v is not None
+        ]
+        name = ", ".join(shown) or cell["labels"].get("model", cell["model"]["type"])
+        other = found[name].setdefault(cell["source"].get("fold", 0), cell)
+        if other["identity"] != cell["identity"]:
+            varied = [axis for axis in axes if cell_value(cell, axis) != cell_value(other, axis)]
+            raise SettingsError(
+                f"{name!r} stands for several cells, which differ in {', '.join(varied)}. Choose "
+                "among them with best(over=...), add that axis to by, or fix it with where=."
+            )
+    if not found:
+        raise SettingsError(f"No cell has {dict(where)}. Take the values from the table.")
+    if len({frozenset(folds) for folds in found.values()}) > 1:
+        raise SettingsError("The models were tested on different folds. Fix one with where=.")
+    return found
+
+
+def _shared_seeds(cells: list[Row], columns: Mapping[str, Row]) -> tuple[list[int], list[str]]:
+    def finished(cell: Row) -> set[int]:
+        rows = {seed: columns.get(trial_id(cell["identity"], seed), {}) for seed in cell["seeds"]}
+        return {seed for seed, row in rows.items() if row.get("status") == "ok"}
+
+    seeds = sorted(set.intersection(*map(finished, cells)))
+    if not seeds:
+        raise SettingsError(
+            "There is no seed on which every model finished without diverging. Finish the sweep, "
+            "or leave a model out of it."
+        )
+    lost = len({seed for cell in cells for seed in cell["seeds"]}) - len(seeds)
+    text = (
+        f"{lost} seed(s) on which a model diverged or has not run are left out, which flatters it."
+    )
+    return seeds, [text] if lost else []
+
+
+def _check_units(contenders: dict[str, Folds]) -> None:
+    first, *others = contenders.values()
+    for folds in others:
+        for fold, cell in folds.items():
+            units = cell.get("units"), first[fold].get("units")
+            if None not in units and not np.allclose(*units, rtol=1e-9, atol=0):  # pyright: ignore[reportArgumentType]
+                raise SettingsError(
+                    "The models' validation stretches differ in length, and so does their scaling, "
+                    "so their losses are in different units. Sweep them with one validation_size, "
+                    "and with Training(context=...) at the longest receptive field."
+                )
+
+
+def _on_shared_targets(
+    losses: dict[str, dict[int, list[pd.Series]]], notes: list[str]
+) -> dict[str, np.ndarray]:
+    """For each model an array (seeds, time), with the folds end to end."""
+    folds = sorted(next(iter(losses.values())))
+    shared = {
+        fold: functools.reduce(np.intersect1d, [each[fold][0].index for each in losses.values()])
+        for fold in folds
+    }
+    count = sum(map(len, shared.values()))
+    if count < (most := max(sum(len(each[fold][0]) for fold in folds) for each in losses.values())):
+        notes.append(
+            f"The models are compared on the {count:,} test targets that all of them have, of "
+            f"{most:,}, so the losses differ from the table's."
+        )
+    return {
+        name: np.hstack([[seed.loc[shared[fold]] for seed in each[fold]] for fold in folds])
+        for name, each in losses.items()
+    }
+
+
+def _farthest(cell: Row) -> int:
+    """The farthest lead. The manifest writes a range as its text."""
+    horizon = cell["training"]["horizon"]
+    if isinstance(horizon, str):
+        return max(int(horizon.rstrip(")").rpartition(",")[2]) - 1, 1)
+    return int(np.max(horizon, initial=1))
