@@ -11,6 +11,8 @@ from tempgen_jax.stats._ranks import rank_measures
 from tempgen_jax.stats._summary import summarise
 from tempgen_jax.stats._tests import Welch, bonferroni, bootstrap, cohens_d, welch
 from tempgen_jax.stats._trends import Line, PowerLaw, line, power_law
+from tempgen_jax.stats._verdicts.cosines import cosine_count as cosine_count
+from tempgen_jax.stats._verdicts.cosines import means_of as means_of
 from tempgen_jax.stats._verdicts.mean import mean_over_time
 from tempgen_jax.stats._verdicts.rank import rank as rank
 from tempgen_jax.stats._verdicts.rank import rank_seeds as rank_seeds

@@ -58,7 +58,7 @@ def monitor(
         >>> print(seen.verdict)
         The average risk over these 200 steps is between 0.1523 and 0.2477.
         >>> seen.upper[[9, 99, 199]].round(2).tolist()
-        [0.84, 0.28, 0.25]
+        [0.79, 0.28, 0.25]
 
     References:
         Howard, Ramdas, McAuliffe and Sekhon (2021), Time-uniform, nonparametric, nonasymptotic

@@ -1,19 +1,56 @@
-"""Signs that losses are too dependent or too heavy-tailed for an interval over time."""
+"""Signs that losses are too dependent or too heavy-tailed for an interval over time.
+
+The thresholds come from simulation: docs/verdicts.md has how often each process sets them off.
+"""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from scipy.special import ndtri
+
+from tempgen_jax.stats._verdicts.ranking import listed
+
+_STRETCHES = 16  # for each cosine
+_FALSE_ALARMS = 0.006  # shared among all the series that are checked
+_SLOW_DECAY = 0.6  # the correlation that is left when stretches are four times as long
+_HEAVY = 0.4  # the skewness of the mean
+_BURSTS = (0.15, 0.35)  # a skewness and a correlation that do harm only together
 
 
 def stretch_means(losses: Iterable[np.ndarray], cosines: int) -> np.ndarray:
     """For each array of shape (seeds, time), its means over equal stretches of time."""
     rows = []
     for one in losses:
-        edges = np.linspace(0, one.shape[1], min(4 * cosines, one.shape[1]) + 1).astype(int)
-        rows.append(np.add.reduceat(one.mean(axis=0), edges[:-1]) / np.diff(edges))
+        edges = np.linspace(0, one.shape[1], _STRETCHES * cosines + 1).astype(int)
+        rows.append(np.add.reduceat(one.mean(axis=0), edges[:-1]) / np.diff(edges).clip(1))
     return np.array(rows)
 
 
 def doubts(stretches: np.ndarray, rounding: np.ndarray, names: Sequence[str]) -> list[str]:
     """A sentence for each kind of trouble among the rows of `stretches`."""
-    return []
+    short = stretches - stretches.mean(axis=1, keepdims=True)
+    size = np.abs(short).max(axis=1)
+    short /= np.where(size > rounding, size, np.inf)[:, None]
+    middle = short[:, ::2] + short[:, 1::2]
+    long = middle[:, ::2] + middle[:, 1::2]
+    with np.errstate(invalid="ignore"):  # a constant gives NaN, and so no warning
+        near, correlation, far = (
+            (x[:, 1:] * x[:, :-1]).sum(1) / (x * x).sum(1) for x in (short, middle, long)
+        )
+        skewness = np.abs((middle * middle * middle).sum(1)) / (middle * middle).sum(1) ** 1.5
+    noise = 1 / np.sqrt(middle.shape[1])
+    clear = -ndtri(_FALSE_ALARMS / len(names)) * noise
+    lasting = (correlation > clear) & (far > _SLOW_DECAY * near)
+    bursts = (skewness > _BURSTS[0]) & (correlation > max(_BURSTS[1], clear - noise / 2))
+    kinds = {
+        "Too dependent: the level of {} drifts or comes in long spells, so intervals over time may "
+        "be too narrow. Score a longer stretch, or use monitor, which allows this.": lasting
+        | bursts,
+        "Too heavy-tailed: a few steps decide the mean of {}, so intervals over time may be too "
+        "narrow. Use an absolute or a capped loss.": skewness > _HEAVY,
+    }
+    return [
+        text.format(listed([names[i] for i in np.flatnonzero(found)]))
+        for text, found in kinds.items()
+        if found.any()
+    ]

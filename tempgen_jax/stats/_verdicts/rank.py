@@ -93,7 +93,8 @@ def _ranking(
     pairs = pairs.assign(difference=gaps.value, low=low, high=high, p=p)
 
     if cosines:
-        said += _doubts_over_time({group[0]: losses[group[0]] for group in groups}, cosines)
+        distinct = {group[0]: arrays[index] for index, group in groups.items()}
+        said += _doubts_over_time(distinct, means.rounding[list(groups)], cosines)
     elif seeds == 1:
         said.append("One seed gives no interval, so no model is ruled out. Run more seeds.")
     for text in said if warn else ():
@@ -110,22 +111,35 @@ def _ranking(
         horizon=horizon,
         notes=tuple(
             f"{listed(list(map(str, group)))} have the same losses, and count as one model."
-            for group in groups
+            for group in groups.values()
             if len(group) > 1
         ),
     )
 
 
-def _identical(losses: Losses, means: Means) -> list[list[Hashable]]:
-    """The names, in groups that have the same losses."""
+def _identical(losses: Losses, means: Means) -> dict[int, list[Hashable]]:
+    """The names, in groups that have the same losses, under the position of the first."""
     names, arrays = list(losses), list(losses.values())
     groups: dict[int, list[Hashable]] = {}
     for index, name in enumerate(names):
         close = np.abs(means.value - means.value[index]) <= means.rounding
         twins = (i for i in groups if close[i] and (arrays[i] == arrays[index]).all())
         groups.setdefault(next(twins, index), []).append(name)
-    return list(groups.values())
+    return groups
 
 
-def _doubts_over_time(losses: Losses, cosines: int) -> list[str]:
-    return []
+def _doubts_over_time(losses: Losses, rounding: np.ndarray, cosines: int) -> list[str]:
+    """The warnings on each model's losses, and on each pair's difference."""
+    names, stretches = list(map(str, losses)), stretch_means(losses.values(), cosines)
+    first, second = np.triu_indices(len(names), 1)
+    said = doubts(
+        np.concatenate([stretches, stretches[first] - stretches[second]]),
+        np.concatenate([rounding, rounding[first] + rounding[second]]),
+        names + [f"{names[i]} less {names[j]}" for i, j in zip(first, second, strict=True)],
+    )
+    if still := [str(name) for name, one in losses.items() if one.min() == one.max()]:
+        said.append(
+            f"The loss of {listed(still)} never varies, so its interval has no width, and allows "
+            "for no rare step that was not seen."
+        )
+    return said
