@@ -64,17 +64,21 @@ class Monitor:
     @property
     def verdict(self) -> str:
         """The answer at the last step, in one sentence."""
+        capped = "" if self.cap is None else f", with each loss capped at {self.cap:g}"
+        return f"{self._answer()}{capped}."
+
+    def _answer(self) -> str:
         steps = f"over these {self.mean.size:,} steps"
         if len(self.names) == 1:
-            return f"The average risk {steps} is {self._span()}."
+            return f"The average risk {steps} is {self._span()}"
         first, second = self.names
         if self.upper[-1] < 0 or self.lower[-1] > 0:
             side = "lower" if self.upper[-1] < 0 else "higher"
             first = "The first" if first == "the first" else first
-            return f"{first} has had a {side} average risk than {second} {steps}."
+            return f"{first} has had a {side} average risk than {second} {steps}"
         if self.sides == 1:
-            return f"It is not shown that {first} has had a lower risk than {second} {steps}."
-        return f"Neither {first} nor {second} is shown to have had the lower risk {steps}."
+            return f"It is not shown that {first} has had a lower risk than {second} {steps}"
+        return f"Neither {first} nor {second} is shown to have had the lower risk {steps}"
 
     def __str__(self) -> str:
         lines = [self.verdict]
@@ -98,8 +102,7 @@ class Monitor:
         )
         if self.cap is not None:
             lines.append(
-                f"The risk is that of the loss capped at {self.cap:g}. The cap changed "
-                f"{self.clipped:,} of {self.mean.size * len(self.names):,} losses."
+                f"The cap changed {self.clipped:,} of {self.mean.size * len(self.names):,} losses."
             )
         if self.skipped:
             lines.append(

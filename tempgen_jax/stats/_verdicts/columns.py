@@ -46,7 +46,7 @@ def checked(losses: Mapping[Hashable, Any], shape: str) -> tuple[Losses, list[st
     for name, values in losses.items():
         array = as_numbers(values, f"The losses of {name!r}", [shape])
         array = array[:, None] if shape == "seeds" else np.atleast_2d(array)
-        arrays[name] = array
+        arrays[name] = np.ascontiguousarray(array)  # each pass down a wide table is slow
     _same_size({name: one.shape[1] for name, one in arrays.items()}, "steps")
     sizes = {name: len(one) for name, one in arrays.items() if len(one) > 1 or shape == "seeds"}
     _same_size(sizes, "seeds")

@@ -152,7 +152,7 @@ def test_the_answer_is_in_the_units_of_the_cap_or_the_limits():
     seen = tg.monitor(np.where(A > 0.35, np.inf, 100 * A), 100 * B, cap=25)
     plain = tg.monitor(np.minimum(4 * A, 1), np.minimum(4 * B, 1))
     assert seen.upper == pytest.approx(25 * plain.upper) and seen.p == pytest.approx(plain.p)
-    assert "capped at 25. The cap changed 180 of 400" in str(seen)
+    assert "capped at 25." in seen.verdict and "The cap changed 180 of 400" in str(seen)
     assert tg.monitor(7 * A - 2, limits=(-2, 5)).lower == pytest.approx(7 * tg.monitor(A).lower - 2)
 
 

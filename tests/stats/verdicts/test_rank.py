@@ -160,7 +160,7 @@ def test_memory_does_not_grow_with_the_pairs():
     tracemalloc.start()
     try:
         tg.rank(losses)
-        assert tracemalloc.get_traced_memory()[1] < losses.nbytes
+        assert tracemalloc.get_traced_memory()[1] < 2 * losses.nbytes
     finally:
         tracemalloc.stop()
 
