@@ -1,10 +1,13 @@
-"""The error of `tg.dependence` and of ArviZ's `ess`, on the same paths of known processes."""
+"""The error of `tg.dependence` and of ArviZ's `ess`, on the same paths of known processes.
+
+Also how often it calls long and short memory unreliable, and its coverage with holes.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 from arviz_stats.base import array_stats
-from scipy.signal import lfilter
+from scipy.signal import fftconvolve, lfilter
 
 import tempgen_jax as tg
 from _output import is_smoke, save
@@ -61,6 +64,70 @@ def score(draw: Callable, truth: float, paths: int) -> dict:
     }
 
 
+def memories(rng: np.random.Generator, n: int) -> dict[str, Callable]:
+    """Series with long memory, which should be called unreliable, and then without."""
+
+    def arma(ma: list, ar: list) -> Callable:
+        return lambda: lfilter(ma, ar, rng.standard_normal(n + _BURN_IN))[_BURN_IN:]
+
+    def arfima(d: float) -> Callable:
+        lags = np.arange(1, 8 * n)
+        weights = np.cumprod(np.r_[1, (lags - 1 + d) / lags])
+        return lambda: fftconvolve(rng.standard_normal(9 * n - 1), weights, "valid")
+
+    def holed(draw: Callable, run: int) -> Callable:
+        return lambda: np.where(rng.random(n)[np.arange(n) // run] < 0.3, np.nan, draw())
+
+    plain = {f"AR(1) {rho}": arma([1], [1, -rho]) for rho in (0, 0.5, 0.8, 0.95, 0.99)}
+    holes = {"30% missing": 1, "30% missing in runs of 100": 100}
+    return {
+        **{f"ARFIMA, d {d}": arfima(d) for d in (0.2, 0.3, 0.4)},
+        **{f"ARFIMA, d 0.3, {name}": holed(arfima(0.3), run) for name, run in holes.items()},
+        **plain,
+        **{f"AR(1) 0.8, {name}": holed(plain["AR(1) 0.8"], run) for name, run in holes.items()},
+        "AR(2) 1.5, -0.9": arma([1], [1, -1.5, 0.9]),
+        "AR(2) 0.5, 0.3": arma([1], [1, -0.5, -0.3]),
+        "MA(1) 0.8": arma([1, 0.8], [1]),
+        "Mean of 20": arma([1] * 20, [1]),
+        "Mean of 100": arma([1] * 100, [1]),
+        "AR(2), double root 0.97": arma([1], [1, -1.94, 0.9409]),
+        "Seasonal AR, 0.5 at lag 12": arma([1], [1, *[0] * 11, -0.5]),
+    }
+
+
+def flag_rates(lengths: list[int], paths: int) -> dict:
+    """The share of paths called unreliable for any reason, and for long memory, by length."""
+    rates: dict[str, list] = {}
+    for n in lengths:
+        for name, draw in memories(np.random.default_rng(n), n).items():
+            found = [tg.dependence(draw()) for _ in range(paths)]
+            flags = [(not one.reliable, "long memory" in "".join(one.warnings)) for one in found]
+            rates.setdefault(name, []).append(np.mean(flags, axis=0).tolist())
+    print("| Unreliable (for long memory) |", *(f"{n:,} |" for n in lengths))
+    for name, row in rates.items():
+        print(f"| {name} |", *(f"{every:.0%} ({memory:.0%}) |" for every, memory in row))
+    return rates
+
+
+def hole_coverage(paths: int, n: int = 6000) -> dict:
+    """How often the interval holds the exact N_eff of AR(1), by the share missing at random."""
+    rng, shares, rates = np.random.default_rng(7), (0.01, 0.1, 0.3, 0.5, 0.85, 0.95), {}
+    print("| Coverage, by share missing |", *(f"{share:.0%} |" for share in shares))
+    for rho in -0.5, 0.2, 0.5, 0.9:
+        hits = np.zeros((len(shares), paths))
+        for row, path in np.ndindex(hits.shape):
+            seen = 1.0 * (rng.random(n) >= shares[row])
+            x, weights = lfilter(
+                [1], [1, -rho], [rng.standard_normal(n + 200), [0] * 200 + [*seen]]
+            )
+            low, high = tg.dependence(np.where(seen, x[200:], np.nan)).interval
+            truth = seen.sum() ** 2 / (2 * seen @ weights[200:] - seen.sum())
+            hits[row, path] = low <= truth <= high
+        rates[rho] = hits.mean(axis=1).tolist()
+        print(f"| rho {rho} |", *(f"{rate:.0%} |" for rate in rates[rho]))
+    return rates
+
+
 def main() -> None:
     smoke = is_smoke(__doc__)
     n, paths = (2000, 3) if smoke else (50_000, 300)
@@ -79,7 +146,10 @@ def main() -> None:
     ax.set_xlabel("root mean square relative error of N_eff")
     ax.invert_yaxis()
     ax.legend()
-    save("n_eff_accuracy", {"length": n, "paths": paths, "processes": scores}, ax, smoke)
+    facts = {"length": n, "paths": paths, "processes": scores}
+    facts["unreliable"] = flag_rates([1024] if smoke else [1024, 4096, 16_384], min(paths, 100))
+    facts["coverage_with_holes"] = hole_coverage(min(paths, 200))
+    save("n_eff_accuracy", facts, ax, smoke)
 
 
 if __name__ == "__main__":

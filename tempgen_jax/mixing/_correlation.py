@@ -29,6 +29,11 @@ class Correlogram:
         return 2 * (self.power.size - 1) / self.length
 
     @property
+    def scattered(self) -> bool:
+        """Whether most values lack a neighbour, which can shrink a correlation into the noise."""
+        return bool(self.paired[1] < 0.5)
+
+    @property
     def variance_count(self) -> float:
         """The effective sample size of the variance: length / sum_k rho(k)^2."""
         # A squared periodogram averages twice the squared spectrum.

@@ -14,9 +14,6 @@ from tempgen_jax.mixing._doubts.cycles import find_cycle
 from tempgen_jax.mixing._doubts.reasons import MAX_GAIN, find_doubts, sizes
 from tempgen_jax.mixing._spectrum import level_at_zero
 
-_MANY_HOLES = 0.8  # a share of observed rows below which holes can hide the correlation
-_VAGUE = 3  # times tau, that holes may leave open
-
 
 @dataclasses.dataclass(frozen=True)
 class Dependence:
@@ -136,7 +133,7 @@ def _measure(channel: Channel) -> Diagnosis:
         share = _share_paired(moments)
         tau = min(max(1 + (tau - 1) / share, least), moments.length)
         longest = 1 + (count / low - 1) / share
-        if not doubts and share < _MANY_HOLES and longest > _VAGUE * max(tau, 1):
+        if not doubts and moments.scattered and longest > 2 * tau + 3:
             doubts["holes"] = (
                 f"Too few nearby rows are both observed to measure tau, which may be as long as "
                 f"{longest:,.0f} rows. The interval of N_eff still holds for the observed values. "
@@ -171,7 +168,7 @@ def _share_paired(moments: Correlogram) -> float:
     """The factor by which holes shrink the correlation, over the lags that carry it."""
     rho = np.abs(np.nan_to_num(moments.rho[1:]))
     weights = np.where(np.abs(moments.filled[1:]) > 5 * moments.noise[1:], rho, 0)
-    if not weights.any() and moments.count < _MANY_HOLES * moments.length:
+    if not weights.any() and moments.scattered:
         # The holes have shrunk every lag into the noise, so take the nearest that have pairs.
         weights[np.flatnonzero(moments.paired[1:])[:8]] = 1
     if not weights.any():

@@ -55,11 +55,12 @@ def level_at_zero(moments: Correlogram, noisy: bool = False) -> Level:
     settled = _fits(moments, band) and not (narrowed and band.top < 4 * narrowest)
     # The first band to pass is the one with the largest misfit that the test cannot see.
     if narrowed and band.top >= 16 * narrowest:
-        band = _fit(moments, max(band.top // 4, math.ceil(8 * narrowest)), generous=True)
+        top = max(band.top // 4, math.ceil(8 * narrowest))
+        band = _fit(moments, top, generous=True, least=_TAIL * moments.scattered)
     # Beyond order 2, the weights are mostly the start of an endless tail, as when noise is added
     # to an autoregression. BIC cuts that tail short, and what it drops adds up at frequency 0.
-    if not narrowed and (order := band.model.weights.size) > 2:
-        longer = moments.filled[: min(2 * order, int(band.length / 10)) + 1]
+    if not narrowed and (order := band.model.weights.size) > (0 if moments.scattered else 2):
+        longer = moments.filled[: min(max(2 * order, 6), int(band.length / 10)) + 1]
         band = dataclasses.replace(band, model=autoregression(longer, 0))
 
     # A misfit too small for the test still biases the estimate. The interval therefore also
@@ -67,8 +68,9 @@ def level_at_zero(moments: Correlogram, noisy: bool = False) -> Level:
     top = min(band.top, max(band.top // 8, math.ceil(narrowest)))
     ends = [*_interval(moments, band), *_interval(moments, _fit(moments, top, generous=True))]
     # Holes act as added noise, whose tail of weights is too faint for any criterion to keep, and
-    # yet adds up. So the interval also covers a fit that keeps them unasked.
-    if noisy or moments.count < moments.length:
+    # yet adds up. So the interval also covers a fit that keeps them unasked. Where the band
+    # was narrowed, the noise of a few holes has been seen already.
+    if noisy or moments.scattered or (moments.count < moments.length and not narrowed):
         ends += _interval(moments, _fit(moments, top, generous=True, least=_TAIL))
     value = band.model.at_zero
     stretches = band.length * band.variance / value  # independent ones, of what the band holds

@@ -8,6 +8,8 @@ import pytest
 from scipy.signal import lfilter
 
 from tempgen_jax.cli import main
+from tempgen_jax.cli._inspect import _facts
+from tempgen_jax.data import Series
 
 NOISE = np.random.default_rng(0).normal(size=20_000)
 STEADY = 10 + lfilter([1], [1, -0.5], NOISE)
@@ -186,3 +188,23 @@ def test_a_plot_that_cannot_be_written_is_one_message(inspect, tmp_path):
     status, _, err = inspect(STEADY[:500], "--plot", str(tmp_path / "absent" / "plot.svg"))
     assert status == 2
     assert "Cannot write" in err
+
+
+def test_clustered_sizes_get_a_figure_of_their_own(inspect):
+    values = NOISE * (1 + 2 * ((np.random.default_rng(1).random(NOISE.size) < 0.01).cumsum() % 2))
+    facts = json.loads(inspect(values, "--json")[1], parse_constant=pytest.fail)
+    low, high = facts["distance_interval"]
+    assert low < facts["distance_n_eff"] < high < facts["n_eff"] / 10
+    assert (facts["distance_reliable"], facts["distance_warnings"]) == (True, [])
+    out = " ".join(inspect(values)[1].split())
+    for words in "for the mean of the values", "for losses and variances: reliable", "clusters":
+        assert words in out
+    assert f"N_eff {facts['distance_n_eff']:,.0f} (" in out
+    assert "clusters" not in inspect(STEADY)[1]
+    growing = " ".join(inspect(NOISE * np.linspace(1, 2, NOISE.size))[1].split())
+    assert "unreliable. The distance from the mean does not settle" in growing
+
+
+def test_nothing_is_missing_between_records():
+    facts = _facts(Series(STEADY[:6000].reshape(50, 120, 1)))
+    assert (facts["n"], facts["n_missing"], facts["missing_runs"]) == (6000, 0, 0)

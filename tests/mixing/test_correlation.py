@@ -73,3 +73,29 @@ def test_the_first_lags_of_a_long_series_match_direct_sums(length):
     centred = x - x.mean()
     direct = [centred[lag:] @ centred[: length - lag] / (centred @ centred) for lag in range(50)]
     assert mixing.autocorrelation(x, 49) == pytest.approx(direct, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("x", "cause"),
+    [
+        (np.sin(np.arange(5000) / 4) + 0.1 * NOISE[:5000], "has a cycle"),
+        (NOISE[:5000].cumsum(), "does not settle"),
+        (NOISE[:40].cumsum(), "quarter of its 40 rows"),
+        (np.c_[NOISE[:5000], np.arange(5000)], "column '1' does not settle"),
+    ],
+)
+def test_a_failed_fit_says_why_and_only_the_estimate_warns(x, cause):
+    scale, rate = envelope = mixing.fit_envelope(x)
+    assert cause in (envelope.failure or "")
+    with pytest.warns(tg.TempgenWarning, match=f"failed.*{cause}"):
+        estimate = tg.Mixing.estimate(x)
+    assert cause in estimate.description
+    assert estimate.envelope == (scale, rate)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rho", [0, 0.9])
+def test_a_good_fit_is_silent(rho):
+    x = lfilter([1], [1, -rho], NOISE[:5000])
+    assert mixing.fit_envelope(x).failure is None
+    assert "failed" not in tg.Mixing.estimate(x).description

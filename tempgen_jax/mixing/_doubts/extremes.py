@@ -9,7 +9,9 @@ from tempgen_jax.mixing._correlation import correlogram
 from tempgen_jax.mixing._spectrum import level_at_zero
 
 _FAR = 6  # standard deviations
-_MASKING = 1.5  # by how much the far values must raise N_eff
+_FEW = 5
+_MASKING = 1.5  # by how much a few far values must raise N_eff
+_TAIL_MASKING = 4  # and many, which may be the honest tail of a loss
 _BLOCKS, _STRETCH = 100, 5  # a burst lies in 5 blocks of 100
 _BURST = 0.8  # of the variance
 
@@ -22,17 +24,18 @@ def extremes(channel: Channel, n_eff: float) -> dict[str, str]:
         return _burst(channel)
     far = np.flatnonzero((values > _FAR) | (values < -_FAR))
     share = float(values[far] @ values[far]) / channel.count
-    if share < 1 - 1 / _MASKING:
+    masking = _MASKING if far.size <= _FEW else _TAIL_MASKING
+    alone = largest**2 > channel.count / 2
+    if not alone and share < 1 - 1 / masking:
         return _burst(channel)
 
-    alone = largest**2 > channel.count / 2
     rest, without = _without(channel, far), math.inf
     if rest is not None:
         if _burst(rest) and (burst := _burst(channel)):  # the far values only crown it
             return burst
         level = level_at_zero(correlogram(rest)).value
         without = rest.count / min(max(level, 1 / rest.count), rest.count)
-    if not alone and without * _MASKING > n_eff:
+    if not alone and without * masking > n_eff:
         return _burst(channel)
     place = f"at index {channel.first + int(far[np.abs(values[far]).argmax()]):,}"
     subject, them = f"One value, {place}, holds", "it"

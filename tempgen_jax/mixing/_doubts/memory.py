@@ -1,6 +1,6 @@
 """Finding long memory: a spectrum that keeps rising, as a power law, towards frequency 0.
 
-Whittle's likelihood ratio on the lowest n^0.7 frequencies. Under the null the spectrum there is
+Whittle's likelihood ratio on the lowest n^0.75 frequencies. Under the null the spectrum there is
 an AR(1)'s plus a flat floor, and the alternative multiplies that by f^(-2d).
 """
 
@@ -10,6 +10,8 @@ from tempgen_jax.mixing._channels import Channel
 from tempgen_jax.mixing._correlation import Correlogram
 
 _MOST = 2048  # frequencies; more would show the shape of the short memory, not the long
+_FEWEST = 24
+_STEEP = 0.55  # as a value of d
 _BINS = 48
 _MEMORIES = np.array([0, 0.1, 0.2, 0.3, 0.4])
 _THRESHOLD = 4  # of twice the log of the ratio
@@ -18,13 +20,27 @@ _STRETCHES = 32
 
 def long_memory(channel: Channel, moments: Correlogram) -> bool:
     """Whether a power law explains the lowest frequencies better than short memory can."""
-    top = int(min(moments.length**0.7, _MOST) * moments.oversampling)
+    top = int(min(moments.length**0.75, _MOST) * moments.oversampling)
+    # A smoothed series falls faster than the null can, and d would take up the difference. No
+    # stationary power law is so steep, so the test keeps well below such a fall.
+    if _steeper(moments, top, _STEEP):
+        while top >= _FEWEST and _steeper(moments, top, _STEEP):
+            top //= 2
+        top //= 2
+    if top < _FEWEST or not _steeper(moments, max(top // 9, _FEWEST), _MEMORIES[1]):
+        return False
     edges = np.unique(np.geomspace(1, top + 1, _BINS).round().astype(np.int64))
     sizes = np.diff(edges)
     power = np.add.reduceat(moments.power[: edges[-1]], edges[:-1]) + 1e-300
     costs = _least_costs((edges[:-1] + edges[1:] - 1) / (2 * top), power, sizes)
     ratio = 2 * (costs[0] - costs[1:].min()) / moments.oversampling
     return bool(ratio * _evenness(channel) > _THRESHOLD)
+
+
+def _steeper(moments: Correlogram, top: int, d: float) -> bool:
+    """Whether the local Whittle estimate from the entries up to `top` exceeds `d`."""
+    logs = np.log(np.arange(1, top + 1))
+    return bool(moments.power[1 : top + 1] @ (np.exp(2 * d * logs) * (logs - logs.mean())) < 0)
 
 
 def _least_costs(frequencies: np.ndarray, power: np.ndarray, sizes: np.ndarray) -> np.ndarray:

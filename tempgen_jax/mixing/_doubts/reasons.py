@@ -52,7 +52,7 @@ def find_doubts(
     if count < _MIN_VALUES:
         return {**doubts, "short": _too_short(count, max(_MIN_VALUES, _MIN_TIMES * count / n_eff))}
     if extreme := extremes(channel, n_eff):
-        doubts |= extreme
+        doubts = extreme | doubts  # first, since it can also fake a cycle
     elif drifts(channel) or (level.rising and not level.resolved):
         doubts["drift"] = (
             "The series has a trend, a random walk or a level shift, or is too short for its "

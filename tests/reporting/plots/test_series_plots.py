@@ -59,3 +59,11 @@ def test_names_stay_text(plot):
         ax.figure.savefig(page, format="svg")
     for text in ">=1+1<", ">&lt;script&gt;<", ">$x^$<", "_a<":
         assert text in page.getvalue()
+
+
+def test_the_row_between_records_is_not_marked_as_missing():
+    panel = np.random.default_rng(0).normal(size=(3, 50, 1))
+    assert not tg.plot.series(tg.Series(panel)).collections
+    panel[1, 7] = np.nan
+    (marks,) = tg.plot.series(tg.Series(panel)).collections
+    assert [mark[0, 0] for mark in marks.get_segments()] == [58]
