@@ -53,7 +53,7 @@ def series(series: ArrayLike, ax: Axes | None = None) -> Axes:
             alone = seen[1:-1] & ~seen[:-2] & ~seen[2:]
             dots = {"marker": ".", "markevery": alone} if alone.any() else {}
             ax.plot(places, column, color=colour, lw=0.9, label=label, **dots)
-    missing = np.isnan(values).any(axis=1)
+    missing = np.asarray(np.isnan(values).any(axis=1))
     missing[list(prepared.starts[1:])] = False  # these rows only stand between records
     holes = np.logical_or.reduceat(missing, starts)
     if holes.any():
