@@ -105,6 +105,8 @@ def _gap_bound(cell: Cell, raw: dict[str, float]) -> tuple[float, str]:
         return math.nan, reason
     if cell.source.envelope is None:
         return math.nan, f"{cell.source.name} has no envelope, so its mixing rate is unknown"
+    if failure := getattr(cell.source.envelope, "failure", None):
+        return math.nan, f"no mixing rate could be fitted: {failure}"
     spacing = anchor_spacing(cell)
     anchors = cell.n // spacing
     if anchors < _MIN_ANCHORS:
