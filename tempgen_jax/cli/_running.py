@@ -51,7 +51,7 @@ def print_outcome(outcome: "Outcome") -> None:
         print(wrap(finding.result, "    "))
     if outcome.findings:
         print()
-    print(wrap(outcome.summary))
+    print("\n\n".join(map(wrap, [outcome.summary, *outcome.notes])))
     print(f"\nReport: {outcome.report}")
 
 

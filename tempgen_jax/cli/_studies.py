@@ -21,6 +21,7 @@ def run(
     preprocess: list[str] | None = None,
     read: list[str] | None = None,
     dry_run: bool = False,
+    horizon: int | None = None,
 ) -> None:
     """Run a study, or your own grid, and write a report. Run it again to resume.
 
@@ -35,10 +36,11 @@ def run(
             May be repeated.
         read: Override a guess of the reader, as KEY=VALUE (dayfirst=true). May be repeated.
         dry_run: Check the settings and print the plan of what would run. Train and write nothing.
+        horizon: For the study forecast: predict the leads from 1 to this. Default: 1.
     """
     prepare(dry_run)
     options = {"preset": preset, "out": out, "data": data or (), "columns": column or ()}
-    options["read"] = read_options(read, preprocess)
+    options |= {"read": read_options(read, preprocess), "horizon": horizon}
     if dry_run:
         print(tg.studies.plan(study, **options))
         return

@@ -1,7 +1,8 @@
 """Findings with computed verdicts, plots, and the report that a run leaves behind."""
 
+from tempgen_jax.reporting import _over_time as over_time
 from tempgen_jax.reporting import plot
-from tempgen_jax.reporting._details import details_of
+from tempgen_jax.reporting._details import details_of, show_details
 from tempgen_jax.reporting._files import writable_folder, write_bytes, write_text
 from tempgen_jax.reporting._findings import Finding
 from tempgen_jax.reporting._measures import measures
@@ -29,10 +30,12 @@ __all__ = [
     "guide",
     "legend_above",
     "measures",
+    "over_time",
     "overview",
     "plot",
     "report",
     "show",
+    "show_details",
     "show_estimate",
     "trial_warnings",
     "writable_folder",

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from tempgen_jax import stats
 from tempgen_jax.reporting._cells import named, spread
+from tempgen_jax.reporting._over_time import waves_of
 from tempgen_jax.reporting._plots.learning import draw_learning, with_curves
 from tempgen_jax.reporting._plots.means import compare
 from tempgen_jax.reporting._plots.style import figure, finish, styled_groups
@@ -21,13 +22,13 @@ _CHANNELS = 20  # in one figure
 
 
 def details_of(results: Any) -> dict[str, pd.DataFrame]:
-    """The tables that `show_details` needs, small enough to save. Each has a column "trial"."""
+    """What a report needs beyond the table, small enough to save. Each has a column "trial"."""
     found = {"curves": results.curves} if len(results.curves) else {}
     for name in ("lead", "channel"):
         errors = results.errors.groupby(["trial", name], sort=False)["mse"].mean().reset_index()
         if errors["trial"].duplicated().any():
             found[name] = errors
-    return found
+    return found | waves_of(results)
 
 
 def show_details(
@@ -56,7 +57,7 @@ def show_details(
         figures[f"error_by_{name}"] = ax, f"{heading}.{note}"
         count = errors[name].nunique()
         heading += f" ({_COLUMNS} of {count:,} {name}s)" * (count > _COLUMNS)
-        tables[heading] = _table(errors, name)
+        tables[f"{heading}, with intervals over seeds only"] = _table(errors, name)
     return figures, tables
 
 
@@ -76,7 +77,7 @@ def _by_channel(errors: Any) -> tuple[Axes, str]:
     means = errors.groupby("channel")["mse"].mean()
     worst = errors[errors["channel"].isin(means.nlargest(_CHANNELS).index)]
     ax = compare(worst, "channel", "mse", by="cell")
-    ax.set_xlabel("squared error (mean, 95% interval)")
+    ax.set_xlabel("squared error (mean, 95% interval over seeds)")
     return ax, f" These are the worst {_CHANNELS} of {len(means):,}." * (len(means) > _CHANNELS)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from tempgen_jax import stats
+from tempgen_jax.reporting._best import Contests, contests
 from tempgen_jax.reporting._cells import (
     BASELINES,
     LOSSES,
@@ -19,6 +19,7 @@ from tempgen_jax.reporting._cells import (
 )
 from tempgen_jax.reporting._details import Figures, show_details
 from tempgen_jax.reporting._measures import measures
+from tempgen_jax.reporting._over_time import mean_of, with_waves
 from tempgen_jax.reporting._plots.means import compare, curves
 from tempgen_jax.reporting._plots.style import plain_log_ticks
 from tempgen_jax.reporting._text import show, show_cell, show_estimate
@@ -27,6 +28,8 @@ from tempgen_jax.stats import finished_trials
 NO_BETTER = "does not beat predicting the mean"
 _PARTS = {"train": "training", "validation": "validation", "test": "test"}
 _NAMED = 6  # cells that a warning names
+_WINNERS = 4  # that a summary names
+_BY_CELL = ("Each cell", "Metrics")
 _ROWS = 30  # cells that a figure can show as rows
 
 
@@ -37,7 +40,7 @@ def cell_table(table: Any, axes: Sequence[str], columns: Sequence[str]) -> pd.Da
         finished = finished_trials(cell)
         row = dict(zip(axes, key, strict=True))
         for column in columns:
-            row[column] = stats.mean(finished.groupby("seed")[column].mean())
+            row[column] = mean_of(finished, column)
         if "mean_loss" in cell and "test_loss" in cell:
             row["beats the mean"] = _beats_mean(cell)
         rows.append(row | {"trials": len(cell), "diverged": len(cell) - len(finished)})
@@ -76,6 +79,7 @@ def overview(
     models, which know a baseline from a model, so those are added only for a bare table.
     """
     axes = find_axes(table) if axes is None else varying(table, axes)
+    table = with_waves(table, details)
     columns = _known(table, LOSSES)
     cells = cell_table(table, axes, columns)
     if "kept_step" in columns:
@@ -87,8 +91,11 @@ def overview(
         tables["Metrics"] = cell_table(table, axes, scores).loc[:, [*axes, *scores]]
     detailed, errors = show_details(table, axes, details or {})
     drawn, ranked = measures(table, axes) if "gap" in columns else ({}, {})
+    held = contests(table, axes) if "test_loss" in columns else Contests()
+    if len(held.differences):
+        tables["Test loss less that of the best comparable cell"] = held.differences
     return {
-        "summary": _summary(table, tables, axes, metrics),
+        "summary": _summary(table, tables, axes, metrics, held),
         "warnings": trial_warnings(table, axes, judged=details is not None),
         "figures": _scores(table, axes, metrics) | detailed | _gap(table, axes) | drawn,
         "tables": tables | errors | ranked,
@@ -111,20 +118,27 @@ def _metrics(table: Any, axes: list[str]) -> list[str]:
     return [name for name in names if name != "loss" and f"train_{name}" in numbers]
 
 
-def _summary(table: Any, tables: Mapping[str, Any], axes: list[str], metrics: list[str]) -> str:
-    cells = tables["Each cell"]
-    text = f"Trials: {len(table):,}. Cells: {len(cells):,}. Seeds: {table['seed'].nunique():,}."
-    if "test_loss" not in cells:
-        return text
-    # Where there is a validation set, it chooses, so that the test loss stays honest.
-    part = "validation" if "validation_loss" in cells else "test"
-    losses = {at: loss.value for at, loss in enumerate(cells[f"{part}_loss"]) if loss.count}
-    if not losses:
-        return text
-    at = min(losses, key=losses.__getitem__)
-    best = {name: each[name].iloc[at] for each in tables.values() for name in each}
-    place = f", at {cell_names(table, axes)[at]}" if axes else ""
-    text += f" The lowest mean {part} loss is {show_estimate(best[f'{part}_loss'])}{place}."
+def _summary(
+    table: Any, tables: Mapping[str, Any], axes: list[str], metrics: list[str], held: Contests
+) -> str:
+    cells = len(tables["Each cell"])
+    text = f"Trials: {len(table):,}. Cells: {cells:,}. Seeds: {table['seed'].nunique():,}."
+    if len(held.winners) > 1:
+        text += f" The cells differ in {held.apart}, and are compared only where they do not."
+    names = cell_names(table, axes)
+    for at, verdict in held.winners.items() if len(held.winners) <= _WINNERS else ():
+        best = {name: tables[k][name].iloc[at] for k in _BY_CELL for name in tables.get(k, ())}
+        if len(held.winners) == 1:
+            text += _describe(best, f", at {names[at]}" * bool(axes), metrics) + verdict
+        else:
+            text += f" At {names[at]}, the test loss is {show_estimate(best['test_loss'])}."
+            text += verdict
+    return text
+
+
+def _describe(best: Mapping[str, Any], place: str, metrics: list[str]) -> str:
+    part = "validation" if "validation_loss" in best else "test"
+    text = f" The lowest mean {part} loss is {show_estimate(best[f'{part}_loss'])}{place}."
     others = ["test_loss"] * (part != "test") + [f"test_{name}" for name in metrics] + ["gap"]
     for name in filter(best.__contains__, others):
         text += f" Its {name.replace('_', ' ', 1)} is {show_estimate(best[name])}."

@@ -15,12 +15,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tempgen_jax import __version__
+from tempgen_jax import __version__, _checks
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.reporting import _files, _text
 from tempgen_jax.reporting._details import details_of
 from tempgen_jax.reporting._findings import Finding, as_json
 from tempgen_jax.reporting._latex import latex_tables
+from tempgen_jax.reporting._over_time import coverage
 from tempgen_jax.reporting._overview import overview
 from tempgen_jax.reporting._plots.means import table_of
 from tempgen_jax.stats import Estimate
@@ -42,6 +43,8 @@ def report(
     tables: Mapping[str, pd.DataFrame] | None = None,
     settings: Mapping[str, Any] | None = None,
     info: Mapping[str, Any] | None = None,
+    notes: Iterable[str] = (),
+    opening: Sequence[str] = (),
 ) -> Path:
     """Write `results.csv`, `findings.json`, `figures/`, `tables/` and `report.html` into a folder.
 
@@ -49,6 +52,7 @@ def report(
     Without `figures` and `tables`, it shows each cell's losses beside the baselines, with any
     metrics, learning curves and errors by lead and by channel. It warns of diverged trials and of
     cells that lose to a baseline. A cell is one combination of a sweep's settings, less the seed.
+    From the `Results` of a recording, test losses and gaps get intervals over seeds and time.
 
     Args:
         results: A sweep's `Results`, or a table with a row per trial.
@@ -61,6 +65,8 @@ def report(
         tables: From a heading to a table. A `stats.Estimate` is shown with its interval.
         settings: The settings that were chosen. Default: those in `results.info`.
         info: Holds "versions", "devices" and "fallbacks". Default: `results.info`.
+        notes: Sentences on how to read the rest, such as what the intervals cover.
+        opening: Names of figures and headings of tables to show first, in this order.
 
     Returns:
         The path of `report.html`.
@@ -85,7 +91,8 @@ def report(
     info = info or {}
     if figures is None and tables is None and "seed" in table and len(table):
         swept = results is not table and hasattr(results, "curves")
-        found = overview(table, details=details_of(results) if swept else None)
+        details = details_of(results) if swept else None
+        found, notes = overview(table, details=details), [*notes, coverage(table, details)]
         figures, tables = found["figures"], found["tables"]
         summary = found["summary"] if summary is None else summary
         warnings = [*warnings, *found["warnings"]]
@@ -96,12 +103,16 @@ def report(
         if not _FIGURE_NAME.fullmatch(name):
             raise SettingsError(f"Name a figure with letters, digits, - and _ only, not {name!r}.")
 
+    for name in opening:
+        _checks.choice("figure or table", name, [*figures, *(tables or {})])
+
     latex = latex_tables(findings, dict(tables or {}))
     folder = _files.writable_folder(out)
     content = {
         "format": _FORMAT,
         "title": title,
         "summary": summary or "",
+        "notes": list(filter(None, notes)),
         "findings": [as_json(finding) for finding in findings],
         "warnings": list(dict.fromkeys(warnings)),
         "figures": list(figures),
@@ -115,11 +126,11 @@ def report(
     _clear(folder, "tables", ("tex",), keep=latex)
     for name, text in latex.items():
         _files.write_text(folder / "tables" / f"{name}.tex", text)
-    shown = {
-        "findings": findings,
-        "figures": [_save(folder / "figures", name, *item) for name, item in figures.items()],
-        "tables": [_shown_table(heading, item) for heading, item in (tables or {}).items()],
-    }
+    drawn = {name: _save(folder / "figures", name, *item) for name, item in figures.items()}
+    listed = {heading: _shown_table(heading, item) for heading, item in (tables or {}).items()}
+    first = [(drawn if name in drawn else listed).pop(name) for name in dict.fromkeys(opening)]
+    shown = {"findings": findings, "opening": first}
+    shown |= {"figures": list(drawn.values()), "tables": list(listed.values())}
     _files.write_text(folder / "results.csv", _files.spreadsheet_csv(table))
     _files.write_text(folder / "findings.json", _files.strict_json(content))
     _files.write_text(folder / "report.html", _template().render(content | shown))

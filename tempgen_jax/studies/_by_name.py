@@ -17,6 +17,7 @@ from tempgen_jax.studies._grid import findings as grid
 from tempgen_jax.studies._grid.design import from_file
 
 _Path = str | os.PathLike[str]
+_MOST_LEADS = 10_000
 
 
 def run(
@@ -28,6 +29,7 @@ def run(
     columns: str | Iterable[str] = (),
     read: Mapping[str, Any] | None = None,
     progress: bool | None = None,
+    horizon: int | None = None,
 ) -> Outcome:
     """Run a study, or the grid in a TOML file, and write its report. Run it again to resume.
 
@@ -39,6 +41,7 @@ def run(
         columns: The columns or channels to read from them.
         read: Keywords for `tg.read`.
         progress: As in `tg.sweep`.
+        horizon: For "forecast": predict the leads from 1 to this. Default: 1.
 
     Example:
         >>> import pathlib, tempfile
@@ -55,7 +58,7 @@ def run(
         >>> outcome.table.groupby("n").size().to_dict()
         {500: 3, 1000: 3}
     """
-    chosen, design, folder = _prepare(study, preset, out, data, columns, read)
+    chosen, design, folder = _prepare(study, preset, out, data, columns, read, horizon)
     return execute(chosen.name, chosen.analyse, design, folder, progress)
 
 
@@ -67,6 +70,7 @@ def plan(
     data: _Path | Iterable[_Path] = (),
     columns: str | Iterable[str] = (),
     read: Mapping[str, Any] | None = None,
+    horizon: int | None = None,
 ) -> str:
     """Check the arguments of `run` and describe what it would do. Nothing is trained or written.
 
@@ -79,7 +83,7 @@ def plan(
         paths: 10,000
         Results would go to runs...blocking-paper.
     """
-    _, design, folder = _prepare(study, preset, out, data, columns, read)
+    _, design, folder = _prepare(study, preset, out, data, columns, read, horizon)
     return describe(design, folder)
 
 
@@ -107,7 +111,13 @@ def rebuild(folder: str | os.PathLike[str]) -> Outcome:
 
 
 def _prepare(
-    name: _Path, preset: str | None, out: _Path | None, data: Any, columns: Any, read: Any
+    name: _Path,
+    preset: str | None,
+    out: _Path | None,
+    data: Any,
+    columns: Any,
+    read: Any,
+    horizon: Any,
 ) -> tuple[Study, Design, Path]:
     name = os.fspath(name)
     paths = tuple(map(Path, [data] if isinstance(data, str | os.PathLike) else data))
@@ -127,9 +137,16 @@ def _prepare(
     preset = study.presets[0] if preset is None else _checks.choice("preset", preset, study.presets)
     if (paths or columns or read) and not study.takes_data:
         raise tg.SettingsError(f"The study {name} reads no data. Leave out --data and --column.")
-    design = study.design(Request(preset, paths, columns, read or {}))
+    if horizon is not None:
+        if not study.takes_horizon:
+            raise tg.SettingsError(
+                f"--horizon is for the study forecast, not {name}. Leave it out."
+            )
+        horizon = _checks.whole("horizon", horizon, 1, _MOST_LEADS)
+    design = study.design(Request(preset, paths, columns, read or {}, horizon))
     if out is None:
         words = [name, *(path.stem for path in paths[:1]), *columns]
+        words += [f"h{horizon}"] * ((horizon or 1) > 1)
         words += [] if preset == study.presets[0] else [preset]
         out = default_folder(words, study.name)
     return study, design, Path(out)

@@ -5,6 +5,7 @@ from importlib import import_module
 from tempgen_jax.studies._framework.study import Study
 
 _FOLDERS = (
+    "_forecast",
     "_fair",
     "_scaling",
     "_blocking",

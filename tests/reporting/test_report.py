@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import tempgen_jax as tg
+from tempgen_jax.reporting import overview
 
 
 def trials(arms=("good", "bad")):
@@ -79,7 +80,8 @@ def test_odd_axes_metrics_and_empty_columns(tmp_path):
     table = table.assign(**{"train_$a/^$": 2.0, "test_$a/^$": [3.0, 3.0, 9.0, 9.0]})
     page = tg.report(table, tmp_path, info={"devices": "1 x cpu", "fallbacks": ["No <cores>."]})
     found = json.loads((tmp_path / "findings.json").read_text())
-    assert "at horizon 1 to 24, good. Its test $a/^$ is 3." in found["summary"]
+    assert "At horizon 1 to 24, good, the test loss is 0.6" in found["summary"]
+    assert "Its test $a/^$ is 3." in overview(table.assign(horizon=3))["summary"]
     assert "metric-1" in found["figures"] and "metrics" in found["tables"]
     assert "No &lt;cores&gt;." in page.read_text() and "gap_cv" not in page.read_text()
 

@@ -101,8 +101,8 @@ def _draw_forecasts(ax: Axes, frame: Any, labels: bool) -> None:
     elif len(leads) == 1:
         _line(ax, frame, "forecast", frame["place"].diff() > 1, color=ORANGE, lw=1.2, label=label)
     else:
-        starts, chosen = frame["start"].unique(), []
-        apart = max(leads[-1], math.ceil(len(starts) / _MOST_PATHS))
+        starts, chosen = frame.loc[frame["lead"] == leads[-1], "start"].unique(), []
+        apart = max(leads[-1], math.ceil(frame["start"].nunique() / _MOST_PATHS))
         for start in starts:
             if not chosen or start >= chosen[-1] + apart:
                 chosen.append(start)

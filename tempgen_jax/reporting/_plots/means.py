@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, PercentFormatter
 
-from tempgen_jax import stats
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.reporting._findings import Finding
+from tempgen_jax.reporting._over_time import covers, summarise
 from tempgen_jax.reporting._plots.style import (
     BLUE,
     GREY,
@@ -50,7 +50,7 @@ def curves(
         [5.0, 1.5]
     """
     table, keys = table_of(results), _names(by)
-    summary = stats.summarise(table, y, [*keys, x])
+    summary = summarise(table, y, [*keys, x])
     if not pd.api.types.is_numeric_dtype(table[x]):
         raise SettingsError(f"Column {x!r} does not hold numbers. Use tg.plot.compare for it.")
     ax = figure() if ax is None else ax
@@ -66,7 +66,7 @@ def curves(
         ax.xaxis.set_minor_locator(NullLocator())
     if log and _positive(summary):
         ax.set_yscale("log")
-    ax.set(xlabel=literal(x), ylabel=_measure(y))
+    ax.set(xlabel=literal(x), ylabel=_measure(table, y).replace(" (mean", "\n(mean"))
     return finish(ax, "y")
 
 
@@ -99,7 +99,7 @@ def compare(
         ['b', 'a']
     """
     table, keys, beside = table_of(results), _names(by), beside or {}
-    summaries = [stats.summarise(table, name, [*keys, groups]) for name in (column, *beside)]
+    summaries = [summarise(table, name, [*keys, groups]) for name in (column, *beside)]
     rows = pd.Index(table[groups].drop_duplicates())
     count = len(list(styled_groups(summaries[0], keys)))
     if ax is None:
@@ -117,7 +117,7 @@ def compare(
     if log and all(map(_positive, summaries)):
         ax.set_xscale("log")
     _label_rows(ax, [show_setting(row) for row in rows])
-    ax.set(xlabel=_measure(column), ylabel=literal(groups))
+    ax.set(xlabel=_measure(table, column), ylabel=literal(groups))
     return finish(ax, "x")
 
 
@@ -176,8 +176,8 @@ def _label_rows(ax: Axes, labels: Sequence[str]) -> None:
     ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)
 
 
-def _measure(column: str) -> str:
-    return f"{literal(column)} (mean, 95% interval)"
+def _measure(table: Any, column: str) -> str:
+    return f"{literal(column)} (mean, 95% interval over {covers(table, column)})"
 
 
 def _names(by: str | Iterable[str]) -> list[str]:

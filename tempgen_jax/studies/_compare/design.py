@@ -16,6 +16,7 @@ from tempgen_jax.studies._framework.stretches import (
     FEWEST,
     MATCHED,
     SHARE,
+    baseline_waves,
     equal_steps,
     has_room,
     is_typical,
@@ -80,6 +81,7 @@ def design(series: Mapping[str, Any], name: str, preset: Preset, model: Any = No
         context={"series": facts, "n_eff": n_eff, "context": model.receptive_field},
         settings=settings,
         warnings=_warnings(series, facts),
+        details=functools.partial(baseline_waves, lambda row: splits[row.source]),
     )
 
 
@@ -110,7 +112,7 @@ def _choose(series: Mapping[str, Any], preset: Preset, model: Any) -> tuple[Any,
     rows = math.ceil((FEWEST + field) / share / 100) * 100
     raise tg.DataError(
         f"{short[0]} is too short to compare, or has too many gaps: it needs about {rows:,} rows "
-        f"with few missing, and has {len(one.prepared().values):,}. Archive more, or bridge short "
+        f"with few missing, and has {len(one.prepared().values):,}. Record more, or bridge short "
         "gaps with --preprocess fill:ROWS."
     )
 

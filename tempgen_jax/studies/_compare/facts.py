@@ -9,9 +9,10 @@ import numpy as np
 
 import tempgen_jax as tg
 from tempgen_jax import mixing
+from tempgen_jax.reporting import over_time
 
 _POINTS = 600  # of a stored curve
-_BLOCKS = 20
+WAVES = 6  # so few, and so slow, that they feel a noise level that lasts
 _BEAT_SECONDS = (0.25, 2.0)
 _SPANS = (("years", 31_557_600), ("days", 86_400), ("h", 3600), ("min", 60))
 
@@ -23,7 +24,7 @@ def measure(label: str, series: Any, split: Any, training: Any) -> dict[str, Any
     (diagnosis,) = mixing.diagnose(tg.Series(split.train, series.names))
     found, period = diagnosis.found, diagnosis.period
     train = split.train[:, 0].astype(float)
-    test = split.test[: training.test_size + training.context, 0].astype(float)
+    tested, changes = min(split.n_test, training.test_size), relative_error(np.diff(train) ** 2)
     last_lag = min(math.ceil(3.5 * period if period else max(3 * found.tau, 30)), len(train) // 2)
     lags = np.unique(np.linspace(0, last_lag, 2 * _POINTS).astype(int))
     starts = np.arange(0, len(values), math.ceil(len(values) / _POINTS))
@@ -37,7 +38,7 @@ def measure(label: str, series: Any, split: Any, training: Any) -> dict[str, Any
         "rows": len(values),
         "missing": int(np.isnan(values).sum()),
         "targets": split.n_train,
-        "test_targets": min(split.n_test, training.test_size),
+        "test_targets": tested,
         "scale": float(split.scale[0]),
         "scaling": series.scaling,
         "tau": float(found.tau),
@@ -48,8 +49,9 @@ def measure(label: str, series: Any, split: Any, training: Any) -> dict[str, Any
         "reasons": sorted(diagnosis.reasons),
         "period": period and float(period),
         "noise": {
-            "train": relative_error(np.diff(train) ** 2),
-            "test": relative_error(np.diff(test) ** 2),
+            "train": changes,
+            # A test stretch may be too short to show how far its own level can wander.
+            "test": changes * math.sqrt(split.n_train / tested),
             "scale": relative_error(train**2),
         },
         "outline": _curves(
@@ -61,10 +63,10 @@ def measure(label: str, series: Any, split: Any, training: Any) -> dict[str, Any
 
 
 def relative_error(squares: np.ndarray) -> float:
-    """The standard error of a mean over the mean, from the means of consecutive blocks."""
-    blocks = np.array_split(squares[~np.isnan(squares)], _BLOCKS)
-    means = np.array([block.mean() for block in blocks])
-    return float(means.std(ddof=1) / math.sqrt(_BLOCKS) / means.mean()) if means.any() else 0.0
+    """The standard error of a mean over the mean, from its slowest waves."""
+    squares = squares[~np.isnan(squares)]
+    waves = np.array(over_time.waves(squares, most=WAVES))
+    return float(np.sqrt(np.mean(waves**2)) / squares.mean()) if squares.any() else 0.0
 
 
 def length(rows: float, facts: Mapping[str, Any]) -> str:

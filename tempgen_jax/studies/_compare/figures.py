@@ -27,8 +27,7 @@ def figures(table: Any, series: Sequence[Mapping[str, Any]]) -> dict[str, tuple[
     return found | {
         "test_loss": (
             tg.plot.compare(table, "series", "test_loss", by="arm", beside=BASELINES, log=True),
-            "Scaled squared error on the test stretch, beside two forecasts that need no model. "
-            "The bars show the spread over seeds only.",
+            "Scaled squared error on the test stretch, beside two forecasts that need no model.",
         ),
         "gap": (
             tg.plot.compare(table, "series", "gap", by="arm"),

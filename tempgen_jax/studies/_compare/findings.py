@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from tempgen_jax import stats
-from tempgen_jax.reporting import Finding, cell_table, show, trial_warnings
+from tempgen_jax.reporting import Finding, cell_table, over_time, show, trial_warnings
 from tempgen_jax.studies._compare.facts import has_beats, length, sampling
 from tempgen_jax.studies._compare.figures import figures
 from tempgen_jax.studies._compare.pairs import MEASURES, Pair, obstacle, pairs, trials
@@ -31,6 +31,7 @@ _Facts = Mapping[str, Any]
 def analyse(archive: Archive) -> Analysis:
     """Whether each difference seen at equal N survives matching, and what to do next."""
     table, series, n_eff = archive.tables[MAIN], archive.context["series"], archive.context["n_eff"]
+    table = over_time.with_waves(table, archive.details)
     found = pairs(table, series, n_eff)
     skills = [_skill(table, one, len(series)) for one in series]
     shown = found if len(series) <= _SPELLED_OUT else []
@@ -74,13 +75,13 @@ def _skill(table: Any, facts: _Facts, count: int) -> Finding:
     errors = [_rms(own[key], facts) for key in ("test_loss", column)]
     return Finding(
         f"On {facts['label']}, the model beats both the last value and the mean.",
-        saving(own["test_loss"], own[column], 1 - 0.05 / count),
+        saving(*(over_time.by_seed(own, name) for name in ("test_loss", column)), 1 - 0.05 / count),
         expected="above",
         no_effect=margin,
         percent=True,
         note=f"The reduction in test loss at equal N, from the better baseline. Its error (root "
         f"mean square) is {errors[0]}, against {errors[1]} for the {name}. A gain under "
-        f"{margin:.0%} does not count.",
+        f"{margin:.0%} does not count. The interval covers {over_time.covers(table)}.",
     )
 
 
@@ -142,8 +143,8 @@ def _caveats(series: Sequence[_Facts], context: Mapping[str, Any]) -> list[str]:
         "noise and test stretch, and matching gives the more dependent one more rows. Either "
         f"can move a loss by itself. On {first['label']} ({sampling(first)}) the model reads "
         f"{length(context['context'], first)} and forecasts the next row.",
-        "The intervals of differences hold the spread over seeds and an estimate of the sampling "
-        "error that all seeds share. They describe these recordings, not others like them."
+        "The intervals of differences between series also hold an estimate of the sampling error "
+        "in each one's training and test rows. They describe these recordings, not others."
         + f" They are widened for {count} pairs (Bonferroni)."
         * (count > 1),
     ]

@@ -6,10 +6,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from scipy.special import stdtrit
-
 from tempgen_jax import stats
-from tempgen_jax.reporting import Finding, show, show_estimate
+from tempgen_jax.reporting import Finding, over_time, show, show_estimate
+from tempgen_jax.studies._compare.facts import WAVES
 from tempgen_jax.studies._framework.stretches import EQUAL_N, MATCHED
 
 MEASURES = {"gap": "gap", "test_loss": "test loss"}
@@ -78,7 +77,7 @@ def pairs(table: Any, series: Sequence[_Facts], n_eff: float) -> list[Pair]:
                 _difference(table, arm, column, a, b, confidence),
                 expected="above",
                 note=f"The difference in scaled squared error, with a {100 * confidence:.4g}% "
-                "interval, paired by seed.",
+                f"interval over {over_time.covers(table)}, and the rows that were drawn.",
                 withheld=withheld if arm == MATCHED else "",
             )
             for arm in (EQUAL_N, MATCHED)
@@ -88,9 +87,9 @@ def pairs(table: Any, series: Sequence[_Facts], n_eff: float) -> list[Pair]:
 
 
 def trials(table: Any, arm: str, label: str) -> Any:
-    """The finished trials of one series in one arm, by seed."""
+    """The finished trials of one series in one arm."""
     own = (table["arm"] == arm) & (table["source"] == label) & (table["status"] == "ok")
-    return table[own].set_index("seed")
+    return table[own]
 
 
 def obstacle(table: Any, facts: _Facts, n_eff: float) -> str:
@@ -109,23 +108,23 @@ def obstacle(table: Any, facts: _Facts, n_eff: float) -> str:
 def _difference(
     table: Any, arm: str, column: str, a: _Facts, b: _Facts, confidence: float
 ) -> stats.Estimate:
-    """The paired difference, widened by the sampling error that all seeds share.
+    """The difference, paired by seed, with the sampling error that all seeds share.
 
-    Seeds share one test stretch and one pool of training rows. Their spread alone would call two
-    draws of the same process different.
+    They share a test stretch, a pool of training rows and the scale that it gives, so their spread
+    alone would call two draws of one process different. Two series share no time axis, so their
+    errors are taken as independent.
     """
     sides = [trials(table, arm, one["label"]) for one in (a, b)]
-    seeds = sides[0].index.intersection(sides[1].index)
-    sides = [side.loc[seeds] for side in sides]
-    found = stats.difference(sides[0][column], sides[1][column], confidence)
+    sides = [side[side["seed"].isin(other["seed"])] for side, other in (sides, sides[::-1])]
+    first, second = (over_time.by_seed(side, column) for side in sides)
+    found = stats.difference(first[0], second[0], confidence)
     if found.count < 2:
         return found
-    shared = []
-    for side, facts in zip(sides, (a, b), strict=True):
-        noise = facts["noise"]
-        shared += [side["test_loss"].mean() * noise["test"], side[column].mean() * noise["scale"]]
+    parts: list[tuple[float, float]] = [(found.se, found.count - 1)]
+    for side, rows, facts in zip(sides, (first, second), (a, b), strict=True):
+        noise, (_, own) = facts["noise"], over_time.noises(rows)
+        parts.append(max(own, (side["test_loss"].mean() * noise["test"], WAVES)))
+        parts.append((abs(side[column].mean()) * noise["scale"], WAVES))
         if column == "gap":
-            shared.append(side["train_loss"].mean() * noise["train"])
-    se = math.hypot(found.se, *shared)
-    half = float(stdtrit(found.count - 1, (1 + confidence) / 2)) * se
-    return dataclasses.replace(found, low=found.value - half, high=found.value + half, se=se)
+            parts.append((side["train_loss"].mean() * noise["train"], WAVES))
+    return over_time.estimate(found.value, parts, found.count, confidence)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import tempgen_jax as tg
 from tempgen_jax.reporting import show
 from tempgen_jax.studies._ecg.findings import LAGS, analyse
 from tempgen_jax.studies._ecg.records import load
+from tempgen_jax.studies._framework.stretches import baseline_waves
 from tempgen_jax.studies._framework.study import MAIN, Design, Request, Study, Sweep
 from tempgen_jax.training import usable_rows
 
@@ -89,30 +90,33 @@ def design(request: Request) -> Design:
         "not published, so ours": "records, leads, split, width, dilations, optimiser and steps",
     }
     over = {"depth": list(preset.depths), "n": sizes}
+    linear = _linear_baseline(split, context, targets)
     return Design(
         {MAIN: Sweep(series, model, training, over, preset.seeds)},
-        compute=functools.partial(_with_linear_baseline, split, context, targets),
+        compute=functools.partial(_with_linear_loss, linear),
+        details=functools.partial(baseline_waves, lambda _: split, linear_loss=linear),
         context=facts,
         settings=settings,
         warnings=warnings,
     )
 
 
-def _with_linear_baseline(
-    split: Any, context: int, targets: np.ndarray, results: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Add the test loss of least squares on the last samples, fitted to each trial's targets."""
+def _linear_baseline(split: Any, context: int, targets: np.ndarray) -> Callable[[Any], np.ndarray]:
+    """From a trial's row to the test losses of least squares, fitted to that trial's targets."""
     usable = _targets(split.train, split.train_filled, context)
     rows, (inputs, wanted) = split.train_rows[usable], _lagged(split.test, targets)
 
     @functools.cache
-    def loss(stop: int, n: int) -> float:
+    def weights(stop: int, n: int) -> np.ndarray:
         own = usable[: np.searchsorted(rows, stop)][-n:]
-        weights = np.linalg.lstsq(*_lagged(split.train, own), rcond=None)[0]
-        return float(np.mean((inputs @ weights - wanted) ** 2))
+        return np.linalg.lstsq(*_lagged(split.train, own), rcond=None)[0]
 
+    return lambda row: (inputs @ weights(row.train_stop, row.n) - wanted) ** 2
+
+
+def _with_linear_loss(linear: Callable[[Any], Any], results: Mapping[str, Any]) -> dict[str, Any]:
     table = results[MAIN].table
-    return {MAIN: table.assign(linear_loss=list(map(loss, table["train_stop"], table["n"])))}
+    return {MAIN: table.assign(linear_loss=[linear(row).mean() for row in table.itertuples()])}
 
 
 def _targets(rows: np.ndarray, filled: np.ndarray, context: int) -> np.ndarray:

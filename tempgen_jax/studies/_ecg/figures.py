@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import tempgen_jax as tg
-from tempgen_jax.reporting import guide
+from tempgen_jax.reporting import guide, over_time
 
 SLOPE = -0.79
 DEPTH_SLOPES = {2: -0.54, 4: -1.08, 8: -0.63}
@@ -19,6 +19,7 @@ _N, _DEPTH = "N (training samples)", "depth"
 def figures(table: Any, facts: Mapping[str, Any], errors: Any) -> dict[str, tuple[Any, str]]:
     """Each figure by its file name, with its caption."""
     table = table.assign(**{_GAP: table["abs_gap"], _NORM: table["l21_sum"], _N: table["n"]})
+    table = table.rename(columns={over_time.waves_name("abs_gap"): over_time.waves_name(_GAP)})
     depths = np.unique(table["depth"])
     by_depth = tg.plot.curves(table, _DEPTH, _GAP)
     fit = tg.stats.line("depth", _GAP, table)
@@ -63,7 +64,9 @@ def _log_curves(table: Any, column: str, by: str) -> Any:
 
 def _gap_and_bound(table: Any) -> Any:
     named = {_GAP: _GAP, "bound_v1": "reference curve"}
-    stacked = pd.concat(table.assign(curve=name, value=table[key]) for key, name in named.items())
+    gap, curve = (table.assign(curve=name, value=table[key]) for key, name in named.items())
+    waves = {over_time.waves_name(_GAP): over_time.waves_name("value")}
+    stacked = pd.concat([gap.rename(columns=waves), curve])
     ax = _log_curves(stacked, "value", "curve")
     sizes, fit = np.unique(table["n"]).astype(float), tg.power_law("n", _GAP, table)
     fitted, middle = fit.scale * sizes**fit.exponent.value, np.exp(np.log(sizes).mean())

@@ -1,5 +1,6 @@
 """The findings of `ecg`, computed from its table alone."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +12,7 @@ from tempgen_jax.reporting import (
     Finding,
     cell_table,
     finished_trials,
+    over_time,
     show,
     show_estimate,
     trial_warnings,
@@ -31,7 +33,7 @@ _BASELINES = {
 def analyse(archive: Archive) -> Analysis:
     """The paper's claims, and whether the model is worth using."""
     table, facts = archive.tables[MAIN], archive.context
-    table = table.assign(abs_gap=table["gap"].abs())
+    table = over_time.with_waves(table.assign(abs_gap=table["gap"].abs()), archive.details)
     finished = finished_trials(table)
     if finished.empty:
         raise tg.DataError("Every trial diverged. Look for artefacts with `tempgen inspect`.")
@@ -69,7 +71,7 @@ def _claims(table: Any) -> dict[str, Finding]:
     claims = {
         "n": exponent_finding(
             f"The absolute gap falls as N^{SLOPE}.",
-            tg.power_law("n", "abs_gap", along_n),
+            _power_law("n", "abs_gap", along_n),
             "The exponent of mean |test loss - training loss| over all depths, so the depth with "
             "the largest gap weighs most. Theory gives -0.5.",
             published=SLOPE,
@@ -79,20 +81,22 @@ def _claims(table: Any) -> dict[str, Finding]:
         if depth in DEPTH_SLOPES:
             claims[f"n at {depth}"] = exponent_finding(
                 f"At depth {depth} it falls as N^{DEPTH_SLOPES[depth]}.",
-                tg.power_law("n", "abs_gap", trials),
+                _power_law("n", "abs_gap", trials),
                 "The same exponent at one depth.",
                 published=DEPTH_SLOPES[depth],
             )
     claims["signed"] = exponent_finding(
         "The signed gap falls with N too.",
-        tg.power_law("n", "gap", along_n),
+        _power_law("n", "gap", along_n),
         "An absolute gap also counts a test stretch that is easier than the training one.",
         expected="below",
     )
-    rise = tg.stats.line("depth", "abs_gap", along_depth).slope
+    rise = over_time.widened(
+        lambda t: tg.stats.line("depth", "abs_gap", t).slope, along_depth, "abs_gap"
+    )
     claims["depth"] = exponent_finding(
         "The absolute gap grows about linearly with depth.",
-        tg.power_law("depth", "abs_gap", along_depth),
+        _power_law("depth", "abs_gap", along_depth),
         "The exponent of depth, over all N: 1 is linear, and theory gives 0.5. A layer adds "
         f"{show_estimate(rise)}.",
         published=1.0,
@@ -114,27 +118,35 @@ def _claims(table: Any) -> dict[str, Finding]:
     return claims
 
 
+def _power_law(x: str, column: str, trials: Any) -> tg.stats.PowerLaw:
+    fit = tg.power_law(x, column, trials)
+    exponent = over_time.widened(lambda t: tg.power_law(x, column, t).exponent, trials, column)
+    unsure = "On another test stretch, a mean gap could be zero." * math.isinf(exponent.se)
+    return dataclasses.replace(fit, exponent=exponent, note=fit.note or unsure)
+
+
 def _error(losses: Any, facts: Mapping[str, Any]) -> float:
     """The root mean square error, in the record's unit."""
     return math.sqrt(losses.mean()) * facts["scale"]
 
 
 def _skill(trials: Any, column: str, facts: Mapping[str, Any]) -> Finding:
-    by_seed = trials.groupby("seed")[["test_loss", column]].mean()
-    model, base = by_seed["test_loss"], by_seed[column]
+    model, base = (over_time.by_seed(trials, name) for name in ("test_loss", column))
     each = ", ".join(
         f"{show(_error(part['test_loss'], facts))} at depth {depth}"
         for depth, part in trials.groupby("depth")
     )
     note = (
         f"at N {trials['n'].max():,}, over all depths. The root mean square error is "
-        f"{show(_error(model, facts))} against {show(_error(base, facts))} {facts['unit']} "
-        f"({each})."
+        f"{show(_error(model[0], facts))} against {show(_error(base[0], facts))} {facts['unit']} "
+        f"({each}). The interval covers {over_time.covers(trials)}."
     )
     claim = f"The TCN beats {_BASELINES[column]}."
     if column == "linear_loss":  # often a factor of many, which a percentage would hide
         note = f"The ratio of their test losses, both fitted to the same targets, {note}"
-        return Finding(claim, tg.stats.ratio(model, base), expected="below", no_effect=1, note=note)
+        return Finding(
+            claim, over_time.ratio(model, base), expected="below", no_effect=1, note=note
+        )
     note = f"The reduction in test loss {note}"
     return Finding(claim, saving(model, base), expected="above", percent=True, note=note)
 
@@ -175,7 +187,7 @@ def _warnings(finished: Any, facts: Mapping[str, Any], stretches: Any) -> list[s
     found = [
         scope,
         f"The training stretches of two seeds overlap by up to {stretches['overlap'].max():.0%} on "
-        "average, and all seeds share one test set. The intervals describe these data only.",
+        "average. The intervals describe these data only.",
     ]
     if not facts["reliable"]:
         found.append(

@@ -1,6 +1,7 @@
 """`fair` on one recording. With no rho to vary, it compares the series with a thinned copy."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from typing import Any
@@ -14,6 +15,7 @@ from tempgen_jax.studies._framework.stretches import (
     FEWEST,
     MATCHED,
     SHARE,
+    baseline_waves,
     equal_steps,
     has_room,
     is_typical,
@@ -72,6 +74,7 @@ def design(request: Request, model: Any, preset: Any) -> Design:
         context={"recording": name, "strides": strides},
         settings=settings,
         warnings=series.warnings,
+        details=functools.partial(baseline_waves, lambda row: splits[row.stride]),
     )
 
 

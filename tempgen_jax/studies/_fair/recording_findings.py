@@ -7,7 +7,7 @@ import pandas as pd
 from tempgen_jax.reporting import (
     Finding,
     cell_table,
-    finished_trials,
+    over_time,
     show,
     show_estimate,
     trial_warnings,
@@ -28,7 +28,7 @@ _CONTRAST = 1.2  # the least ratio of autocorrelation times that counts as less 
 def analyse(archive: Archive) -> Analysis:
     """The comparisons, and whether the model is worth more than repeating the last value."""
     table, name = archive.tables[MAIN], archive.context["recording"]
-    table = table.assign(abs_gap=table["gap"].abs())
+    table = over_time.with_waves(table.assign(abs_gap=table["gap"].abs()), archive.details)
     full, thin = archive.context["strides"]
     arms = {arm: _comparison(table, arm, full, thin) for arm in (MATCHED, EQUAL_N)}
     skill = _skill(table, full["stride"])
@@ -42,8 +42,7 @@ def analyse(archive: Archive) -> Analysis:
         f"Thinning also lengthens the horizon: at stride {thin['stride']} the model forecasts "
         f"{thin['stride']} rows ahead. That task differs, so dependence is not the only change.",
         f"The training stretches of two seeds overlap by up to {stretches['overlap'].max():.0%} "
-        "on average, and all seeds share one test stretch. The intervals therefore describe "
-        "this recording, and are too narrow for another like it.",
+        "on average. The intervals describe this recording, and are too narrow for another.",
     ]
     axes = ["arm", "stride", "depth"]
     return Analysis(
@@ -86,23 +85,23 @@ def _comparison(table: Any, arm: str, full: dict[str, Any], thin: dict[str, Any]
         percent=True,
         note=f"The reduction in |test loss - training loss| from stride {thin['stride']} (tau "
         f"{show(thin['tau'])}) to stride {full['stride']} (tau {show(full['tau'])}), with a 95% "
-        "interval, paired by seed. The paper's figure is for AR(1), so only the direction is "
-        "judged.",
+        f"interval over {over_time.covers(table)}. The paper's figure is for AR(1), so only the "
+        "direction is judged.",
         withheld=withheld,
     )
 
 
 def _skill(table: Any, stride: int) -> Finding:
     trials = table[(table["arm"] == MATCHED) & (table["stride"] == stride)]
-    by_seed = finished_trials(trials).groupby("seed")[["test_loss", "persistence_loss"]].mean()
-    model, last = by_seed["test_loss"], by_seed["persistence_loss"]
+    model, last = (over_time.by_seed(trials, name) for name in ("test_loss", "persistence_loss"))
     return Finding(
         "The TCN beats repeating the last value.",
         saving(model, last),
         expected="above",
         percent=True,
-        note=f"The reduction in test loss, from {show(last.mean())} to {show(model.mean())}, at "
-        f"stride {stride} and matched N_eff, over all depths.",
+        note=f"The reduction in test loss, from {show(last[0].mean())} to {show(model[0].mean())}"
+        f", at stride {stride} and matched N_eff, over all depths. The interval covers "
+        f"{over_time.covers(table)}.",
     )
 
 

@@ -23,11 +23,16 @@ def held_back() -> Generator[None]:
         yield
 
 
-def gathered(said: Mapping[str, Sequence[str]]) -> list[str]:
-    """Each sweep's warnings. Several sweeps share one for each way in which a model is poor."""
+def gathered(said: Mapping[str, Sequence[str]], judged: bool = False) -> list[str]:
+    """Each sweep's warnings. Several sweeps share one for each way in which a model is poor.
+
+    Those are left out if the study has `judged` its models itself.
+    """
     counts, others = collections.defaultdict(list), []
     for sweep, texts in said.items():
         for text in texts:
+            if judged and _DOUBT.match(text):
+                continue
             if len(said) > 1 and (doubt := _DOUBT.match(text)):
                 counts[doubt[1]].append(f"{doubt[2]} of the sweep {sweep!r}")
             else:

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 import tempgen_jax as tg
-from tempgen_jax.reporting import Finding, details_of
+from tempgen_jax.reporting import Finding, details_of, over_time
 from tempgen_jax.studies._framework import doubts
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 from tempgen_jax.sweeps import is_leader
@@ -26,6 +26,7 @@ class Outcome:
         warnings: What needs care.
         table: The rows of `results.csv`.
         report: The path of `report.html`.
+        notes: How to read the rest, such as what the intervals cover.
 
     Example:
         >>> import tempfile
@@ -44,6 +45,7 @@ class Outcome:
     warnings: tuple[str, ...]
     table: pd.DataFrame = dataclasses.field(repr=False)
     report: Path
+    notes: tuple[str, ...] = ()
 
 
 def conclude(archive: Archive, analyse: Callable[[Archive], Analysis], folder: Path) -> Outcome:
@@ -51,12 +53,13 @@ def conclude(archive: Archive, analyse: Callable[[Archive], Analysis], folder: P
     found = analyse(archive)
     warnings = doubts.joined(archive.warnings, found.warnings)
     table = _one_table(archive)
-    parts: dict[str, Any] = vars(found) | {"warnings": warnings}
+    notes = tuple(filter(None, [*found.notes, over_time.coverage(table, archive.details)]))
+    parts: dict[str, Any] = vars(found) | {"warnings": warnings, "notes": notes}
     page = folder / "report.html"
     if is_leader():
         settings = archive.settings or None  # a bare store has them in its info
         page = tg.report(table, folder, **parts, settings=settings, info=archive.info)
-    return Outcome(found.title, found.summary, tuple(found.findings), warnings, table, page)
+    return Outcome(found.title, found.summary, tuple(found.findings), warnings, table, page, notes)
 
 
 def bare(folder: Path, study: str) -> Archive:

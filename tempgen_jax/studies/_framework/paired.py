@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from tempgen_jax import stats
-from tempgen_jax.reporting import finished_trials
+from tempgen_jax.reporting import finished_trials, over_time
 
 
 def reduction(trials: Any, column: str, axis: str, base: Any, other: Any) -> stats.Estimate:
@@ -13,14 +13,14 @@ def reduction(trials: Any, column: str, axis: str, base: Any, other: Any) -> sta
     A diverged trial takes its partner of the same seed and depth with it, so that both sides
     always average the same depths.
     """
-    sides = finished_trials(trials).pivot(index=["seed", "depth"], columns=axis, values=column)
-    by_seed = sides.reindex(columns=[base, other]).dropna().groupby("seed").mean()
-    return saving(by_seed[other], by_seed[base])
+    trials = finished_trials(trials[trials[axis].isin([base, other])])
+    trials = trials[trials.groupby(["seed", "depth"])[column].transform("count") == 2]
+    return saving(*(over_time.by_seed(trials[trials[axis] == v], column) for v in (other, base)))
 
 
 def saving(values: Any, base: Any, confidence: float = 0.95) -> stats.Estimate:
-    """1 - mean(values) / mean(base), from one value of each per seed."""
-    ratio = stats.ratio(values, base, confidence)
+    """1 - mean(values) / mean(base), from `over_time.by_seed` rows of each."""
+    ratio = over_time.ratio(values, base, confidence)
     return dataclasses.replace(ratio, value=1 - ratio.value, low=1 - ratio.high, high=1 - ratio.low)
 
 

@@ -34,9 +34,12 @@ def execute(
     tables = {name: result.table for name, result in results.items()}
     if design.compute is not None:
         tables |= design.compute(results)
-    warnings = [*design.warnings, *doubts.gathered({k: r.warnings for k, r in results.items()})]
-    # Of several hosts, only the leader has the store.
-    details = details_of(results[MAIN]) if MAIN in results and is_leader() else {}
+    said = {name: result.warnings for name, result in results.items()}
+    warnings = [*design.warnings, *doubts.gathered(said, design.judges_models)]
+    details = {}
+    if MAIN in results and is_leader():  # of several hosts, only the leader has the store
+        details = details_of(results[MAIN])
+        details |= design.details(results, details) if design.details else {}
     archive = Archive(
         study, tables, design.context, design.settings, warnings, _provenance(results), details
     )

@@ -2,10 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from tempgen_jax.reporting import over_time
+from tempgen_jax.studies._framework.study import MAIN
 from tempgen_jax.training import Split, Training
 
 MATCHED, EQUAL_N = "matched N_eff", "equal N"  # the arms
@@ -28,6 +31,33 @@ def is_typical(split: Split, all_targets: int) -> bool:
 def has_room(split: Split) -> bool:
     """Whether a training stretch and the test stretch can each hold enough targets."""
     return min(SHARE * split.n_train, split.n_test) >= FEWEST
+
+
+def baseline_waves(
+    split_of: Callable[[Any], Split],
+    results: Mapping[str, Any],
+    details: Mapping[str, Any],
+    **others: Callable[[Any], np.ndarray],
+) -> dict[str, Any]:
+    """Add the waves of the baselines' squared errors one row ahead, which a sweep does not keep.
+
+    `split_of` and `others` get a trial's row. `others` give the test losses of further columns.
+    """
+    if (saved := details.get(over_time.WAVES)) is None:
+        return {}
+    table = results[MAIN].table.drop_duplicates("trial").set_index("trial").loc[saved["trial"]]
+    places, rows = {}, []
+    for row, targets in zip(table.itertuples(), saved["targets"], strict=True):
+        if targets not in places:
+            places[targets] = results[MAIN].losses(row.Index).index.to_numpy()
+        split, at = split_of(row), places[targets]
+        own = (split.train_rows >= row.train_start) & (split.train_rows < row.train_stop)
+        mean = np.nanmean(split.train[own][-row.n :], axis=0)
+        forecasts = {"persistence_loss": split.test[at - 1], "mean_loss": mean}
+        losses = {k: ((split.test[at] - x) ** 2).sum(axis=1) for k, x in forecasts.items()}
+        losses |= {name: each(row) for name, each in others.items()}
+        rows.append({name: over_time.waves(each) for name, each in losses.items()})
+    return {over_time.WAVES: saved.assign(**{k: [row[k] for row in rows] for k in rows[0]})}
 
 
 def overlap(starts: Sequence[int], stops: Sequence[int]) -> float:

@@ -26,6 +26,7 @@ class Request:
     data: tuple[Path, ...] = ()
     columns: tuple[str, ...] = ()
     read: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # keywords for `tg.read`
+    horizon: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +51,9 @@ class Design:
         context: Plain JSON values that the analysis needs besides the tables.
         settings: The settings that the study had to choose, for the plan and the report.
         warnings: Sentences for the plan and the report.
+        details: Gets the `Results` and the main sweep's details, and returns further or changed
+            details: tables that the analysis needs, and that are no part of `results.csv`.
+        judges_models: The analysis says which models are poor, so the sweeps need not.
     """
 
     sweeps: Mapping[str, Sweep] = dataclasses.field(default_factory=dict)
@@ -57,13 +61,16 @@ class Design:
     context: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     warnings: Sequence[str] = ()
+    details: Callable[[Mapping[str, Any], Mapping[str, Any]], Mapping[str, Any]] | None = None
+    judges_models: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
 class Archive:
     """Everything that a run saves for its analysis.
 
-    `details` are the main sweep's curves and errors. A record of format 1 has none.
+    `details` are the main sweep's curves, errors and waves, and any that the study adds. A record
+    of format 1 has none.
     """
 
     study: str
@@ -85,6 +92,8 @@ class Analysis:
     warnings: Sequence[str] = ()
     figures: Mapping[str, tuple[Any, str]] = dataclasses.field(default_factory=dict)
     tables: Mapping[str, pd.DataFrame] = dataclasses.field(default_factory=dict)
+    opening: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,3 +106,4 @@ class Study:
     analyse: Callable[[Archive], Analysis]
     presets: tuple[str, ...] = ("quick", "paper")
     takes_data: bool = False
+    takes_horizon: bool = False

@@ -127,8 +127,8 @@ def test_intervals_are_corrected_for_the_number_of_pairs(labels, count):
 
 def test_the_shared_error_is_that_of_a_sample_variance():
     found = [relative_error(ar1(0.8, seed=seed) ** 2) for seed in range(40)]
-    # One estimate has a relative error of 16%, so their mean has 2.6%.
-    assert np.mean(found) == pytest.approx(np.sqrt(2 * 1.64 / 0.36 / 20_000), rel=0.1)
+    # One estimate has a relative error of 29% and a bias of -4%. Their mean has 4.6%.
+    assert np.mean(found) == pytest.approx(np.sqrt(2 * 1.64 / 0.36 / 20_000), rel=0.15)
 
 
 def test_files_and_columns_are_paired_and_labelled(tmp_path):

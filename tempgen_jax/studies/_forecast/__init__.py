@@ -1,0 +1,1 @@
+"""`forecast`: which of naive, ridge and TCN forecasters is best on one recording."""

@@ -1,0 +1,99 @@
+"""What `forecast` reads from a recording before it trains: its season, and the sizes it allows."""
+
+import collections
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import tempgen_jax as tg
+from tempgen_jax import mixing
+from tempgen_jax.studies._framework.stretches import is_typical
+
+FIELDS = {depth: tg.TCN(depth=depth).receptive_field for depth in range(1, 7)}
+_LONGEST_SEASON = 1000
+_SEASONS = 3  # that the training rows must hold
+_VALIDATION, _MOST_VALIDATION = 0.15, 20_000  # of the targets before the test stretch
+_FEWEST = {"training": 40, "validation": 10, "test": 24}  # targets
+
+
+class Sizes(NamedTuple):
+    """What every model shares, so that all are scored on the same targets in the same units."""
+
+    depth: int
+    season: int | None
+    context: int
+    validation: int
+    split: Any
+    share: float  # of the training targets that holes leave
+
+
+def find_season(values: np.ndarray) -> int | None:
+    """The period that most channels show, in their values or else in their changes."""
+    periods = []
+    for column in values.T.astype(float):
+        found = (_period(one) for one in (column, np.diff(column)))
+        periods += [next(filter(None, found), None)]
+    counts = collections.Counter(filter(None, periods))
+    return counts.most_common(1)[0][0] if counts else None
+
+
+def _period(values: np.ndarray) -> int | None:
+    try:
+        (found,) = mixing.diagnose(values)
+    except tg.DataError:  # the changes of a straight line are constant
+        return None
+    period = round(found.period or 0)
+    return period if 2 <= period <= min(_LONGEST_SEASON, len(values) / _SEASONS) else None
+
+
+def choose(series: Any, leads: int, season: int | None) -> Sizes:
+    """The longest useful context that leaves most targets, and enough of them in every part."""
+    horizon = range(1, leads + 1)
+    bare = tg.split(series, 1, horizon)
+    validation = int(np.clip(_VALIDATION * bare.n_train, _FEWEST["validation"], _MOST_VALIDATION))
+    wanted = max(4 * leads, 2 * (season or 0), FIELDS[3])
+    deepest = min((depth for depth in FIELDS if FIELDS[depth] >= wanted), default=max(FIELDS))
+    options = [(d, s) for s in dict.fromkeys([season, None]) for d in range(deepest, 0, -1)]
+    for depth, kept in options:
+        context = max(FIELDS[depth], kept or 0)
+        whole = tg.split(series, context, horizon)
+        roomy = is_typical(whole, bare.n_train) and whole.n_test >= 0.8 * bare.n_test
+        # A season is worth more test targets than a longer window is.
+        if not (roomy or depth == 1 or (kept and FIELDS[depth] <= kept)):
+            continue
+        try:
+            split = tg.split(series, context, horizon, validation)
+        except tg.DataError:  # no room for the validation stretch
+            continue
+        if split.n_train >= _FEWEST["training"] and split.n_test >= _FEWEST["test"]:
+            share = whole.n_train / max(len(whole.train) - context - leads + 1, 1)
+            return Sizes(depth, kept, context, validation, split, share)
+    raise tg.DataError(_too_short(series, leads))
+
+
+def _too_short(series: Any, leads: int) -> str:
+    window, values = FIELDS[1] + leads, series.prepared().values
+    rows = max(
+        (window + _FEWEST["test"]) / series.test_fraction,
+        (3 * window + 2 * _FEWEST["training"]) / (1 - series.test_fraction),
+    )
+    text = f"Cannot forecast {leads:,} step{'s' * (leads > 1)} ahead on {series.origin}: "
+    shorter = ", or lower --horizon" * (leads > 1)
+    if len(values) >= rows and (missing := np.isnan(values).any(axis=1).sum()):
+        return text + (
+            f"{missing:,} of its {len(values):,} rows miss a value, which leaves too few runs of "
+            f"{window:,} whole rows. Bridge holes with --preprocess fill:ROWS, choose fewer "
+            f"columns with --column{shorter}."
+        )
+    return text + (
+        f"it has {len(values):,} rows, and needs about {np.ceil(rows / 10) * 10:,.0f} to train, "
+        f"validate and test. Give more rows{shorter}."
+    )
+
+
+def with_test_room(series: Any, leads: int) -> Any:
+    """A short series gives up to a third of its rows to testing, so that intervals can exist."""
+    wanted = (max(100, 9 * leads) + FIELDS[3]) / len(series.prepared().values)
+    share = round(min(max(wanted, series.test_fraction), 1 / 3), 2)
+    return dataclasses.replace(series, test_fraction=share)
