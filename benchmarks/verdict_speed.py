@@ -1,6 +1,7 @@
-"""The time that `tg.monitor` and `tg.rank` take on long columns of losses."""
+"""The processor time that `tg.monitor` and `tg.rank` take on long columns of losses."""
 
 import statistics
+import time
 import timeit
 
 import numpy as np
@@ -21,7 +22,10 @@ def main() -> None:
     }
     ax, seconds = tg.plot.figure(), {}
     for name, job in jobs.items():
-        runs = [timeit.repeat(lambda n=n, job=job: job(n), number=1, repeat=3) for n in sizes]
+        runs = [
+            timeit.repeat(lambda n=n, job=job: job(n), timer=time.process_time, number=1, repeat=3)
+            for n in sizes
+        ]
         seconds[name] = [statistics.median(run) for run in runs]
         print(f"{name}: {seconds[name][-1]:.2f} s for {sizes[-1]:,} steps")
         ax.loglog(sizes, seconds[name], marker="o", label=name)

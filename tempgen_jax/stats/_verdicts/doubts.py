@@ -50,7 +50,7 @@ def doubts(stretches: np.ndarray, rounding: np.ndarray, names: Sequence[str]) ->
         "narrow. Use an absolute or a capped loss.": skewness > _HEAVY,
     }
     return [
-        text.format(listed([names[i] for i in np.flatnonzero(found)]))
+        text.format(listed([names[i] for i in np.flatnonzero(found).tolist()]))
         for text, found in kinds.items()
         if found.any()
     ]

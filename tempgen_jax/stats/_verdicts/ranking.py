@@ -61,7 +61,7 @@ class Ranking:
             return f"{best} has the lowest loss, but {listed(rivals)} may be as good."
         others = models[1] if len(models) == 2 else "every other model"
         against = self.pairs[self._with_the_best()]
-        if not (against["p"] < self.threshold).all():
+        if not all(against["p"] < self.threshold):
             return f"{best} has the lowest loss, and each of the others is beaten by some model."
         return f"{best} has the lowest loss, and beats {others} by more than chance explains."
 
@@ -72,7 +72,7 @@ class Ranking:
             f"Approximate {100 * self.confidence:g}% intervals over {self.covers}, from "
             f"{' and '.join(sizes)}."
         )
-        marks = self.table["may_be_best"].map({True: "yes", False: "no"})
+        marks = ["yes" if kept else "no" for kept in self.table["may_be_best"]]
         table = self.table.drop(columns="may_be_best").assign(**{"may be best": marks})
         parts = [f"{_wrapped(self.verdict)}\n{about}", _aligned(table)]
         remarks = [*self.notes, *(f"Warning: {text}" for text in self.warnings)]
