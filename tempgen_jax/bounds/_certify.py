@@ -10,11 +10,13 @@ from tempgen_jax import _checks
 from tempgen_jax._windows import reach_of
 from tempgen_jax.bounds import _losses
 from tempgen_jax.bounds._holdout.certificate import Holdout
+from tempgen_jax.bounds._holdout.trivial import paired
 from tempgen_jax.bounds._losses import Loss
 from tempgen_jax.bounds._pac_bayes.certificate import certify_posterior
 from tempgen_jax.bounds._pac_bayes.posterior import Posterior
+from tempgen_jax.bounds._refutation import refutation
 from tempgen_jax.bounds._result import Bound
-from tempgen_jax.bounds._statements import if_slower
+from tempgen_jax.bounds._statements import if_slower, stated
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.mixing import Mixing
 from tempgen_jax.models import Model, Params, as_model, check_model
@@ -23,7 +25,7 @@ from tempgen_jax.models import Model, Params, as_model, check_model
 def certify(
     data: Any,
     *,
-    mixing: Any,
+    mixing: Any = None,
     window: int | None = None,
     model: Model | None = None,
     params: Params | None = None,
@@ -45,9 +47,12 @@ def certify(
 
     Choose every setting before seeing the result. Keeping the best of K tries needs `delta / K`.
 
+    A module of your own must pass `check_causality` with these weights. If the losses or the values
+    refute `mixing`, the result is not `certified`, and says why.
+
     Args:
         data: Consecutive held-out losses in [0, 1], or the values of the series. Oldest first.
-        mixing: A process, or a `Mixing`.
+        mixing: A process, or a `Mixing`. It is required: `monitor` is the guarantee without one.
         window: With losses: the receptive field, the number of past steps that one prediction
             reads. The horizon is added for you, unlike in `blocking` and `bounds.online`.
         model: With values: the model.
@@ -64,8 +69,11 @@ def certify(
             nearest held-out windows are dropped to make a buffer, and the buffer is paid for.
         gap: The buffer that you have already left: the unused rows between those data and `data`.
             It is a count of rows, not a difference of losses.
-        pilot: Losses from those data, such as the training losses. They tune the bound for free.
-        trivial: With losses: a trivial predictor's loss, or losses, to print beside the bound.
+        pilot: Consecutive losses from those data, such as the training losses. They tune the bound
+            for free: its bet, and how many neighbouring losses it averages first.
+        trivial: A trivial predictor's loss on each of the same windows, to test whether the model
+            beats it. It must read nothing outside them. One number is only printed. With a model
+            the default is to predict zero.
         key: For the weights that are drawn from a `Posterior`.
 
     Example:
@@ -78,7 +86,7 @@ def certify(
         >>> round(found.value, 2), found.certified
         (0.1, True)
     """
-    mixing, horizon = Mixing.of(mixing), _checks.whole("horizon", horizon)
+    mixing, horizon = stated(mixing), _checks.whole("horizon", horizon)
     distance = _checks.whole("gap", gap, 0) + 1
     if (model is None) != (params is None) or (model is None) == (window is None):
         raise SettingsError(
@@ -106,10 +114,11 @@ def certify(
         )
     if model is None:
         reach = reach_of(_checks.whole("window", window, 0), horizon)
-        losses = _losses.checked_losses(data)
+        losses, values = _losses.checked_losses(data), None
     else:
         reach = reach_of(check_model(model), horizon)
         values = _losses.checked_values(data, reach)
+        _losses.check_window(model, params, values, horizon)
         losses = _losses.window_losses(model, params, values, horizon, loss)
         distance += reach  # the first rows are only inputs
         if trivial is None:
@@ -117,11 +126,21 @@ def certify(
     if pilot is not None:
         pilot = _losses.checked_losses(pilot, "The pilot losses")
     if trivial is not None:
-        trivial = float(_losses.checked_losses(np.atleast_1d(trivial), "The trivial losses").mean())
+        trivial = _losses.checked_losses(np.atleast_1d(trivial), "The trivial losses")
 
     holdout = Holdout(mixing, reach, delta, method, route, trained, distance, pilot)
     found = holdout.certify(losses)
-    slower = if_slower(
-        mixing, lambda slow: dataclasses.replace(holdout, mixing=slow).certify(losses).value
+
+    def under(slow: Mixing) -> float:  # slower mixing may average more losses, and gain by that
+        return max(found.value, dataclasses.replace(holdout, mixing=slow).certify(losses).value)
+
+    tested, versus = {"the losses": losses}, None
+    if trivial is not None and len(trivial) == len(losses):
+        tested["the trivial losses"], versus = trivial, paired(holdout, losses, trivial)
+    return dataclasses.replace(
+        found,
+        trivial_risk=None if trivial is None else float(trivial.mean()),
+        slower=if_slower(mixing, under),
+        refuted=refutation(mixing, reach, tested, values),
+        versus_trivial=versus,
     )
-    return dataclasses.replace(found, trivial_risk=trivial, slower=slower)

@@ -11,13 +11,23 @@ from tempgen_jax import _checks
 from tempgen_jax._arrays import OVER_TIME, as_numbers
 from tempgen_jax._windows import Task, reach_of
 from tempgen_jax.errors import DataError, NotCovered
-from tempgen_jax.models import Model, Params, jitted, predict, readout_shape, unwrapped
+from tempgen_jax.models import (
+    CHECKED_WINDOWS,
+    Model,
+    Params,
+    check_causality,
+    is_confined,
+    jitted,
+    predict,
+    readout_shape,
+    unwrapped,
+)
 from tempgen_jax.training import LOSSES, clipped_loss
 
 # "clipped", or a function from errors of shape (windows, outputs) to losses in [0, 1].
 Loss = str | Callable[[np.ndarray], Any]
 
-_BLOCK = 8192
+_BLOCK = CHECKED_WINDOWS
 _CLIP = "Clip it, as in min(1, err^2 / 4), or divide by a limit that was known before the data."
 
 
@@ -98,6 +108,12 @@ def check_task(model: Model, params: Params, channels: int) -> None:
             f"These weights give shape {shape} for {channels} channel(s), so they predict "
             f"named targets or labels, or belong to other values. {fix}"
         )
+
+
+def check_window(model: Model, params: Params | None, rows: np.ndarray, horizon: int) -> None:
+    """Refuse a user's module that reads outside its window, with these weights or random ones."""
+    if not is_confined(model):
+        check_causality(model, horizon=horizon, params=params, values=rows)
 
 
 def check_bounded(loss: Loss) -> None:

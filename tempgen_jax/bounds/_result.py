@@ -23,6 +23,9 @@ class Bound:
         reference: Whether it is only a curve or a measure to compare with, and guarantees nothing.
         trivial_risk: The loss of predicting zero, where it is known.
         slower: The bound if the mixing were slower by each factor, or 1 if none would hold.
+        refuted: Why the data rule out the stated mixing, if they do. None does not prove it.
+        versus_trivial: An upper bound on the risk less the trivial predictor's, where its loss on
+            each window is known. It and `value` hold together with probability 1 - 2 `delta`.
 
     Example:
         >>> import numpy as np
@@ -42,6 +45,8 @@ class Bound:
     reference: bool = False
     trivial_risk: float | None = None
     slower: Mapping[int, float] = dataclasses.field(default_factory=dict)
+    refuted: str | None = None
+    versus_trivial: float | None = None
 
     @property
     def vacuous(self) -> bool:
@@ -50,8 +55,13 @@ class Bound:
 
     @property
     def certified(self) -> bool:
-        """Whether it is a guarantee under its assumptions. One from estimated mixing never is."""
-        return not self.reference and self.mixing != "estimated"
+        """Whether it is a guarantee under its assumptions. Not if they are fitted or refuted."""
+        return not self.reference and self.mixing != "estimated" and self.refuted is None
+
+    @property
+    def beats_trivial(self) -> bool:
+        """Whether it is certified that the risk is below the trivial predictor's."""
+        return self.certified and self.versus_trivial is not None and self.versus_trivial < 0
 
     def __float__(self) -> float:
         return self.value
@@ -61,6 +71,12 @@ class Bound:
         confidence = f"with {100 * (1 - self.delta):.10g}% confidence"
         if self.reference:
             lines = [f"Reference value, which guarantees nothing: {self.value:.4g}."]
+        elif self.refuted is not None:
+            lines = [
+                f"No guarantee, since the data refute the {self.mixing} mixing: {self.refuted}.",
+                f"Had it held, the bound would be {_rounded_up(self.value)}. Check the window, or "
+                "use `tempgen monitor` (tg.monitor), which needs no mixing rate.",
+            ]
         elif self.certified:
             lines = [f"Certificate: {confidence}, {claim}."]
         else:
@@ -68,10 +84,7 @@ class Bound:
         if self.vacuous:
             lines.append("It is vacuous: no loss is above 1 anyway.")
         if self.trivial_risk is not None:
-            verdict = "below" if self.value < self.trivial_risk else "not below"
-            lines.append(
-                f"The trivial predictor scores {self.trivial_risk:.4g}. The bound is {verdict} it."
-            )
+            lines.append(f"The trivial predictor scores {self.trivial_risk:.4g}.{self._verdict()}")
         lines += [
             f"If mixing were {factor} times slower: {_rounded_up(value)}"
             + (" (vacuous)." if value >= 1 else ".")
@@ -86,6 +99,20 @@ class Bound:
             for text in self.assumptions
         ]
         return "\n".join(lines)
+
+    def _verdict(self) -> str:
+        if not self.certified:
+            return ""
+        if self.versus_trivial is None:
+            return " To test whether the model beats it, give its loss on each window."
+        verdict = (
+            "The model beats it" if self.beats_trivial else "The model is not shown to beat it"
+        )
+        return (
+            f" {verdict}: the model's risk less that predictor's is at most "
+            f"{_rounded_up(self.versus_trivial)} (with {100 * max(1 - 2 * self.delta, 0):.10g}% "
+            "confidence in this and the certificate together)."
+        )
 
 
 def _rounded_up(value: float) -> str:

@@ -1,11 +1,23 @@
 """What every bound on dependent data reports about the mixing."""
 
 from collections.abc import Callable
+from typing import Any
 
-from tempgen_jax.errors import NotCovered
+from tempgen_jax.errors import NotCovered, SettingsError
 from tempgen_jax.mixing import Blocking, Mixing
 
 _SLOWER = (2, 5)
+
+
+def stated(mixing: Any) -> Mixing:
+    """The user's `mixing`, or the way on for someone who knows none."""
+    if mixing is None:
+        raise SettingsError(
+            "A certificate needs mixing=: a process, such as tg.AR1(rho=0.8), or a tg.Mixing, such "
+            "as tg.Mixing.exponential(rate=0.2). If you know no rate, tg.monitor needs none: it "
+            "bounds the average risk over the steps seen so far."
+        )
+    return Mixing.of(mixing)
 
 
 def blocking_terms(found: Blocking, reach: int) -> dict[str, float]:

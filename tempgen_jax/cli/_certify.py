@@ -17,8 +17,8 @@ class _Setting:
     """What both commands need to know.
 
     Args:
-        window: The receptive field: the number of past steps that one prediction reads. Leave the
-            horizon out, since it is added for you.
+        window: The receptive field: the number of past steps that one prediction reads. Required.
+            Leave the horizon out, since it is added for you.
         horizon: How many steps ahead the target lies.
         rho: Assume a Gaussian AR(1) whose |rho| is at most this.
         ar: Assume a Gaussian AR(q) with these coefficients, the first for lag 1.
@@ -32,7 +32,7 @@ class _Setting:
         trained: Where the training data lie: before the hold-out, around it, or elsewhere.
     """
 
-    window: int
+    window: int | None = None
     horizon: int = 1
     rho: float | None = None
     ar: Annotated[list[float] | None, Parameter(consume_multiple=1)] = None
@@ -46,8 +46,13 @@ class _Setting:
     trained: str = "before"
 
     def keywords(self) -> dict[str, Any]:
+        mixing = self._mixing()  # first, since without one the way on is another command
+        if self.window is None:
+            raise tg.SettingsError(
+                "Give --window, the number of past steps that a prediction reads."
+            )
         names = ("window", "horizon", "delta", "route", "trained")
-        return {name: getattr(self, name) for name in names} | {"mixing": self._mixing()}
+        return {name: getattr(self, name) for name in names} | {"mixing": mixing}
 
     def _mixing(self) -> "tg.Mixing":
         makers = {
@@ -62,18 +67,25 @@ class _Setting:
             n for n in makers if getattr(self, n) is not None and getattr(self, n) is not False
         ]
         if len(given) != 1:
+            monitor = (
+                " If you know no rate, `tempgen monitor` needs none: it bounds the average risk "
+                "over the steps seen so far."
+            )
             raise tg.SettingsError(
                 "Give one mixing assumption: --rho RHO, --ar A1 A2 ..., --exponential C0 c0, "
-                "--polynomial C p, --independent or --estimate-from FILE."
+                "--polynomial C p, --independent or --estimate-from FILE." + monitor * (not given)
             )
         return makers[given[0]](getattr(self, given[0]))
+
+
+_NO_FLAGS = _Setting()
 
 
 def certify(
     file: Path,
     /,
     *,
-    setting: _Setting,
+    setting: _Setting = _NO_FLAGS,
     column: str | None = None,
     trivial_column: str | None = None,
     method: str = "betting",
@@ -83,10 +95,12 @@ def certify(
 ) -> None:
     """Bound a forecaster's true risk, from a file of its held-out losses.
 
+    If the losses refute the mixing assumption, the first line says so, and nothing is certified.
+
     Args:
         file: Consecutive held-out losses in [0, 1], oldest first.
         column: The column of losses.
-        trivial_column: A column with a trivial predictor's losses, to compare with.
+        trivial_column: A trivial predictor's losses, to test whether the model beats it.
         method: betting, bernstein, kl or hoeffding.
         gap: The buffer, in rows, already left between the training data and the first loss's
             target.
@@ -98,11 +112,13 @@ def certify(
     print_remarks(losses)
     trivial = None if trivial_column is None else tg.read(file, trivial_column, **options)
     found = tg.certify(losses, method=method, gap=gap, trivial=trivial, **keywords)
-    facts = dataclasses.asdict(found) | {"certified": found.certified, "vacuous": found.vacuous}
+    facts = dataclasses.asdict(found) | {
+        name: getattr(found, name) for name in ("certified", "vacuous", "beats_trivial")
+    }
     print(dumps(facts, indent=2, allow_nan=False) if json else found)
 
 
-def plan(*, width: float, setting: _Setting, risk: float | None = None) -> None:
+def plan(*, width: float, setting: _Setting = _NO_FLAGS, risk: float | None = None) -> None:
     """Say how many held-out points a certificate of a given width needs.
 
     This sizes a hold-out. For the plan of a sweep, use `tempgen run --dry-run`.

@@ -4,7 +4,7 @@ from tempgen_jax.models._adapter import as_kernel, check_model, initialise, kern
 from tempgen_jax.models._baselines import Naive, Ridge, is_naive, is_solved, penalty_of, solve
 from tempgen_jax.models._builtin import MLP, TCN, Linear
 from tempgen_jax.models._cache import cached_by_model, jitted
-from tempgen_jax.models._causality import check_causality
+from tempgen_jax.models._causality import CHECKED_WINDOWS, check_causality, is_confined
 from tempgen_jax.models._conventions import Model, Params
 from tempgen_jax.models._describe import (
     Setting,
@@ -20,6 +20,7 @@ from tempgen_jax.models._nnx import NNX, as_model
 from tempgen_jax.models._wrappers import PerChannel, Windowed, readout_shape, unwrapped
 
 __all__ = [
+    "CHECKED_WINDOWS",
     "MLP",
     "NNX",
     "TCN",
@@ -42,6 +43,7 @@ __all__ = [
     "forward",
     "initialise",
     "is_builtin",
+    "is_confined",
     "is_naive",
     "is_ours",
     "is_solved",

@@ -59,9 +59,18 @@ def value(bound, mixing, memory, **options):
 def test_a_harder_setting_gives_no_lower_bound(bound, mixing, pairs):
     easy = {name: pair[0] for name, pair in pairs.items()}
     lowest = value(bound, mixing, **easy)
-    assume(bound != "kl" or lowest < 0.8)  # near 1 it is not monotone: a proxy picks its spacing
+    assume(
+        bound != "kl" or lowest < 0.8
+    )  # near 1 it is not always monotone: a guess picks its spacing
     for name, (_, harder) in pairs.items():
         assert value(bound, mixing, **easy | {name: harder}) >= lowest * (1 - 1e-9), name
+
+
+def test_the_kl_bound_keeps_its_order_near_1():
+    options = {"window": 20, "delta": 1e-6, "method": "kl"}
+    rates = np.geomspace(0.6, 3, 14)
+    values = [certificate(200, mixing=tg.Mixing.exponential(r), **options).value for r in rates]
+    assert values == sorted(values, reverse=True) and values[-1] < 0.99
 
 
 COMPLEXITIES = {

@@ -57,3 +57,18 @@ def test_plan(capsys):
     )
     needed = tg.points_needed(0.05, mixing=tg.AR1(rho=0.8), window=15, risk=0.09)
     assert capsys.readouterr().out.startswith(f"{needed:,} held-out")
+
+
+def test_no_assumption_points_to_the_monitor(file, capsys):
+    assert main(file[:2]) == 2 and "`tempgen monitor`" in capsys.readouterr().err
+    assert main([*file[:2], "--rho", "0.8"]) == 2 and "--window" in capsys.readouterr().err
+
+
+def test_a_refuted_assumption_comes_first(tmp_path, capsys):
+    np.savetxt(path := tmp_path / "losses.csv", np.repeat(LOSSES[:200], 20))
+    command = ["certify", str(path), "--rho", "0", "--window", "1"]
+    assert main(command) == 0
+    assert capsys.readouterr().out.startswith("No guarantee, since the data refute the assumed")
+    main([*command, "--json"])
+    found = json.loads(capsys.readouterr().out)
+    assert found["certified"] is False and "worth at most" in found["refuted"]

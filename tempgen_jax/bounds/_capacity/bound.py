@@ -13,9 +13,11 @@ from tempgen_jax.bounds._capacity import classes
 from tempgen_jax.bounds._capacity.logs import exp, log
 from tempgen_jax.bounds._capacity.paper import first_version_bound
 from tempgen_jax.bounds._capacity.weights import Weights
+from tempgen_jax.bounds._holdout.trivial import beside_zero
 from tempgen_jax.bounds._losses import Loss
+from tempgen_jax.bounds._refutation import refutation
 from tempgen_jax.bounds._result import Bound
-from tempgen_jax.bounds._statements import blocking_terms, if_slower, mixing_assumptions
+from tempgen_jax.bounds._statements import blocking_terms, if_slower, mixing_assumptions, stated
 from tempgen_jax.errors import DataError, NotCovered, SettingsError
 from tempgen_jax.mixing import Mixing, blocking
 from tempgen_jax.models import Model, Params, as_model, check_model, is_builtin, kind
@@ -104,7 +106,7 @@ def bound(
         >>> round(found.value, 2), found.vacuous
         (0.17, False)
     """
-    method, mixing = _checks.choice("method", method, METHODS), Mixing.of(mixing)
+    method, mixing = _checks.choice("method", method, METHODS), stated(mixing)
     delta = _checks.probability("delta", delta)
     floor = _checks.real("norm_floor", norm_floor, above=0)
     limit = _checks.real("input_limit", input_limit, above=0)
@@ -118,13 +120,15 @@ def bound(
 
     _losses.check_task(model, params, rows.shape[1])
     weights = None if method == "counting" else _covered_weights(method, model, params)
+    _losses.check_window(model, params, rows, horizon)
     losses = _losses.window_losses(model, params, rows, horizon, loss)
-    trivial = float(_losses.trivial_losses(model, params, rows, reach, loss).mean())
+    trivial = _losses.trivial_losses(model, params, rows, reach, loss)
+    refuted = refutation(mixing, reach, {"the losses": losses}, rows)
     if weights is None:
         capacity = classes.counting(params)
     elif method == "paper-v1":
         found = first_version_bound(model, weights, losses, mixing, delta)
-        return dataclasses.replace(found, trivial_risk=trivial)
+        return beside_zero(dataclasses.replace(found, refuted=refuted), trivial, mixing, route)
     else:
         centre = None if initial is None else _centre(model, initial, weights)
         capacity = _BY_NORMS[method](classes.Trained(weights, centre, rows, field, floor, limit))
@@ -134,7 +138,8 @@ def bound(
     under = functools.partial(_assemble, method, capacity, losses, reach, delta, route, spacing)
     found = under(mixing)
     slower = {} if found.reference else if_slower(mixing, lambda slow: under(slow).value)
-    return dataclasses.replace(found, trivial_risk=trivial, slower=slower)
+    found = dataclasses.replace(found, slower=slower, refuted=refuted)
+    return beside_zero(found, trivial, mixing, route)
 
 
 def _rows(values: Any, reach: int) -> np.ndarray:

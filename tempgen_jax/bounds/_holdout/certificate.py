@@ -1,14 +1,16 @@
 """Certificates for a fixed predictor from its losses on held-out windows."""
 
+import contextlib
 import dataclasses
 import functools
 import math
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tempgen_jax import _checks
-from tempgen_jax.bounds._inequalities import INEQUALITIES, Evidence
+from tempgen_jax.bounds._inequalities import INEQUALITIES, TOP_RATE, Evidence
 from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import blocking_terms, mixing_assumptions
 from tempgen_jax.errors import NotCovered
@@ -18,18 +20,37 @@ _SIDES = {"elsewhere": 0, "before": 1, "around": 2}
 _BUFFER_SHARES = (0.002, 0.02, 0.2)  # of delta, of which the best is taken
 _GUESSED_RISK, _GUESSED_VARIANCE = 0.2, 0.04  # without a pilot; they affect only tightness
 
+_BY_VARIANCE = ("betting", "bernstein")  # the methods that gain from averaging
+_TUNED_SPANS = (1, 2, 4, 8, 16, 32)
+_PILOT_SPANS = 50  # that a pilot must hold, to show the variance of their means
+_FIXED_SPANS = (4, 3, 2)  # without a pilot: the first that keeps enough of the effective size
+_KEPT = 0.75
+
+
+def running_means(losses: np.ndarray, span: int) -> np.ndarray:
+    """The mean of each `span` consecutive losses."""
+    return losses if span == 1 else np.convolve(losses, np.ones(span), "valid") / span
+
 
 class Tiling(NamedTuple):
     """Which held-out windows are used, and how."""
 
     dropped: int  # next to the training data, on each side that has any
     buffer_failure: float
-    blocking: Blocking
+    blocking: Blocking  # of the means of `span` neighbouring losses
+    span: int = 1
 
     @property
     def used(self) -> np.ndarray:
-        """The windows that count, among all that are held out."""
+        """The windows that count, among all that are held out. Each begins a span."""
         return self.dropped + self.blocking.indices
+
+    def counted(self, losses: np.ndarray) -> np.ndarray:
+        """Those of all the held-out losses that lie in a span that is used."""
+        inside, used = np.zeros(len(losses), bool), self.used
+        for step in range(self.span):
+            inside[used + step] = True
+        return losses[inside]
 
     def left(self, delta: float) -> float:
         """What the buffer and the blocking leave of `delta`."""
@@ -41,6 +62,7 @@ class Tiling(NamedTuple):
             "windows dropped for the gap": self.dropped * sides,
             "delta spent on the gap": self.buffer_failure,
             **blocking_terms(self.blocking, reach),
+            "windows": self.blocking.n + self.span - 1,
         }
 
 
@@ -66,8 +88,8 @@ class Holdout:
         """The buffer and the blocking that promise the tightest bound on `n` windows."""
         if self.pilot is not None:
             # The buffer is what makes the pilot independent, so the pilot must not choose it.
-            dropped, failure, _ = dataclasses.replace(self, pilot=None).tiling(n)
-            return self._behind(n, dropped, failure)
+            blind = dataclasses.replace(self, pilot=None).tiling(n)
+            return self._behind(n, blind.dropped, blind.buffer_failure)
         options, refusal = [], None
         for dropped, failure in self._buffers(n, _SIDES[self.trained]):
             try:
@@ -85,20 +107,42 @@ class Holdout:
             key=lambda x: self._width(x.blocking.blocks, x.blocking.slack, x.left(self.delta)),
         )
 
-    def value(self, tiling: Tiling, losses: np.ndarray) -> float:
-        """The bound, from the losses that `tiling` uses."""
+    def averaged(self, n: int) -> Tiling:
+        """`tiling`, for means of neighbouring losses if those promise a tighter bound.
+
+        Such a mean has the same risk, less variance and a longer reach. It reads no row that its
+        losses do not, so one buffer serves every span.
+        """
+        plain = self.tiling(n)
+        if self.method not in _BY_VARIANCE or plain.blocking.spacing < 1.001:
+            return plain  # independent losses have nothing to gain
+
+        def options(spans: Iterable[int]) -> Iterator[Tiling]:
+            for span in spans:
+                with contextlib.suppress(NotCovered):
+                    yield self._behind(n, plain.dropped, plain.buffer_failure, span)
+
+        if self.pilot is None:
+            enough = _KEPT * plain.blocking.blocks
+            return next((x for x in options(_FIXED_SPANS) if x.blocking.blocks >= enough), plain)
+        return min(options(self._moments), key=self._promise)
+
+    def value(self, tiling: Tiling, means: np.ndarray) -> float:
+        """The bound, from the means of the spans that `tiling` uses."""
         worth = tiling.blocking
-        evidence = Evidence(losses, worth.blocks, worth.slack, tiling.left(self.delta), self.pilot)
+        pilot = None if self.pilot is None else running_means(self.pilot, tiling.span)
+        evidence = Evidence(means, worth.blocks, worth.slack, tiling.left(self.delta), pilot)
         return min(1.0, INEQUALITIES[self.method](evidence))
 
     def certify(self, losses: np.ndarray) -> Bound:
         """The certificate from every held-out loss, oldest first."""
-        tiling = self.tiling(len(losses))
-        used = losses[tiling.used]
-        value = self.value(tiling, used)
+        tiling = self.averaged(len(losses))
+        value = self.value(tiling, running_means(losses, tiling.span)[tiling.used])
+        seen = float(tiling.counted(losses).mean())
         terms = {
-            "held-out loss": float(used.mean()),
-            "width": value - float(used.mean()),
+            "held-out loss": seen,
+            "width": value - seen,
+            "neighbouring losses averaged": tiling.span,
             **tiling.terms(self.reach, _SIDES[self.trained]),
         }
         assumptions = (
@@ -109,17 +153,17 @@ class Holdout:
         method = f"held-out {self.method}, by the {tiling.blocking.route} route"
         return Bound(value, method, "risk", self.delta, self.mixing.label, terms, assumptions)
 
-    def _behind(self, n: int, dropped: int, failure: float) -> Tiling:
+    def _behind(self, n: int, dropped: int, failure: float, span: int = 1) -> Tiling:
         """The best blocking of the windows that a buffer leaves."""
         found = blocking(
             self.mixing,
-            n - _SIDES[self.trained] * dropped,
-            window=self.reach,
+            max(n - _SIDES[self.trained] * dropped - span + 1, 1),
+            window=self.reach + span - 1,
             delta=self.delta - failure,
             route=self.route,
-            width=self._width,
+            width=functools.partial(self._width, span=span),
         )
-        return Tiling(dropped, failure, found)
+        return Tiling(dropped, failure, found, span)
 
     def _buffers(self, n: int, sides: int) -> list[tuple[int, float]]:
         """For each share of delta, the fewest windows to drop, and what the buffer then costs."""
@@ -133,18 +177,33 @@ class Holdout:
         picks = dict.fromkeys(found[0] for found in affordable if found.size)
         return [(int(dropped[at]), float(failure[at])) for at in picks]
 
-    def _width(self, blocks: Any, slack: Any, delta: Any) -> Any:
+    def _width(self, blocks: Any, slack: Any, delta: Any, span: int = 1) -> Any:
         risk, variance = _GUESSED_RISK, _GUESSED_VARIANCE
         if self.pilot is not None:
-            risk, variance = self._moments
-        variance = {"hoeffding": 0.25, "kl": risk * (1 - risk)}.get(self.method, variance)
+            risk, variance = self._moments[span]
         rate = -np.log(delta) / blocks
-        return np.sqrt(2 * variance * rate) + slack + (0 if self.method == "hoeffding" else rate)
+        if self.method == "hoeffding":
+            return np.sqrt(rate / 2) + slack
+        if self.method == "kl":  # which levels off below 1, where slack matters most
+            room = np.maximum(1 - risk - slack, 1e-9)
+            return slack - room * np.expm1(-(np.sqrt(2 * (1 - room) * room * rate) + rate) / room)
+        return np.sqrt(2 * variance * rate) + slack + rate
+
+    def _promise(self, tiling: Tiling) -> float:
+        """The width on the pilot. Unlike `_width` it knows the bet's cap, which means reach."""
+        worth, variance = tiling.blocking, self._moments[tiling.span][1]
+        rate = -math.log(tiling.left(self.delta)) / worth.blocks
+        bets = np.geomspace(1e-8, TOP_RATE, 400)
+        cost = bets / 2 if self.method == "betting" else -np.log1p(-bets) / bets - 1
+        return float((cost * (variance + worth.slack) + rate / bets).min()) + worth.slack
 
     @functools.cached_property
-    def _moments(self) -> tuple[float, float]:
+    def _moments(self) -> dict[int, tuple[float, float]]:
+        """The pilot's mean and variance, averaged over each span that it is long enough for."""
         assert self.pilot is not None
-        return float(self.pilot.mean()), float(self.pilot.var())
+        longest = max(len(self.pilot) // _PILOT_SPANS, 1)
+        means = ((m, running_means(self.pilot, m)) for m in _TUNED_SPANS if m <= longest)
+        return {span: (float(x.mean()), float(x.var())) for span, x in means}
 
     def _independence(self) -> str:
         if self.trained == "elsewhere":

@@ -7,11 +7,11 @@ import numpy as np
 
 from tempgen_jax import _checks
 from tempgen_jax._windows import reach_of
-from tempgen_jax.bounds._holdout.certificate import Holdout
+from tempgen_jax.bounds._holdout.certificate import Holdout, running_means
 from tempgen_jax.bounds._inequalities import INEQUALITIES
 from tempgen_jax.bounds._losses import checked_losses
+from tempgen_jax.bounds._statements import stated
 from tempgen_jax.errors import NotCovered, SettingsError
-from tempgen_jax.mixing import Mixing
 
 _MAX_WINDOWS = 2**50
 
@@ -40,7 +40,7 @@ def points_needed(
             horizon is added for you, as in `certify` and unlike in `blocking`.
         horizon: How many steps ahead of the newest input the target lies.
         risk: A guess at the loss. Without this or a `pilot`, the answer holds for any loss.
-        pilot: Losses like those to come. Their small variance lowers the answer.
+        pilot: Consecutive losses like those to come. Their small variance lowers the answer.
         delta: The probability that the bound fails.
         method: As in `certify`. By default "betting" with a pilot, and otherwise "kl".
         route: As in `certify`.
@@ -69,12 +69,14 @@ def points_needed(
     else:
         losses, method = np.zeros(1), "hoeffding"  # kl is never wider, whatever the loss
     method = method or ("kl" if pilot is None else "betting")
-    holdout = Holdout(Mixing.of(mixing), reach, delta, method, route, trained, 1, pilot)
+    holdout = Holdout(stated(mixing), reach, delta, method, route, trained, 1, pilot)
     refusals = []
 
     def enough(n: int) -> bool:
         try:
-            return holdout.value(holdout.tiling(n), losses) - losses.mean() <= width
+            tiling = holdout.averaged(n)
+            means = running_means(losses, tiling.span)
+            return holdout.value(tiling, means) - means.mean() <= width
         except NotCovered as refusal:
             refusals.append(refusal)
             return False

@@ -9,7 +9,7 @@ from jax.flatten_util import ravel_pytree
 
 from tempgen_jax._arrays import OVER_TIME, as_numbers
 from tempgen_jax._windows import reach_of
-from tempgen_jax.bounds._losses import check_task, predict_ahead
+from tempgen_jax.bounds._losses import check_task, check_window, predict_ahead
 from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.models import Model, Params, as_model, check_model, kind
 
@@ -45,6 +45,7 @@ def of_model(
     reach = reach_of(field, horizon)
     if (n := len(values) - reach) < 2:
         raise DataError(f"{len(values):,} rows are too few for windows of {reach + 1:,}. Use more.")
+    check_window(model, params, values, horizon)
     flat, unravel = ravel_pytree(params)
 
     def output(weights: Any, window: Any) -> Any:

@@ -11,6 +11,7 @@ from tempgen_jax import _checks, _random
 from tempgen_jax._windows import reach_of
 from tempgen_jax.bounds import _losses
 from tempgen_jax.bounds._holdout.certificate import Holdout, Tiling
+from tempgen_jax.bounds._holdout.trivial import beside_zero
 from tempgen_jax.bounds._pac_bayes.inequality import (
     MONTE_CARLO_SHARE,
     RUN,
@@ -20,6 +21,7 @@ from tempgen_jax.bounds._pac_bayes.inequality import (
 )
 from tempgen_jax.bounds._pac_bayes.padding import padded
 from tempgen_jax.bounds._pac_bayes.posterior import Posterior, fingerprint
+from tempgen_jax.bounds._refutation import refutation
 from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import if_slower, mixing_assumptions
 from tempgen_jax.errors import NotCovered, SettingsError
@@ -45,11 +47,13 @@ def certify_posterior(
     delta = _checks.probability("delta", delta)
     _check(model, posterior, horizon)
     reach = reach_of(model.receptive_field, horizon)
-    prefix, later = _parts(posterior, _losses.checked_values(data, reach))
+    rows = _losses.checked_values(data, reach)
+    prefix, later = _parts(posterior, rows)
     pilot, trained, kl = None, "before" if len(prefix) else "elsewhere", posterior.kl
     _losses.check_bounded(loss)
     if not math.isfinite(kl):
         raise NotCovered("The posterior's weights are not finite. Scale the values, and fit again.")
+    _losses.check_window(model, posterior.sample(jax.random.key(0)), rows, horizon)
     if len(prefix):
         pilot = _losses.window_losses(model, posterior.prior_mean, prefix, horizon, loss)
 
@@ -79,7 +83,8 @@ def certify_posterior(
         "The weights are drawn afresh from the posterior, and the risk is the mean over draws.",
         f"The model, the prior's settings, any scaling and this call's settings depend on {seen}.",
     )
-    return Bound(
+    losses = _losses.window_losses(model, posterior.mean, later, horizon, loss)
+    bound = Bound(
         found.value,
         f"PAC-Bayes, by the {tiling.blocking.route} route",
         "risk",
@@ -87,13 +92,13 @@ def certify_posterior(
         mixing.label,
         terms,
         assumptions,
-        trivial_risk=float(
-            _losses.trivial_losses(model, posterior.mean, later, reach, loss).mean()
-        ),
         slower=if_slower(
             mixing, lambda slow: evaluate(draws, kl, tiling_for(slow), delta, pilot).value
         ),
+        refuted=refutation(mixing, reach, {"the losses": losses}, rows),
     )
+    trivial = _losses.trivial_losses(model, posterior.mean, later, reach, loss)
+    return beside_zero(bound, trivial, mixing, route)
 
 
 def _check(model: Model, posterior: Posterior, horizon: int) -> None:

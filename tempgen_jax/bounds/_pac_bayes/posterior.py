@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from tempgen_jax import _checks, _random
 from tempgen_jax._windows import reach_of
 from tempgen_jax.bounds._inequalities import TOP_RATE
-from tempgen_jax.bounds._losses import checked_values
+from tempgen_jax.bounds._losses import check_window, checked_values
 from tempgen_jax.bounds._pac_bayes.padding import padded
 from tempgen_jax.errors import NotCovered, SettingsError
 from tempgen_jax.mixing import blocking
@@ -164,6 +164,8 @@ def fit_posterior(
         prior_scale = _LEARNT_SCALE if first else _DATA_FREE_SCALE
     prior_scale = _checks.real("prior_scale", prior_scale, at_least=1e-6, at_most=1e3)
     size = blocking(mixing, len(rows) - first - reach, window=reach, route=route).blocks
+
+    check_window(model, None, rows, training.horizon)
 
     prior_key, noise_key = _random.streams(key, ("prior", "posterior"))
     if first:

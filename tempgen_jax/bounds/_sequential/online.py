@@ -5,11 +5,12 @@ from typing import Any
 
 from tempgen_jax import _checks
 from tempgen_jax.bounds._inequalities import deviation
-from tempgen_jax.bounds._losses import checked_losses
+from tempgen_jax.bounds._losses import checked_losses, checked_values
+from tempgen_jax.bounds._refutation import refutation
 from tempgen_jax.bounds._result import Bound
-from tempgen_jax.bounds._statements import blocking_terms, mixing_assumptions
+from tempgen_jax.bounds._statements import blocking_terms, mixing_assumptions, stated
 from tempgen_jax.errors import NotCovered, SettingsError
-from tempgen_jax.mixing import Mixing, blocking
+from tempgen_jax.mixing import blocking
 from tempgen_jax.training import OnlineFit
 
 
@@ -20,6 +21,7 @@ def online(
     delta: float = 0.05,
     delay: int | None = None,
     window: int | None = None,
+    values: Any = None,
 ) -> Bound:
     """Bound the mean risk of an online learner's iterates. It needs no hold-out and no norm.
 
@@ -37,6 +39,8 @@ def online(
         delay: The weights that predicted window t depend on no window after t - delay.
         window: The reach: the receptive field plus the horizon, less 1. `certify`'s `window`
             leaves the horizon out, and here would make the bound too optimistic.
+        values: The series that it learnt from, to test `mixing` against. The losses cannot do
+            that, since a learner's losses drift as it learns.
 
     Example:
         >>> import numpy as np
@@ -57,7 +61,7 @@ def online(
             f"At a delay of {delay:,} the learner has already seen part of the {reach + 1:,} "
             "steps that it is scored on. tg.bounds.online_delay gives a delay that is covered."
         )
-    losses, mixing = checked_losses(run), Mixing.of(mixing)
+    losses, mixing = checked_losses(run), stated(mixing)
     delta = _checks.probability("delta", delta)
     try:
         found = blocking(
@@ -69,6 +73,8 @@ def online(
             f"{delay:,} give no bound when {mixing.description}. tg.bounds.online_delay gives a "
             "delay that is covered, if there is one."
         ) from error
+    rows = None if values is None else checked_values(values, reach)
+    untested = "The mixing was not tested against the data. Pass the series as values= for that."
     mean = float(losses[found.indices].mean())
     margin = float(deviation(-math.log(delta - found.failure), found.blocks))
     return Bound(
@@ -84,7 +90,9 @@ def online(
             "of the last one, the best one or the averaged weights.",
             f"Nothing that shaped an iterate saw the last {delay:,} windows up to the one that it "
             "predicted. That includes the scaling, the step size and the choice of the delay.",
+            *[untested] * (rows is None),
         ),
+        refuted=refutation(mixing, reach, {}, rows),
     )
 
 

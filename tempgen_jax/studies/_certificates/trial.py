@@ -137,6 +137,7 @@ def _online(process: Any, longest: Any, n: int, test: Any, key: Any) -> Pending:
         delay = REACH + 1  # the bound will refuse it, and say why
     losses, risk = online_losses(key, longest, n, delay, test)
     options = {"mixing": process, "delta": DELTA, "delay": delay, "window": REACH}
+    options["values"] = longest[:n]
     return Pending("online", False, risk, functools.partial(tg.bounds.online, losses, **options))
 
 

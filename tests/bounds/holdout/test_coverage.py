@@ -5,7 +5,7 @@ import pytest
 from scipy import signal, stats
 
 import tempgen_jax as tg
-from tempgen_jax.bounds._holdout.certificate import Holdout
+from tempgen_jax.bounds._holdout.certificate import Holdout, running_means
 
 PATHS, DELTA = 2000, 0.05
 LIMIT = DELTA + 3 * np.sqrt(DELTA * (1 - DELTA) / PATHS)
@@ -29,14 +29,22 @@ def sticky_chain(flip, n, rng):
 
 def miss_rate(mixing, losses, risk, method, route):
     holdout = Holdout(tg.Mixing.of(mixing), 0, DELTA, method, route, "before", 1, None)
-    tiling = holdout.tiling(losses.shape[1])  # it sees no data, so every path shares it
-    used = losses[:, tiling.dropped + tiling.blocking.indices]
-    # For 0-1 losses a bound depends only on their count, so each count is certified once.
-    _, first, inverse = np.unique(used.sum(axis=1), return_index=True, return_inverse=True)
-    bounds = np.array([holdout.value(tiling, 1.0 * used[path]) for path in first])[inverse]
+    tiling = holdout.averaged(losses.shape[1])  # it sees no data, so every path shares it
+
+    def bound(path):
+        return holdout.value(tiling, running_means(1.0 * path, tiling.span)[tiling.used])
+
     public = tg.certify(losses[0], mixing=mixing, window=0, method=method, route=route)
-    assert public.value == pytest.approx(bounds[0]) and np.median(bounds) < 1
-    return np.mean(bounds < risk)
+    assert public.value == pytest.approx(bound(losses[0]))
+    # From the luckiest path up, until so many in a row are covered that the rest will be.
+    order = np.argsort(losses[:, tiling.used].sum(axis=1))
+    assert bound(losses[order[PATHS // 2]]) < 1
+    missed = []
+    for path in order:
+        missed.append(bound(losses[path]) < risk)
+        if len(missed) >= 100 and not any(missed[-100:]):
+            break
+    return sum(missed) / PATHS
 
 
 @pytest.mark.slow
