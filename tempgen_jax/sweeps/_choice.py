@@ -16,7 +16,7 @@ Row = dict[str, Any]
 
 # Along these, the validation loss changes its meaning or its units.
 _INCOMPARABLE = ("loss", "horizon")
-_CHOOSE = "Choose over settings of the model or of its training."
+_CHOOSE = "Choose over settings of the model or its training, with one Training.context for all."
 
 
 def best_cells(
@@ -32,7 +32,7 @@ def best_cells(
             groups[json.dumps(key)].append((cell, losses))
     chosen = set()
     for group in groups.values():
-        check_comparable([cell for cell, _ in group], f"along {', '.join(varied)}", _CHOOSE)
+        check_comparable([cell for cell, _ in group], f"along {', '.join(varied)}", _CHOOSE, True)
         # Seeds that only some have would favour whichever had the easier ones.
         seeds = set.intersection(*(set(losses) for _, losses in group))
         if not seeds:
@@ -59,7 +59,7 @@ def _validation_losses(cell: Row, columns: Mapping[str, Row]) -> dict[int, float
     return {seed: math.inf if math.isnan(loss) else loss for seed, loss in losses.items()}
 
 
-def check_comparable(cells: list[Row], where: str, fix: str) -> None:
+def check_comparable(cells: list[Row], where: str, fix: str, choosing: bool = False) -> None:
     """Refuse cells whose losses mean different things."""
 
     def judged_on(cell: Row) -> Row:
@@ -70,7 +70,12 @@ def check_comparable(cells: list[Row], where: str, fix: str) -> None:
             name: [cell["training"][name], cell.get("names", {}).get(name)]
             for name in _INCOMPARABLE
         }
-        return named | {"source": source}
+        units = cell.get("units") and [f"{x:.9g}" for x in cell["units"]]
+        outputs = min(cell["model"].get("outputs") or math.inf, len(cell.get("channels", ())))
+        shown = {"scaling": units, "validation_size": cell["training"].get("validation_size")}
+        return (
+            named | {"source": source, "number of outputs": outputs} | (shown if choosing else {})
+        )
 
     first = judged_on(cells[0])
     for other in map(judged_on, cells):

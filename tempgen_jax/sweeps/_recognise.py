@@ -1,6 +1,5 @@
 """Tell whether a store was made with these settings and this code, and what it calls the code."""
 
-import math
 from typing import Any
 
 from tempgen_jax.errors import StoreError
@@ -9,7 +8,7 @@ from tempgen_jax.sweeps._design.code import Code, Fingerprint
 from tempgen_jax.sweeps._engine.forecasts import losses_again
 from tempgen_jax.sweeps._store import format1
 from tempgen_jax.sweeps._store.folder import Store
-from tempgen_jax.sweeps._store.manifest import check_settings
+from tempgen_jax.sweeps._store.manifest import check_settings, first_task
 
 
 def recognise(experiment: Experiment, store: Store) -> dict[str, Fingerprint]:
@@ -22,7 +21,7 @@ def recognise(experiment: Experiment, store: Store) -> dict[str, Fingerprint]:
         code.subject: (code.renewed(known[code.subject]) or _refuse(code, store))
         if code.subject in known
         else code.fingerprint()
-        for code in experiment.code()
+        for code in experiment.code(first_task(manifest))
     }
     earlier = _format_1_names(experiment, store, manifest)
     for code in (code for cell in experiment.cells for code in cell.code.values()):
@@ -49,12 +48,9 @@ def _format_1_names(
     for trial in experiment.known_as(names).trials if names else ():
         unchecked = [c for c in trial.cell.code.values() if c.subject in codes]
         if unchecked and trial.id in store.weights_in and store.columns[trial.id]["status"] == "ok":
-            weights = store.weights(trial.id)
             try:
-                loss = float(losses_again(trial, weights).mean())
+                losses_again(trial, store.weights(trial.id), store.columns[trial.id]["test_loss"])
             except Exception:  # the weights may not fit any more, and Flax has errors of its own
-                loss = math.nan
-            if not math.isclose(loss, store.columns[trial.id]["test_loss"], rel_tol=2e-4):
                 _refuse(unchecked[-1], store)
             for code in unchecked:
                 del codes[code.subject]
@@ -64,5 +60,5 @@ def _format_1_names(
 def _refuse(code: Code, store: Store) -> Any:
     raise StoreError(
         f"{code.what} has other code than the one that the store {store.folder} was made with: it "
-        "computes something else. Undo the edit, or use another store."
+        "computes something else, or has other constants. Undo the edit, or use another store."
     )

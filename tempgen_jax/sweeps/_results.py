@@ -109,7 +109,7 @@ class Results:
             )
         if name not in self._trials:
             raise SettingsError(f"The trial {name} is not in this sweep. Give a row of its table.")
-        return forecasts(self._trials[name], self._store.weights(name))
+        return self._again(forecasts, name)
 
     def losses(self, row: Any) -> pd.Series:
         """A trial's loss on each test target, by the target's place among the test rows.
@@ -171,6 +171,12 @@ class Results:
     def _trials(self) -> dict[str, Trial]:
         return {trial.id: trial for trial in self._experiment.trials} if self._experiment else {}
 
+    def _again(self, make: Any, name: str) -> Any:
+        assert self._experiment is not None
+        loss = self._store.columns[name]["test_loss"]
+        with self._experiment.tracing():
+            return make(self._trials[name], self._store.weights(name), loss)
+
     def _losses(self, trials: list[str]) -> dict[str, pd.Series]:
         """Of those trials that have them stored, or whose weights can make them again."""
         runs, found = self._store.arrays("targets", trials), {}
@@ -179,7 +185,7 @@ class Results:
             found[name] = pd.Series(losses, places, float)
         for name in set(trials) - found.keys():
             if name in self._trials and name in self._store.weights_in:
-                found[name] = losses_again(self._trials[name], self._store.weights(name))
+                found[name] = self._again(losses_again, name)
         return found
 
     def _frame(self, name: str, columns: list[str]) -> pd.DataFrame:

@@ -86,6 +86,7 @@ def sweep(
     needed = metric_columns(experiment) + ["rademacher"] * _checks.flag("rademacher", rademacher)
     _check_hosts_agree(experiment)
     with contextlib.ExitStack() as stack:
+        stack.enter_context(experiment.tracing())
         own = store if hosts.is_leader() else None
         opened = hosts.together(lambda: stack.enter_context(_opened(own)))
         code = {} if store is None else hosts.from_leader(lambda: recognise(experiment, opened))

@@ -189,7 +189,13 @@ def check_training(training: Training, field: int) -> None:
         )
 
 
+def as_transformation(value: Any) -> Any:
+    """`optax.MultiSteps` as the transformation that it holds; anything else unchanged."""
+    return value.gradient_transformation() if isinstance(value, optax.MultiSteps) else value
+
+
 def _name_or_code(name: str, value: Any, names: Iterable[str]) -> Any:
+    value = as_transformation(value)
     ready = name == "optimizer" and isinstance(value, optax.GradientTransformation)
     return value if ready or callable(value) else _checks.choice(name, value, names)
 
@@ -204,7 +210,7 @@ def _optimizer_names() -> list[str]:
 
 def _counts_steps(schedule: Any) -> bool:
     """Whether `schedule` is from optax, and changes mostly after step 1."""
-    if not getattr(schedule, "__module__", "").startswith("optax"):
+    if not str(getattr(schedule, "__module__", "")).startswith("optax"):
         return False
     with jax.ensure_compile_time_eval(), _checks.users_code("The schedule fails", ""):
         early, late = (

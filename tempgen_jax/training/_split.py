@@ -35,7 +35,8 @@ class Split:
         train_filled: Which rows of `train` were filled in, and so are no targets.
         test_filled: The same for `test`.
         test_rows: As `train_rows`, for `test`.
-        validation: The rows between the two, behind a buffer of their own, or None.
+        validation: The validation targets, behind a buffer of their own, or None. It begins with
+            the first one's window, which may reach back over that buffer.
         validation_filled: As `train_filled`, for `validation`.
         n_validation: As `n_test`, for `validation`.
 
@@ -106,10 +107,10 @@ def split(
     if validation_size is not None:
         size = _checks.whole("validation_size", validation_size)
         earlier = joined(between(pieces, 0, train_stop), series.stride)
-        windows = earlier.rows[targets(earlier.values, earlier.filled) - reach]
-        start = _validation_start(series, windows, size, buffer)
-        ends |= {"train": (0, start - buffer), "validation": (start, train_stop)}
-        pieces = processed(series, start - buffer)
+        last = targets(earlier.values, earlier.filled)
+        stop, start = _validation_cut(series, earlier.rows, last, size, reach, task.span, buffer)
+        ends |= {"train": (0, stop), "validation": (start, train_stop)}
+        pieces = processed(series, stop)
     mean, scale = _scaling(series, joined(between(pieces, *ends["train"])).values)
     fields = {}
     for name, end in ends.items():
@@ -121,21 +122,35 @@ def split(
     return Split(mean=mean, scale=scale, buffer=buffer, **fields)
 
 
-def _validation_start(series: Series, windows: np.ndarray, size: int, buffer: int) -> int:
-    """The first row of a stretch that holds the last `size` of the windows that start so."""
-    start = int(windows[-size]) if size <= len(windows) else 0
+def _validation_cut(
+    series: Series,
+    rows: np.ndarray,
+    targets: np.ndarray,
+    size: int,
+    reach: int,
+    span: int,
+    buffer: int,
+) -> tuple[int, int]:
+    """Where training stops, and where the windows of the last `size` of `targets` start.
+
+    The buffer lies before the first predicted row, not before its window. So the training rows, and
+    with them the units of every loss, do not depend on how far back a model reads.
+    """
+    stop = start = 0
+    if size <= len(targets):
+        stop, start = int(rows[targets[-size] - span]) - buffer, int(rows[targets[-size] - reach])
     if len(series.starts) > 1:
-        start = series.starts[bisect.bisect(series.starts, start) - 1]
-    if start - buffer < 2:
+        stop = start = series.starts[bisect.bisect(series.starts, start) - 1]
+    if stop < 2:
         apart = (
             "takes whole records" if len(series.starts) > 1 else f"has a buffer of {buffer:,} rows"
         )
         raise DataError(
             f"The series is too short for a validation_size of {size:,}: the rows before its test "
-            f"stretch hold {len(windows):,} targets, the validation set {apart}, and some must be "
+            f"stretch hold {len(targets):,} targets, the validation set {apart}, and some must be "
             "left to train on. Lower validation_size, or use a shorter context or more data."
         )
-    return start
+    return stop, start
 
 
 def _scaling(series: Series, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

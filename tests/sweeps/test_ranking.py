@@ -77,6 +77,9 @@ def test_on_a_process_seeds_are_paired_and_horizons_are_never_mixed():
 @pytest.mark.slow
 def test_losses_in_different_units_are_not_ranked():
     over = {"season": [1, 50]}
-    results = tg.sweep(tg.Series(VALUES), tg.Naive(), tg.Training(validation_size=99), over, 1)
+    holed = tg.Series(np.where(np.arange(3000) == 2300, np.nan, VALUES))
+    results = tg.sweep(holed, tg.Naive(), tg.Training(validation_size=99), over, 1)
     with pytest.raises(tg.SettingsError, match="different units"):
         results.rank("season")
+    with pytest.raises(tg.SettingsError, match="The scaling changes along season"):
+        results.best("season")

@@ -71,17 +71,18 @@ def test_a_validation_stretch_lies_between_buffers_and_sets_no_scale(stride, sta
         np.round(x[~np.isnan(x)] * parts.scale + parts.mean)
         for x in (parts.train, parts.validation, parts.test)
     )
-    assert (
-        train.max() + parts.buffer
-        < validation.min()
-        <= validation.max()
-        < test.min() - parts.buffer
-    )
-    assert parts.mean[0] == pytest.approx((validation.min() - parts.buffer - 1) / 2)
+    first = validation.min() + 6 * stride * (len(starts) == 1)  # the first target, or its record
+    assert train.max() + parts.buffer < first <= validation.max() < test.min() - parts.buffer
+    assert parts.mean[0] == pytest.approx((first - parts.buffer - 1) / 2)
     if len(starts) == 1:
         assert parts.n_validation == 70 and parts.buffer == 40
     else:
         assert parts.n_validation >= 70 and validation.min() % 100 == 0
+
+
+def test_the_units_do_not_depend_on_how_far_back_a_model_reads():
+    short, long = (tg.split(tg.Series(np.arange(2000.0)), c, validation_size=70) for c in (1, 400))
+    assert (short.scale, short.n_validation) == (long.scale, long.n_validation)
 
 
 def test_a_fitted_step_never_sees_the_validation_stretch():

@@ -106,25 +106,28 @@ class Experiment:
         cells = {cell.identity: cell for cell in self.cells}.values()
         return [Trial(cell, seed) for cell in cells for seed in self.seeds]
 
-    def code(self) -> list[Code]:
-        """All of the user's code, also as it was before the axes varied it.
+    def code(self, earlier: Task | None = None) -> list[Code]:
+        """All of the user's code, also as it was before the axes varied it, and on an earlier task.
 
-        Without the latter, an edit would pass if it came with new values on an axis.
+        Without those, an edit would pass if it came with new values on an axis.
         """
         found, seen = [code for cell in self.cells for code in cell.code.values()], set()
         for cell in filter(lambda cell: cell.code, self.cells):
-            point = cell.point
+            point, task = cell.point, earlier or self.cells[0].task
             names = {at: name for at, name in point.names.items() if at[1] == "training"}
-            key = (*map(id, point.unvaried.values()), *names.values(), cell.task)
-            if key not in seen:
-                seen.add(key)
-                with contextlib.suppress(
-                    SettingsError
-                ):  # it may be of no use until an axis sets it
-                    unvaried = dataclasses.replace(point, **point.unvaried, names=names)
-                    check_model(unvaried.model)
-                    found += self.find_code(unvaried, cell.task).values()
+            unvaried = dataclasses.replace(point, **point.unvaried, names=names)
+            for each in (cell.task, task):
+                if (key := (*map(id, point.unvaried.values()), *names.values(), each)) not in seen:
+                    seen.add(key)
+                    with contextlib.suppress(SettingsError):  # it may be of no use there
+                        check_model(unvaried.model)
+                        found += self.find_code(unvaried, each, apart=True).values()
         return list({code.subject: code for code in found}.values())
+
+    def tracing(self) -> Any:
+        """The context in which to trace its trials."""
+        own = any(cell.code for cell in self.cells)
+        return self.find_code.afresh() if own else contextlib.nullcontext()
 
     def known_as(self, names: Mapping[str, Any]) -> "Experiment":
         """The same, with its code called what a store calls it."""

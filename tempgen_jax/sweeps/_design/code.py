@@ -4,9 +4,11 @@ Within a run, that is its traced program with every constant. From one run to an
 may differ for no reason of the user's, so a store compares its outputs on a fixed probe.
 """
 
+import contextlib
 import dataclasses
 import functools
 import importlib.metadata
+import itertools
 import re
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -26,6 +28,7 @@ from tempgen_jax.training import LOSSES, Metrics, is_per_weight, metric_of, targ
 Fingerprint = dict[str, Any]
 
 PROBE_VERSION = 1
+_SWEEP, _numbers = jax.make_user_context(), itertools.count()
 _TOLERANCE = 1e-4
 _LOOSE = 3e-2  # for half precision, and where rounding can flip a ReLU or a step's sign
 _CONSTANT = re.compile(r"stablehlo\.constant dense<([^>]*)>")
@@ -89,10 +92,12 @@ class Code:
             return stored
         new = self.fingerprint()
         # A changed threshold that the probe never reaches still shows among the constants.
-        if new["by"] == stored["by"] and new["constants"] != stored["constants"]:
+        alike = new["by"] == stored["by"]
+        if alike and new["constants"] != stored["constants"]:
             return None
         for name, old in stored["outputs"].items():
-            tolerance = _LOOSE if name in ("gradient", "steps") else self.traced.tolerance
+            loose = name in ("gradient", "steps", "decay") and not alike
+            tolerance = _LOOSE if loose else self.traced.tolerance
             if not np.allclose(new["outputs"][name], old, rtol=0, atol=tolerance * old[0] + 1e-12):
                 return None
         return stored | self._program()
@@ -114,11 +119,19 @@ class Finder:
     """
 
     def __init__(self, metrics: Metrics) -> None:
-        self._metrics = metrics
+        self._metrics, self._number = metrics, next(_numbers)
         self._found: dict[Hashable, Any] = {}
 
-    def __call__(self, point: Point, task: Task) -> dict[str, Code]:
-        """The code at `point`, by role."""
+    def __call__(self, point: Point, task: Task, apart: bool = False) -> dict[str, Code]:
+        """The code at `point`, by role. `apart` probes an optimiser without the model's weights."""
+        with self.afresh():
+            return self._find(point, task, apart)
+
+    def afresh(self) -> Any:
+        """A context in which JAX reuses no earlier trace, such as that of a `scan` body."""
+        return _SWEEP(self._number)
+
+    def _find(self, point: Point, task: Task, apart: bool) -> dict[str, Code]:
         training, model = point.training, point.model
         found: dict[str, Code] = {}
         if not isinstance(point.source, Series) and not processes.is_ours(point.source):
@@ -151,7 +164,12 @@ class Finder:
             probe = functools.partial(probes.of_model, model, task, shapes)
             add("model", what, place[0], place, point.unvaried["model"], probe)
         if not is_per_weight(training) and not models.is_solved(model):
-            add_setting("optimizer", place, lambda: probes.of_optimizer(training.optimizer, shapes))
+            on, weights = (None, probes.ANY_WEIGHTS) if apart else (place, shapes)
+            # One with a mask for the model's own layers may fail on any others.
+            with contextlib.suppress(*[SettingsError] * apart):
+                add_setting(
+                    "optimizer", on, lambda: probes.of_optimizer(training.optimizer, weights)
+                )
         if callable(training.schedule):
             add_setting("schedule", None, lambda: probes.of_schedule(training.schedule))
         if own_loss:
@@ -166,7 +184,8 @@ class Finder:
     def check(self, source: Any) -> None:
         """Refuse a user's process that a sweep cannot rely on."""
         if not isinstance(source, Series) and not processes.is_ours(source):
-            self._once(_structure(source), lambda: processes.check_process(source))
+            with self.afresh():
+                self._once(_structure(source), lambda: processes.check_process(source))
 
     def _process(self, point: Point, task: Task) -> Code:
         process: Any = point.source

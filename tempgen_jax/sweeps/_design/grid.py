@@ -154,6 +154,7 @@ def _points(base: dict[str, Any], grid: dict[str, list[Any]]) -> Iterator[Point]
         for part in PARTS:
             changes = {f: chosen[name] for name, (owner, f) in owners.items() if owner == part}
             parts[part] = _changed(parts[part], changes)
+        parts["source"] = _changed(parts["source"], _floats(parts["source"]))
         n = _checks.whole("n", chosen["n"]) if "n" in chosen else None
         n_eff = _checks.real("n_eff", chosen["n_eff"], above=0) if "n_eff" in chosen else None
         yield Point(**parts, labels=labels, n=n, n_eff=n_eff, names=names, unvaried=unvaried)
@@ -189,6 +190,13 @@ def _owner(name: str, options: dict[str, list[Any]]) -> tuple[str, str]:
         known = [*_SIZES, *itertools.chain(*fields.values()), *_LABELS]
         raise SettingsError(f"Unknown axis {name!r}. {_checks.suggest(name, known)}")
     return owners[0], field
+
+
+def _floats(source: Any) -> dict[str, float]:
+    """Whole numbers in a process's float fields, as floats, so that 0 and 0.0 are one trial."""
+    fields = dataclasses.fields(source) if isinstance(source, Process) else ()  # pyright: ignore[reportArgumentType]
+    values = {f.name: getattr(source, f.name) for f in fields if f.type in (float, "float")}
+    return {name: float(value) for name, value in values.items() if type(value) is int}
 
 
 def _changed(part: Any, changes: dict[str, Any]) -> Any:

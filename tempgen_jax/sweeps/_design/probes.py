@@ -20,6 +20,7 @@ from tempgen_jax.training import Optimizer, Training, rate_factor
 Probe = tuple[Callable[..., dict[str, Any]], tuple[Any, ...]]  # a function and its arguments
 
 _WINDOWS = 37
+ANY_WEIGHTS = {"kernel": np.zeros((5, 3), np.float32), "bias": np.zeros(3, np.float32)}
 _SCALES = np.array([0.03, 1, 30], np.float32)  # a threshold shows only on values that reach it
 _STEP_COUNTS = np.array([0, 1, 2, 3, 10, 30, 100, 300, 1000, 3000, 10**4, 10**5], np.int32)
 
@@ -85,9 +86,14 @@ def of_optimizer(optimizer: Any, shapes: Params) -> Probe:
             state = jax.tree.map_with_path(moved_on, state)
             return stepper.step(bowl, params, state, count), None
 
-        scales = jnp.resize(jnp.array([0.01, 0.1, 1.0], jnp.float32), counts.shape)
-        (end, _), _ = jax.lax.scan(step, (start, stepper.init(start)), (counts, scales))
-        return {"steps": jax.tree.map(jnp.subtract, end, start)}
+        def moved(steepness: Any) -> Params:
+            scales = steepness * jnp.resize(jnp.array([0.01, 0.1, 1.0], jnp.float32), counts.shape)
+            (end, _), _ = jax.lax.scan(step, (start, stepper.init(start)), (counts, scales))
+            return jax.tree.map(jnp.subtract, end, start)
+
+        # On flat ground any decay is the whole step, and cannot hide behind the gradient's.
+        both = jax.tree.leaves(jax.lax.map(moved, jnp.array([1, 0], jnp.float32)))
+        return {"steps": [x[0] for x in both], "decay": [x[1] for x in both]}
 
     return run, (np.float32(0.01), _STEP_COUNTS, _weights_like(shapes, 2), _weights_like(shapes, 3))
 

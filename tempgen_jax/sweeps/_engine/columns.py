@@ -106,7 +106,7 @@ def _gap_bound(cell: Cell, raw: dict[str, float]) -> tuple[float, str]:
     if cell.source.envelope is None:
         return math.nan, f"{cell.source.name} has no envelope, so its mixing rate is unknown"
     if failure := getattr(cell.source.envelope, "failure", None):
-        return math.nan, f"no mixing rate could be fitted: {failure}"
+        return math.nan, failure
     spacing = anchor_spacing(cell)
     anchors = cell.n // spacing
     if anchors < _MIN_ANCHORS:

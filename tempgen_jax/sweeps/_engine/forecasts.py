@@ -8,6 +8,7 @@ import pandas as pd
 
 from tempgen_jax import _random
 from tempgen_jax.data import roles
+from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import Params
 from tempgen_jax.processes import path
 from tempgen_jax.sweeps._design.cells import Trial
@@ -19,19 +20,18 @@ class _Tested(NamedTuple):
     origins: np.ndarray  # the newest input row of each target, among the test rows
     predictions: np.ndarray  # (targets, leads, outputs)
     actual: np.ndarray
+    losses: np.ndarray
 
 
-def losses_again(trial: Trial, weights: Params) -> pd.Series:
-    """Each test target's loss by the code as it is now, by its place among the test rows."""
-    cell, (origins, predictions, actual) = trial.cell, _tested(trial, weights)
-    pair = (predictions, actual) if cell.task.lead_axis else (predictions[:, 0], actual[:, 0])
-    losses = target_losses(cell.training.loss, *pair, cell.task)  # pyright: ignore[reportArgumentType]
-    return pd.Series(np.asarray(losses, float), origins + cell.task.leads[-1])
+def losses_again(trial: Trial, weights: Params, test_loss: float) -> pd.Series:
+    """Each test target's loss, by its place among the test rows."""
+    tested = _tested(trial, weights, test_loss)
+    return pd.Series(tested.losses, tested.origins + trial.cell.task.leads[-1])
 
 
-def forecasts(trial: Trial, weights: Params) -> pd.DataFrame:
+def forecasts(trial: Trial, weights: Params, test_loss: float) -> pd.DataFrame:
     """A row for each test origin, lead and channel, with the scaling undone."""
-    cell, (origins, predictions, actual) = trial.cell, _tested(trial, weights)
+    cell, (origins, predictions, actual, _) = trial.cell, _tested(trial, weights, test_loss)
     if cell.task.classes:
         two = predictions.shape[-1] == 1
         cut = 0.5 if cell.training.loss in ("squared", "absolute", "huber", "clipped") else 0
@@ -59,7 +59,8 @@ def forecasts(trial: Trial, weights: Params) -> pd.DataFrame:
     )
 
 
-def _tested(trial: Trial, weights: Params) -> _Tested:
+def _tested(trial: Trial, weights: Params, test_loss: float) -> _Tested:
+    """Refuses if the user's code, as it is now, does not give the `test_loss` that it gave."""
     cell, task, test = trial.cell, trial.cell.task, trial.stretches[1]
     if isinstance(cell.source, Recorded):
         assert test.part is not None
@@ -73,4 +74,11 @@ def _tested(trial: Trial, weights: Params) -> _Tested:
     predictions = np.asarray(made)[origins - cell.model.receptive_field + 1]
     predicted: Any = values[:, list(task.targets or range(task.inputs))]
     actual = predicted[origins[:, None] + task.leads]
-    return _Tested(origins, predictions.reshape(*actual.shape[:2], -1), actual)
+    pair: Any = predictions, actual if task.lead_axis else actual[:, 0]
+    losses = np.asarray(target_losses(cell.training.loss, pair[0], pair[1], task), float)
+    if cell.code and abs(losses.mean() - test_loss) > 2e-4 * abs(test_loss) + 1e-9:
+        raise SettingsError(
+            f"Your code has changed since this trial ran: its test loss was {test_loss:.4g}, and "
+            f"is now {losses.mean():.4g}. Undo the edit, or sweep again."
+        )
+    return _Tested(origins, predictions.reshape(*actual.shape[:2], -1), actual, losses)

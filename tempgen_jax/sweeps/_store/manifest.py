@@ -4,11 +4,13 @@ import json
 from pathlib import Path
 from typing import Any
 
+from tempgen_jax._windows import Task
 from tempgen_jax.errors import StoreError
 from tempgen_jax.sweeps._design.cells import Experiment, row_key
 from tempgen_jax.sweeps._design.grid import PARTS
 from tempgen_jax.sweeps._design.identity import Description, added_defaults, describe
 from tempgen_jax.sweeps._store import format1
+from tempgen_jax.training import as_horizon
 
 Manifest = dict[str, Any]
 
@@ -50,6 +52,7 @@ def read_manifest(path: Path) -> Manifest:
 
 def manifest_of(experiment: Experiment, code: dict[str, Any]) -> Manifest:
     """The manifest of a store that holds `experiment` alone. `code` has fingerprints by subject."""
+    task = experiment.cells[0].task
     base, labelled = {}, {"source": {}, "model": {}}
     for (part, label), item in experiment.given.items():
         (base if label is None else labelled[part])[part if label is None else label] = describe(
@@ -64,7 +67,16 @@ def manifest_of(experiment: Experiment, code: dict[str, Any]) -> Manifest:
         "cells": [cell.row | {"seeds": experiment.seeds} for cell in experiment.cells],
         "warnings": experiment.warnings,
         "code": code,
+        "task": [task.inputs, task.leads if task.lead_axis else task.horizon, *task[2:]],
     }
+
+
+def first_task(manifest: Manifest) -> Task | None:
+    """The task on which the store first probed a user's code."""
+    if "task" not in manifest:
+        return None
+    inputs, horizon, targets, classes = manifest["task"]
+    return Task(inputs, as_horizon(horizon), targets and tuple(targets), classes)
 
 
 def check_settings(old: Manifest, experiment: Experiment, folder: Path) -> None:
@@ -107,6 +119,7 @@ def merged(old: Manifest, new: Manifest) -> Manifest:
         "cells": list(cells.values()),
         "warnings": list(dict.fromkeys(old["warnings"] + new["warnings"])),
         "code": old["code"] | new["code"],
+        "task": old.get("task", new["task"]),
     }
 
 

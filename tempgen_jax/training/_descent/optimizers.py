@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import Params
-from tempgen_jax.training._settings import DIRECTIONS, SCHEDULES, Training
+from tempgen_jax.training._settings import DIRECTIONS, SCHEDULES, Training, as_transformation
 from tempgen_jax.training._targets import Count
 
 _FIX = (
@@ -49,7 +49,7 @@ class Optimizer:
         elif not isinstance(given, optax.GradientTransformation):
             with _checks.users_code("The optimizer fails on a learning rate", _FIX):
                 given = (getattr(optax, given) if isinstance(given, str) else given)(self._rate)
-            if not isinstance(given, optax.GradientTransformation):
+            if not isinstance(given := as_transformation(given), optax.GradientTransformation):
                 raise SettingsError(f"The optimizer returns a {type(given).__name__}. {_FIX}")
         # Clipping happens here, inside the trial: outside `vmap`, one NaN would reach every trial.
         clip = training.clip_norm

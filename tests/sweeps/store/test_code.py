@@ -121,6 +121,12 @@ def walk(gain):
     return Noise()
 
 
+def decaying(rate, biases):
+    return optax.adamw(
+        rate, weight_decay=0.05, mask=lambda p: jax.tree.map(lambda x: x.ndim > 1 - biases, p)
+    )
+
+
 def late_drop(step):
     return optax.sgd(optax.piecewise_constant_schedule(0.1, {step: 0.1}))
 
@@ -144,6 +150,52 @@ def test_an_edit_to_any_other_code_is_refused_by_name(name, make, tmp_path, monk
     assert begin(tmp_path, **make(3)) == first
 
 
+@pytest.mark.slow
+def test_a_mask_on_weight_decay_is_an_edit(tmp_path, monkeypatch):
+    model = tg.Linear(lags=4, bias=True)
+    begin(tmp_path, model=model, optimizer=lambda rate: decaying(rate, True))
+    another_version(monkeypatch)
+    with pytest.raises(tg.StoreError, match="optimizer '<lambda>' has other code"):
+        begin(tmp_path, model=model, optimizer=lambda rate: decaying(rate, False))
+
+
+@pytest.mark.slow
+def test_an_edit_is_refused_though_it_comes_with_a_new_horizon_or_model(tmp_path):
+    def sweep(label, horizon, power=1, momentum=0.5):
+        over = N | {"horizon": horizon, "model": {label: LINEAR}}
+        metrics = {"m": lambda p, t: abs(p - t) ** power}
+        begin(tmp_path, over=over, metrics=metrics, optimizer=lambda r: optax.sgd(r, momentum))
+
+    sweep("a", 1)
+    with pytest.raises(tg.StoreError, match="metric 'm' has other code"):
+        sweep("a", 2, power=3)
+    with pytest.raises(tg.StoreError, match="optimizer '<lambda>' has other code"):
+        sweep("b", 1, momentum=0.7)
+    sweep("b", 2)
+
+
+GAIN = {"of the noise": 1.0}
+
+
+def step(level, noise):
+    return (level / 2 + GAIN["of the noise"] * noise,) * 2
+
+
+class Scanned(tg.Process):
+    start: float = 0
+
+    def sample(self, key, length):
+        return jax.lax.scan(step, self.start, jax.random.normal(key, (length,)))[1]
+
+
+@pytest.mark.slow
+def test_an_edit_is_seen_behind_the_traces_that_jax_keeps(monkeypatch):
+    before = tg.sweep(Scanned(), tg.Naive(), TRAINING, N | {"start": [0, 0.0]}, 1)
+    monkeypatch.setitem(GAIN, "of the noise", 3.0)
+    after = tg.sweep(Scanned(), tg.Naive(), TRAINING, N, 1)
+    assert after.table["test_loss"].item() == pytest.approx(9 * before.table["test_loss"].item())
+
+
 def test_namesakes_are_told_apart_even_across_grids(tmp_path):
     one, two = (lambda p, t: abs(p - t)), (lambda p, t: (p - t) ** 4)
     names = begin(tmp_path, over=[N | {"loss": [one]}, N | {"loss": [two, one]}])
@@ -156,11 +208,13 @@ def test_namesakes_are_told_apart_even_across_grids(tmp_path):
 def test_an_edited_global_gives_a_new_result_within_one_run():
     model = net("G = {'gain': 0.0}", "G['gain'] * h")
     with pytest.warns(tg.TempgenWarning, match="collapsed"):
-        before = tg.sweep(tg.AR1(rho=0.9), model, TRAINING, N, 1).table
+        before = (results := tg.sweep(tg.AR1(rho=0.9), model, TRAINING, N, 1)).table
     type(model).__call__.__wrapped__.__globals__["G"]["gain"] = 1.0
     after = tg.sweep(tg.AR1(rho=0.9), model, TRAINING, N, 1).table
     assert before["output_spread"][0] < 1e-6 < 0.01 < after["output_spread"][0]
     assert before["trial"][0] != after["trial"][0]
+    with pytest.raises(tg.SettingsError, match="code has changed since this trial ran"):
+        results.forecasts(0)
 
 
 def test_format_1_is_checked_once_by_its_hash_and_by_scoring_again(tmp_path, monkeypatch):

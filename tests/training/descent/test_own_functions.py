@@ -43,6 +43,11 @@ def relative(prediction, target):
             relative,
         ),
         (
+            {"optimizer": lambda rate: optax.MultiSteps(optax.sgd(9 * rate), 2)},
+            optax.MultiSteps(optax.sgd(9e-3), 2),
+            optax.squared_error,
+        ),
+        (
             {"optimizer": "nadam", "weight_decay": 30.0, "clip_norm": 0.1},
             optax.chain(optax.clip_by_global_norm(0.1), optax.nadamw(1e-3, weight_decay=30.0)),
             optax.squared_error,
@@ -95,7 +100,9 @@ def test_each_cross_entropy_gets_the_labels_in_its_own_form(loss, classes, outpu
     logits = np.c_[0 * logits, logits] if outputs else logits
     truth = labels[1:][known].astype(int)
     chosen = jax.nn.log_softmax(logits)[np.arange(57), truth]
-    assert fitted.n == 57 and float(fitted.train_loss) == pytest.approx(-float(chosen.mean()), rel=1e-3)
+    assert fitted.n == 57 and float(fitted.train_loss) == pytest.approx(
+        -float(chosen.mean()), rel=1e-3
+    )
     assert float(fitted.metrics["train_accuracy"]) == pytest.approx(
         np.mean(logits.argmax(1) == truth)
     )
