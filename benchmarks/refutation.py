@@ -112,7 +112,7 @@ def detections(paths: np.ndarray) -> np.ndarray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--paths", type=int, default=100)
+    parser.add_argument("--paths", type=int, default=40)
     parser.add_argument("--lengths", type=int, nargs="+", default=[200, 2000, 16_384])
     options, rng = parser.parse_args(), np.random.default_rng(0)
 
