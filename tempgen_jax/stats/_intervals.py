@@ -101,7 +101,7 @@ def ratio(a: ArrayLike, b: ArrayLike, confidence: float = 0.95) -> Estimate:
         (0.25, 0.14, 0.33)
 
     References:
-        Fieller (1954), Some problems in interval estimation, JRSS B 16(2).
+        Fieller (1954).
     """
     a, b = pairs(a, b)
     count = a.size

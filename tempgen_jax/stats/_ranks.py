@@ -68,7 +68,7 @@ def rank_measures(
         [-1.0]
 
     References:
-        Jiang et al. (2020), Fantastic generalization measures and where to find them, ICLR.
+        Jiang et al. (2020).
     """
     _checks.probability("confidence", confidence)
     keys = list(dict.fromkeys(["seed", *_inputs.names(by)]))

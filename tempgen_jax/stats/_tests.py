@@ -57,8 +57,7 @@ def welch(a: ArrayLike, b: ArrayLike) -> Welch:
         (3.67, 4, 0.021)
 
     References:
-        Welch (1947), The generalization of "Student's" problem when several different population
-        variances are involved, Biometrika 34.
+        Welch (1947).
     """
     samples = _samples(a, b)
     if samples is None:
@@ -86,7 +85,7 @@ def cohens_d(a: ArrayLike, b: ArrayLike) -> float:
         3.0
 
     References:
-        Cohen (1988), Statistical Power Analysis for the Behavioral Sciences, 2nd edition.
+        Cohen (1988).
     """
     samples = _samples(a, b)
     if samples is None:
@@ -144,7 +143,7 @@ def bootstrap(
         (2.0, 1.0, 3.0)
 
     References:
-        Efron and Tibshirani (1993), An Introduction to the Bootstrap, chapter 13.
+        Efron and Tibshirani (1993).
     """
     import scipy.stats  # slow to import
 

@@ -78,7 +78,7 @@ def power_law(x: Any, y: Any, data: Any = None, *, confidence: float = 0.95) -> 
         (-0.5, -0.55, -0.45)
 
     References:
-        Efron and Tibshirani (1993), An Introduction to the Bootstrap, chapter 11.
+        Efron and Tibshirani (1993).
     """
     places, means = _means(x, y, data)
     if places[0] <= 0:

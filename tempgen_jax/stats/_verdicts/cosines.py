@@ -10,6 +10,7 @@ from scipy.special import stdtr, stdtrit
 from tempgen_jax.errors import DataError
 
 _ROUNDING = 2e-15  # of the largest loss
+_HALVINGS = 52
 
 
 class Means(NamedTuple):
@@ -27,20 +28,23 @@ class Means(NamedTuple):
         return Means(np.where(np.abs(value) > rounding, value, 0.0), time, seeds, rounding)
 
     def errors(self) -> tuple[np.ndarray, np.ndarray]:
-        """The standard errors, and Satterthwaite's degrees of freedom. NaN if there is no noise."""
+        """The standard errors over time and over seeds, a column each, and their freedom.
+
+        They are NaN if neither kind of noise was measured.
+        """
         freedom = np.array([self.time.shape[1], self.seeds.shape[1] - 1])
-        if not freedom.any():
-            return np.full_like(self.value, np.nan), np.full_like(self.value, np.nan)
         parts = np.stack([np.hypot.reduce(part, 1, initial=0) for part in self[1:3]], 1)
         parts[parts <= self.rounding[:, None]] = 0
-        se = np.hypot.reduce(parts, 1)
-        shares = np.divide(parts, se[:, None], out=np.ones_like(parts), where=se[:, None] > 0) ** 2
-        return se, 1 / (shares**2 / np.maximum(freedom, 1)).sum(1)
+        return parts if freedom.any() else parts * np.nan, np.maximum(freedom, 1)
 
     def interval(self, confidence: float, log: np.ndarray | bool = False) -> tuple[np.ndarray, ...]:
-        """The two ends. Where `log`, the interval is that of the logarithm, mapped back."""
-        se, freedom = self.errors()
-        half = -stdtrit(freedom, (1 - confidence) / 2) * se
+        """The two ends. Where `log`, the interval is that of the logarithm, mapped back.
+
+        By Banerjee's rule, each part has its own t quantile. One quantile for their sum, with
+        Satterthwaite's freedom, misses too often: two seeds that agree by luck get time's freedom.
+        """
+        parts, freedom = self.errors()
+        half = np.hypot.reduce(stdtrit(freedom, (1 - confidence) / 2) * parts, 1)
         log = log & (self.value > 0)
         with np.errstate(all="ignore"):
             return tuple(
@@ -49,11 +53,30 @@ class Means(NamedTuple):
             )
 
     def p(self) -> np.ndarray:
-        """The two-sided p-values for a mean of 0."""
-        se, freedom = self.errors()
+        """The two-sided p-values for a mean of 0: the levels at which `interval` reaches 0."""
+        parts, freedom = self.errors()
         with np.errstate(all="ignore"):
-            p = 2 * stdtr(freedom, -np.abs(self.value) / se)
-        return np.where((se == 0) & (self.value == 0), 1.0, p)
+            t = np.abs(self.value)[:, None] / parts
+        p = 2 * stdtr(freedom, -t).max(axis=1)  # a part with no noise gives 0
+        if (both := (parts > 0).all(axis=1)).any():
+            p[both] = _shared_level(t[both], freedom)
+        return np.where((self.value == 0) & (parts >= 0).all(axis=1), 1.0, p)
+
+
+def _shared_level(t: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """The level at which the two half-widths are the legs of a right triangle on the mean.
+
+    Its angle is found by bisection, since the t quantile is less exact than its inverse far out.
+    """
+
+    def levels(angle: np.ndarray) -> np.ndarray:  # the first rises, and the second falls
+        return 2 * stdtr(freedom, -t * np.stack([np.cos(angle), np.sin(angle)], 1)).T
+
+    low, step = np.zeros(len(t)), math.pi / 2
+    for _ in range(_HALVINGS):
+        step /= 2
+        low += step * np.less(*levels(low + step))
+    return np.minimum(levels(low + step)[0], levels(low)[1])
 
 
 def cosine_count(steps: int, horizon: int) -> int:

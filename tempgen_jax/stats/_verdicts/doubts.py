@@ -1,6 +1,6 @@
 """Signs that losses are too dependent or too heavy-tailed for an interval over time.
 
-The thresholds come from simulation: docs/verdicts.md has how often each process sets them off.
+The thresholds come from simulation: docs/coverage.md has how many misses they leave silent.
 """
 
 from collections.abc import Iterable, Sequence

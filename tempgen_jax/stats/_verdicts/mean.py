@@ -26,8 +26,8 @@ def mean_over_time(values: ArrayLike, horizon: int = 1, confidence: float = 0.95
 
     Args:
         values: One value for each step, oldest first. NaN is left out, and `count` says how many
-            steps remain. With the shape (seeds, time), the variance between seeds is added, with
-            Satterthwaite's degrees of freedom.
+            steps remain. With the shape (seeds, time), the half-width over seeds, with its own t
+            quantile, is added in quadrature.
         horizon: How many steps ahead the forecasts were made, if these are their losses.
         confidence: The coverage of the interval.
 
@@ -41,8 +41,7 @@ def mean_over_time(values: ArrayLike, horizon: int = 1, confidence: float = 0.95
         0.050 (-0.022 to 0.121), se 0.0258
 
     References:
-        Lazarus, Lewis, Stock and Watson (2018), HAR inference: recommendations for practice,
-        Journal of Business & Economic Statistics 36(4).
+        Lazarus, Lewis, Stock and Watson (2018). For seeds and time together, Banerjee (1961).
     """
     horizon = _checks.whole("horizon", horizon)
     confidence = _checks.probability("confidence", confidence)
@@ -59,5 +58,6 @@ def mean_over_time(values: ArrayLike, horizon: int = 1, confidence: float = 0.95
     for text in doubts(stretch_means([array], cosines), means.rounding, ["the values"]):
         warnings.warn(text, TempgenWarning, stacklevel=2)
     low, high = means.interval(confidence, log=bool(array.min() >= 0))
-    numbers = (float(part[0]) for part in (means.value, low, high, means.errors()[0]))
+    se = np.hypot.reduce(means.errors()[0], 1)
+    numbers = (float(part[0]) for part in (means.value, low, high, se))
     return Estimate(*numbers, count=array.shape[1])

@@ -89,15 +89,22 @@ def test_a_warning_names_its_cause():
         mean_over_time(np.append(x, 1e4))
 
 
-def test_seeds_add_their_variance_with_satterthwaites_freedom():
+def test_the_half_widths_over_seeds_and_time_add_in_quadrature():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(4, 1000)) + 0.05 * rng.normal(size=(4, 1))
     time, seeds = mean_over_time(x.mean(0)).se ** 2, x.mean(1).var(ddof=1) / 4
-    freedom = (time + seeds) ** 2 / (time**2 / 7 + seeds**2 / 3)
-    half = stats.t(freedom).ppf(0.975) * np.sqrt(time + seeds)
+    half = np.sqrt(stats.t([7, 3]).ppf(0.975) ** 2 @ [time, seeds])
+    assert mean_over_time(x).se == pytest.approx(np.sqrt(time + seeds))
     assert mean_over_time(x).high == pytest.approx(x.mean() + half)
     for same in (x[:1], x[[0, 0, 0]], x[0][:, None], np.insert(x[0], 5, np.nan)):
-        assert mean_over_time(same).high == pytest.approx(mean_over_time(x[0]).high)
+        assert mean_over_time(same).high == pytest.approx(mean_over_time(x[0]).high, rel=1e-12)
+
+
+@pytest.mark.parametrize("seeds", [2, 3])
+def test_few_seeds_are_covered_when_they_are_the_main_noise(seeds):
+    rng, paths = np.random.default_rng(0), 1000
+    x = rng.normal(size=(paths, 1, 200)) + 0.7 * rng.normal(size=(paths, seeds, 1))
+    assert 0.005 < rates(x, 0)[0] < 0.05 + 2 * np.sqrt(0.05 * 0.95 / paths)
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])

@@ -120,7 +120,17 @@ def test_seeds_and_time_are_covered_together(between_seeds):
         found = rank_trials(dict(zip("ab", shared + own, strict=True)))
         hits += covers(found.pairs.iloc[0], 0)
     assert found.covers == "seeds and time"
-    assert abs(hits / runs - 0.95) < 3 * np.sqrt(0.05 * 0.95 / runs)
+    assert 0.95 - 3 * np.sqrt(0.05 * 0.95 / runs) < hits / runs < 1
+
+
+@pytest.mark.parametrize("between_seeds", [0, 1e-9, 0.01, 0.1, 1e4])
+@pytest.mark.parametrize("seeds", [2, 5])
+def test_the_interval_reaches_zero_at_the_level_p(seeds, between_seeds):
+    rng = np.random.default_rng(0)
+    own = 0.2 + between_seeds * rng.normal(size=(seeds, 1))
+    losses = {"a": own + rng.normal(size=500), "b": rng.normal(size=(1, 500))}
+    pair = rank_trials(losses, confidence=1 - rank_trials(losses).pairs["p"][0]).pairs.iloc[0]
+    assert min(abs(pair["low"]), abs(pair["high"])) < 1e-7 * abs(pair["difference"])
 
 
 def test_one_seed_or_seeds_that_agree_give_time_alone():
