@@ -1,8 +1,6 @@
 """`tempgen inspect`: how much independent information a file holds, on one screen."""
 
 import dataclasses
-import io
-import re
 import shutil
 import textwrap
 from json import dumps
@@ -11,10 +9,9 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from tempgen_jax.cli._plotting import check_plot, save_plot
 from tempgen_jax.cli._reading import read_options
-from tempgen_jax.errors import SettingsError
 
-_FORMATS = (".png", ".svg", ".pdf")
 _LINES = 23  # with the prompt, a terminal of 24
 
 
@@ -42,17 +39,11 @@ def inspect(
     """
     from tempgen_jax import data
 
-    if plot and (len(plot) > 1 or plot[0].suffix.lower() not in _FORMATS):
-        raise SettingsError(
-            "--plot takes one file ending in .png, .svg or .pdf, or none, but got "
-            f"{' '.join(map(str, plot))!r}."
-        )
+    check_plot(plot)
     series = data.read(file, column=column, **read_options(read, preprocess))
     facts = _facts(series)
     if plot is not None:
-        path = plot[0].expanduser() if plot else _free_name(f"{file.stem}_{facts['column']}")
-        _draw(series, facts, path)
-        facts["plot"] = str(path)
+        facts["plot"] = save_plot(_draw(series, facts), plot, f"{file.stem}_{facts['column']}")
     print(dumps(facts, indent=2, allow_nan=False) if json else _screen(facts))
 
 
@@ -97,20 +88,10 @@ def _measured(source: Any, prepared: Any) -> Any:
     return prepared if len(source.starts) == 1 else source
 
 
-def _free_name(words: str) -> Path:
-    """A name that was not asked for never replaces a file."""
-    stem = re.sub(r"(?:[^\w.]|_)+", "_", words)[:60].strip("_.") or "series"
-    path, number = Path(f"{stem}.png"), 1
-    while path.exists():
-        number += 1
-        path = Path(f"{stem}_{number}.png")
-    return path
-
-
-def _draw(series: Any, facts: dict[str, Any], path: Path) -> None:
+def _draw(series: Any, facts: dict[str, Any]) -> Any:
     from matplotlib.figure import Figure
 
-    from tempgen_jax.reporting import plot, write_bytes
+    from tempgen_jax.reporting import plot
 
     figure = Figure(figsize=(8, 6), layout="constrained")
     prepared = _measured(series, series.prepared())
@@ -123,9 +104,7 @@ def _draw(series: Any, facts: dict[str, Any], path: Path) -> None:
     )
     title = textwrap.fill(_printable(source), 80, max_lines=2, placeholder="...")
     figure.suptitle(f"{title}\n{verdict}", parse_math=False)
-    image = io.BytesIO()
-    figure.savefig(image, format=path.suffix[1:].lower(), dpi=130)
-    write_bytes(path, image.getvalue())
+    return figure
 
 
 def _screen(facts: dict[str, Any]) -> str:

@@ -1,6 +1,5 @@
 """`tempgen monitor`: a guarantee on the risk so far, with no assumption about dependence."""
 
-import io
 from json import dumps
 from pathlib import Path
 from typing import Annotated
@@ -8,8 +7,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import tempgen_jax as tg
-from tempgen_jax.cli._inspect import _FORMATS, _free_name
 from tempgen_jax.cli._losses import read_losses
+from tempgen_jax.cli._plotting import check_plot, save_plot
 
 _FACTS = ("verdict", "names", "limits", "cap", "clipped", "skipped", "horizon", "delta", "sides")
 
@@ -51,11 +50,7 @@ def monitor(
             file in the current folder.
         json: Print one JSON object, for the last step.
     """
-    if plot and (len(plot) > 1 or plot[0].suffix.lower() not in _FORMATS):
-        raise tg.SettingsError(
-            "--plot takes one file ending in .png, .svg or .pdf, or none, but got "
-            f"{' '.join(map(str, plot))!r}."
-        )
+    check_plot(plot)
     if cap is not None and limits is not None:
         raise tg.SettingsError("Give --cap or --limits, not both: a cap sets the limits.")
     if versus is not None and column is None:
@@ -73,16 +68,7 @@ def monitor(
     facts |= {"null": seen.null, "statement": " ".join(str(seen).split())}
     text = str(seen)
     if plot is not None:
-        path = plot[0].expanduser() if plot else _free_name(f"{file.stem}_monitor")
-        _draw(seen, path)
-        facts["plot"], text = str(path), f"{text}\nPlot: {path}"
+        figure = tg.plot.monitor(seen).get_figure(root=True)
+        facts["plot"] = save_plot(figure, plot, f"{file.stem}_monitor")
+        text += f"\nPlot: {facts['plot']}"
     print(dumps(facts, indent=2, allow_nan=False) if json else text)
-
-
-def _draw(seen: "tg.Monitor", path: Path) -> None:
-    from tempgen_jax.reporting import plot, write_bytes
-
-    figure, image = plot.monitor(seen).get_figure(root=True), io.BytesIO()
-    assert figure is not None
-    figure.savefig(image, format=path.suffix[1:].lower(), dpi=130)
-    write_bytes(path, image.getvalue())
