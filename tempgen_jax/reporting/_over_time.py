@@ -115,7 +115,8 @@ def by_seed(trials: Any, column: str) -> Any:
     """A row for each seed: the mean of `column` over its finished trials, then any waves."""
     trials = stats.finished_trials(trials)
     values = np.c_[trials[column].to_numpy(float), _stacked(trials, column)]
-    return pd.DataFrame(values).groupby(trials["seed"].to_numpy()).mean().dropna(subset=[0])
+    frame: Any = pd.DataFrame(values)
+    return frame.groupby(trials["seed"].to_numpy()).mean().dropna(subset=[0])  # pyright: ignore[reportAttributeAccessIssue, reportCallIssue]
 
 
 def mean(rows: Any, confidence: float = 0.95, positive: bool = False) -> Estimate:

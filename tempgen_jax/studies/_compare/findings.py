@@ -75,7 +75,9 @@ def _skill(table: Any, facts: _Facts, count: int) -> Finding:
     errors = [_rms(own[key], facts) for key in ("test_loss", column)]
     return Finding(
         f"On {facts['label']}, the model beats both the last value and the mean.",
-        saving(*(over_time.by_seed(own, name) for name in ("test_loss", column)), 1 - 0.05 / count),
+        saving(
+            over_time.by_seed(own, "test_loss"), over_time.by_seed(own, column), 1 - 0.05 / count
+        ),
         expected="above",
         no_effect=margin,
         percent=True,

@@ -98,7 +98,7 @@ def design(request: Request) -> Design:
     context |= {"scales": size.split.scale[predicted].tolist(), "rows": len(seen)}
     return Design(
         {MAIN: Sweep(series, tcn, training, over, preset.seeds)},
-        details=functools.partial(choose_and_rank, leads),
+        details=functools.partial(choose_and_rank, leads, size.season or 0),
         context=context,
         settings=settings,
         warnings=_warnings(series, size, len(names)),

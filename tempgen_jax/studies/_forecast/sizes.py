@@ -80,11 +80,12 @@ def _too_short(series: Any, leads: int) -> str:
     )
     text = f"Cannot forecast {leads:,} step{'s' * (leads > 1)} ahead on {series.origin}: "
     shorter = ", or lower --horizon" * (leads > 1)
-    if len(values) >= rows and (missing := np.isnan(values).any(axis=1).sum()):
+    if len(values) >= rows and (missing := np.isnan(series.values).any(axis=1).sum()):
         return text + (
-            f"{missing:,} of its {len(values):,} rows miss a value, which leaves too few runs of "
-            f"{window:,} whole rows. Bridge holes with --preprocess fill:ROWS, choose fewer "
-            f"columns with --column{shorter}."
+            f"{missing:,} of its {len(series.values):,} rows miss a value, which leaves too few "
+            f"runs of {window:,} whole rows. Choose fewer columns with --column{shorter}. With "
+            f"--preprocess fill:ROWS, runs of {leads:,} are enough: a filled row is an input, but "
+            "never a target."
         )
     return text + (
         f"it has {len(values):,} rows, and needs about {np.ceil(rows / 10) * 10:,.0f} to train, "

@@ -15,7 +15,7 @@ _ORIGINS, _PATHS, _CHANNELS = 200, 6, 3  # that are drawn
 
 
 def choose_and_rank(
-    leads: int, results: Mapping[str, Any], details: Any
+    leads: int, season: int, results: Mapping[str, Any], details: Any
 ) -> dict[str, pd.DataFrame]:
     """The details that the report needs, so that it can do without the data and the store."""
     best = results[MAIN].best(over=["penalty", "learning_rate"])
@@ -23,7 +23,7 @@ def choose_and_rank(
     winner = trials[trials["model"] == trials.groupby("model")["test_loss"].mean().idxmin()]
     found = {
         "chosen": best.table[["trial"]],
-        "forecasts": _excerpt(best.forecasts(winner.iloc[0]), leads),
+        "forecasts": _excerpt(best.forecasts(winner.iloc[0]), leads, season),
     }
     if (waves := details.get(over_time.WAVES)) is not None:
         found[over_time.WAVES] = waves[waves["trial"].isin(best.table["trial"])]
@@ -37,14 +37,14 @@ def choose_and_rank(
     return found | {"ranking": ranking.table, "pairs": ranking.pairs, "doubts": doubts}
 
 
-def _excerpt(frame: Any, leads: int) -> Any:
+def _excerpt(frame: Any, leads: int, season: int) -> Any:
     """The last origins of a few channels: all at lead 1, and some at every lead."""
     channels = frame["channel"].unique()
     places = np.linspace(0, len(channels) - 1, min(_CHANNELS, len(channels))).round().astype(int)
     frame = frame[frame["channel"].isin(channels[places])]
     if "record" in frame:
         frame = frame[frame["record"] == frame["record"].max()].drop(columns="record")
-    origins = frame["origin"].drop_duplicates().iloc[-max(_ORIGINS, _PATHS * leads) :]
+    origins = frame["origin"].drop_duplicates().iloc[-max(_ORIGINS, _PATHS * leads, 2 * season) :]
     whole = frame["origin"].isin(origins.iloc[::-leads])
     frame = frame[whole | (frame["origin"].isin(origins) & (frame["lead"] == 1))]
     origin = frame["origin"]

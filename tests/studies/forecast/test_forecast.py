@@ -104,8 +104,10 @@ def test_holes_shorten_the_context_or_get_the_fix_that_works(tmp_path):
     assert [designed(one, 8).sweeps[MAIN].training.context for one in (whole, holed)] == [61, 12]
     assert "Holes leave only" in designed(holed, 8).warnings[-1]
     with pytest.raises(tg.DataError, match="--preprocess fill"):
-        designed(holed, 40)
-    assert designed(holed, 40, preprocess=["fill:2"])
+        designed(holed, 36)
+    assert designed(holed, 36, preprocess=["fill:2"])
+    with pytest.raises(tg.DataError, match="never a target"):
+        designed(holed, 41, preprocess=["fill:2"])
 
 
 @pytest.mark.parametrize("horizon", [1, 12, 120])
