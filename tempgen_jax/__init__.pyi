@@ -2,11 +2,13 @@ from . import bounds as bounds
 from . import stats as stats
 from . import studies as studies
 from .bounds import Bound as Bound
+from .bounds import Monitor as Monitor
 from .bounds import NoiseLevel as NoiseLevel
 from .bounds import Posterior as Posterior
 from .bounds import bound as bound
 from .bounds import certify as certify
 from .bounds import fit_posterior as fit_posterior
+from .bounds import monitor as monitor
 from .bounds import noise_level as noise_level
 from .bounds import points_needed as points_needed
 from .complexity import Norms as Norms
@@ -54,7 +56,9 @@ from .processes._markov import MarkovChain as MarkovChain
 from .processes._switching import Switching as Switching
 from .reporting import plot as plot
 from .reporting import report as report
+from .stats import Ranking as Ranking
 from .stats import power_law as power_law
+from .stats import rank as rank
 from .sweeps import Plan as Plan
 from .sweeps import Results as Results
 from .sweeps import load as load

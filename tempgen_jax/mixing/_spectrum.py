@@ -20,6 +20,7 @@ from tempgen_jax.mixing._correlation import Correlogram
 _NARROWEST = 16  # independent frequencies that a band must hold
 _TESTED = 2**14  # the most frequencies in one test, enough to see a misfit of 3%
 _SIMPLE = 8  # the highest order that is taken at its word
+_TAIL = 3  # the least order of the cautious fit to a noisy series
 _Z = 1.959964
 
 
@@ -44,8 +45,8 @@ class _Band:
     variance: float
 
 
-def level_at_zero(moments: Correlogram) -> Level:
-    """The estimate with its 95% interval."""
+def level_at_zero(moments: Correlogram, noisy: bool = False) -> Level:
+    """The estimate with its 95% interval. `noisy` says that white noise is part of the series."""
     narrowest = _NARROWEST * moments.oversampling
     band = _fit(moments, moments.power.size - 1)
     narrowed = False
@@ -54,17 +55,23 @@ def level_at_zero(moments: Correlogram) -> Level:
     settled = _fits(moments, band) and not (narrowed and band.top < 4 * narrowest)
     # The first band to pass is the one with the largest misfit that the test cannot see.
     if narrowed and band.top >= 16 * narrowest:
-        band = _fit(moments, max(band.top // 4, math.ceil(8 * narrowest)), generous=True)
+        top = max(band.top // 4, math.ceil(8 * narrowest))
+        band = _fit(moments, top, generous=True, least=_TAIL * moments.scattered)
     # Beyond order 2, the weights are mostly the start of an endless tail, as when noise is added
     # to an autoregression. BIC cuts that tail short, and what it drops adds up at frequency 0.
-    if not narrowed and (order := band.model.weights.size) > 2:
-        longer = moments.filled[: min(2 * order, int(band.length / 10)) + 1]
+    if not narrowed and (order := band.model.weights.size) > (0 if moments.scattered else 2):
+        longer = moments.filled[: min(max(2 * order, 6), int(band.length / 10)) + 1]
         band = dataclasses.replace(band, model=autoregression(longer, 0))
 
     # A misfit too small for the test still biases the estimate. The interval therefore also
     # covers that of a model with more freedom, fitted to the lowest eighth of the band.
     top = min(band.top, max(band.top // 8, math.ceil(narrowest)))
     ends = [*_interval(moments, band), *_interval(moments, _fit(moments, top, generous=True))]
+    # Holes act as added noise, whose tail of weights is too faint for any criterion to keep, and
+    # yet adds up. So the interval also covers a fit that keeps them unasked. Where the band
+    # was narrowed, the noise of a few holes has been seen already.
+    if noisy or moments.scattered or (moments.count < moments.length and not narrowed):
+        ends += _interval(moments, _fit(moments, top, generous=True, least=_TAIL))
     value = band.model.at_zero
     stretches = band.length * band.variance / value  # independent ones, of what the band holds
     resolved = settled and stretches >= 10
@@ -73,7 +80,7 @@ def level_at_zero(moments: Correlogram) -> Level:
     return Level(value, min(ends), max(ends), resolved, bool(rising))
 
 
-def _fit(moments: Correlogram, top: int, generous: bool = False) -> _Band:
+def _fit(moments: Correlogram, top: int, generous: bool = False, least: int = 0) -> _Band:
     """The order is chosen by BIC, or if `generous` by AIC among the simple models."""
     if top == moments.power.size - 1:
         covariance = moments.filled
@@ -85,6 +92,8 @@ def _fit(moments: Correlogram, top: int, generous: bool = False) -> _Band:
     covariance = covariance[: order + 1].copy()
     covariance[0] += 1e-15  # an exact cycle leaves a band with no power at all
     model = autoregression(covariance, (2 if generous else math.log(length)) / length)
+    if model.weights.size < least:
+        model = autoregression(covariance[: least + 1], 0)
     return _Band(model, top, length, float(covariance[0]))
 
 

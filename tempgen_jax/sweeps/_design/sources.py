@@ -178,15 +178,23 @@ class Recorded:
             )
         return found
 
+    def tested(self, training: Training) -> np.ndarray:
+        """The test targets, as places among the test rows."""
+        return self.usable(self._cut_for(training)[1][1], training)[: training.test_size]
+
+    def units(self, training: Training) -> list[float]:
+        """A summary of the scaling. Losses can be compared only where it is the same."""
+        cut = self.split(training)
+        return [float(cut.mean.sum()), float(cut.scale.sum())]
+
     def usable(self, part: Part, training: Training) -> np.ndarray:
         """The rows of `part` that can be targets."""
         return self._usable(part, reach(training), Task(1, training.horizon).span)
 
     def warnings(self, matched: bool) -> list[str]:
         """What a user should know about trials on this source."""
-        if not self.dependence.reliable:
-            reasons = " ".join(self.dependence.warnings)
-            return [f"The N_eff of {self.name} is unreliable. {reasons}"] if matched else []
+        if matched and not self.dependence.reliable:
+            return [f"The N_eff of {self.name} is unreliable. {' '.join(self.dependence.warnings)}"]
         rows = self.tau * (self._whole.train_rows[-1] + 1) / len(self._whole.train)
         if len(self.series.starts) == 1 and self._whole.buffer < rows:
             return [
