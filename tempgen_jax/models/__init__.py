@@ -17,7 +17,7 @@ from tempgen_jax.models._describe import (
 )
 from tempgen_jax.models._network import Block, Layer, Network, forward
 from tempgen_jax.models._nnx import NNX, as_model
-from tempgen_jax.models._wrappers import PerChannel, Windowed, readout_shape, unwrapped
+from tempgen_jax.models._wrappers import PerChannel, Windowed, kernel_for, readout_shape, unwrapped
 
 __all__ = [
     "MLP",
@@ -46,6 +46,7 @@ __all__ = [
     "is_ours",
     "is_solved",
     "jitted",
+    "kernel_for",
     "kernels",
     "kind",
     "penalty_of",

@@ -57,6 +57,7 @@ class Stack(nn.Module):
         valid: bool = False,
         depth: Int[Array, ""] | None = None,
         task: Task | None = None,
+        native: bool = False,
     ) -> Float[Array, "..."]:
         """Predict from each prefix of `x`: output row t reads input rows up to t.
 
@@ -70,6 +71,7 @@ class Stack(nn.Module):
                 input row, and the first `receptive_field - 1` read zeros from before the start.
             depth: Use only this many blocks. It may be traced.
             task: Sizes the read-out of fresh weights. Weights that exist tell their own size.
+            native: With `valid`, use the CPU kernel if it fits. A sweep's training steps do.
         """
         x = checked_input(x, self.receptive_field if valid else 0, batches=True)
         if self.is_initializing() and not self.variables.get("params"):

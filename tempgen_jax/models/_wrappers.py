@@ -63,6 +63,7 @@ class PerChannel(nn.Module):
         valid: bool = False,
         depth: Int[Array, ""] | None = None,
         task: Task | None = None,
+        native: bool = False,
     ) -> Float[Array, "_ *leads outputs"]:
         """The model's predictions for each channel, side by side."""
         x, inner = checked_input(x), _unbound(self.model)
@@ -73,9 +74,10 @@ class PerChannel(nn.Module):
             for name, weights in start.get("params", {}).items():
                 self.put_variable("params", name, weights)
         params = {"params": self.variables.get("params", {})}
+        extras = {"task": task, "valid": valid, "depth": depth, "native": native}
 
         def one(column: Array, key: PRNGKeyArray | None) -> Array:
-            y = call(inner, params, column[:, None], key, task=task, valid=valid, depth=depth)
+            y = call(inner, params, column[:, None], key, **extras)
             if len(shape := getattr(y, "shape", ())) < 2 or shape[-1] != 1:
                 raise SettingsError(
                     f"Inside PerChannel, {kind(inner)} maps one channel to shape {shape}. It must "
@@ -174,6 +176,11 @@ def unwrapped(model: Model) -> Model:
     while isinstance(model, PerChannel) and type(model).__call__ is PerChannel.__call__:
         model = model.model
     return model
+
+
+def kernel_for(model: Model) -> tuple[bool, str]:
+    """Whether `predict(..., native=True)` uses the CPU kernel, and which path runs and why."""
+    return False, "jax: the kernel was not built"
 
 
 def readout_shape(model: Model, params: Params) -> tuple[int, ...] | None:
