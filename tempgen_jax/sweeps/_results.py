@@ -33,8 +33,8 @@ class Results:
     Attributes:
         table: A pandas DataFrame with a row for each finished trial.
         warnings: What to keep in mind when reading it.
-        info: The "versions" and "devices" that the trials ran with, their "fallbacks" to a slower
-            path, and the "source", "model" and "training" settings before the grid varied them.
+        info: The "versions", "devices" and "kernel" that the trials ran with, their "fallbacks" to
+            a slower path, and the "source", "model" and "training" before the grid varied them.
         timings: The seconds that this call took to "compile" and to "run".
 
     Example:
@@ -259,5 +259,6 @@ def _provenance(store: Store, table: pd.DataFrame) -> dict[str, Any]:
     return {
         "versions": versions,
         "devices": "; ".join(sorted({each["devices"] for each in seen})),
+        "kernel": "; ".join(sorted({each.get("kernel", "jax") for each in seen})),
         "fallbacks": sorted({text for each in seen for text in each.get("fallbacks", ())}),
     }

@@ -17,7 +17,7 @@ from tempgen_jax.sweeps._design.cells import Experiment, resolve
 from tempgen_jax.sweeps._design.grid import Grid, Source
 from tempgen_jax.sweeps._design.identity import digest
 from tempgen_jax.sweeps._engine.columns import metric_columns
-from tempgen_jax.sweeps._engine.planner import Job, choose_layout, make_jobs
+from tempgen_jax.sweeps._engine.planner import Job, choose_layout, make_jobs, use_of
 from tempgen_jax.sweeps._engine.runner import Extras, run
 from tempgen_jax.sweeps._machines import devices, hosts
 from tempgen_jax.sweeps._machines.signals import stoppable
@@ -60,7 +60,8 @@ def sweep(
         seeds: How many seeds, from 0, or a list of them.
         store: A folder that keeps each batch as it finishes. Run again to resume or extend.
         layout: "grouped" compiles a program for each model shape. "fused" also traces the depth,
-            so that seeds x depths x rho is one `jit(vmap)`. "auto" picks for the backend.
+            so that seeds x depths x rho is one `jit(vmap)`. "pooled" keeps a wide pool of lanes
+            full of trials of any length. "auto" is "grouped" on CPU, and else "pooled".
         progress: Show progress on stderr. By default only at a terminal or in a notebook.
         keep_weights: Save each trial's weights for `Results.weights`. Without a store they go to
             a temporary folder that lasts as long as the results do.
@@ -80,7 +81,8 @@ def sweep(
         [150, 150, 900, 900]
     """
     experiment = resolve(source, model, training, {} if over is None else over, seeds, metrics)
-    layout = choose_layout(layout, experiment.trials)
+    machine = devices.machine()
+    layout = choose_layout(layout, machine)
     keep_weights = _checks.flag("keep_weights", keep_weights)
     keep_losses = _checks.flag("keep_losses", keep_losses)
     needed = metric_columns(experiment) + ["rademacher"] * _checks.flag("rademacher", rademacher)
@@ -93,11 +95,12 @@ def sweep(
         manifest = manifest_of(experiment, code)
         wanted = hosts.from_leader(lambda: _missing(experiment, opened, keep_weights, needed))
         # Hosts may differ in memory, so one may refuse what another accepts.
-        jobs = hosts.together(lambda: _checked_jobs(experiment, layout, wanted))
+        jobs = hosts.together(lambda: _checked_jobs(experiment, layout, machine, wanted))
         hosts.from_leader(lambda: opened.begin(manifest))
         _warn([*experiment.warnings, *opened.warnings()])
+        extras = Extras(keep_weights, keep_losses, rademacher, states=store is not None)
         with stoppable(lambda: _advice(experiment, opened, store is not None)):
-            timings = run(jobs, opened, progress, Extras(keep_weights, keep_losses, rademacher))
+            timings = run(jobs, opened, progress, extras)
         opened.columns, opened.environments = hosts.from_leader(
             lambda: (opened.columns, opened.environments)
         )
@@ -119,8 +122,11 @@ def plan(
     rademacher: bool = False,
     metrics: Mapping[str, Any] | Sequence[str] | None = None,
     keep_losses: bool = True,
+    accelerator_gib: float | None = None,
 ) -> Plan:
     """Check the arguments of `sweep` and say what it would do. No trial is compiled or saved.
+
+    With `accelerator_gib`, it plans for one accelerator of that size, which need not be here.
 
     Example:
         >>> import tempgen_jax as tg
@@ -131,7 +137,8 @@ def plan(
         1
     """
     experiment = resolve(source, model, training, {} if over is None else over, seeds, metrics)
-    layout = choose_layout(layout, experiment.trials)
+    machine = devices.machine(accelerator_gib)
+    layout = choose_layout(layout, machine)
     keep_weights = _checks.flag("keep_weights", keep_weights)
     keep_losses = _checks.flag("keep_losses", keep_losses)
     needed = metric_columns(experiment) + ["rademacher"] * _checks.flag("rademacher", rademacher)
@@ -139,16 +146,22 @@ def plan(
     if opened is not None and opened.manifest is not None:
         experiment = _as_stored(experiment, recognise(experiment, opened))
     wanted = _missing(experiment, opened, keep_weights, needed)
-    jobs = _checked_jobs(experiment, layout, wanted)
+    jobs = _checked_jobs(experiment, layout, machine, wanted)
+    uses = [use_of(job, machine.devices) for job in jobs]
+    steps, sequential, useful, spent = (float(sum(use[i] for use in uses)) for i in range(4))
+    elsewhere = accelerator_gib and f"1 x accelerator of {accelerator_gib:g} GiB"
     return Plan(
         trials=len(experiment.trials),
         remaining=sum(len(job.trials) for job in jobs),
         programs=len(jobs),
         memory=max((job.memory for job in jobs), default=0),
         layout=layout,
-        devices=devices.environment()["devices"],
-        seconds=sum(job.seconds() for job in jobs),
+        devices=elsewhere or devices.environment()["devices"],
+        seconds=sum(job.seconds(machine.devices) for job in jobs),
         fallbacks=tuple(dict.fromkeys(text for job in jobs for text in job.fallbacks)),
+        lanes=steps / sequential if steps else 0.0,
+        padding=max(1 - useful / spent, 0.0) if steps else 0.0,
+        kernel="; ".join(dict.fromkeys(job.kernel for job in jobs)),
     )
 
 
@@ -167,8 +180,10 @@ def _as_stored(experiment: Experiment, code: dict[str, Any]) -> Experiment:
     return experiment.known_as(names) if names else experiment
 
 
-def _checked_jobs(experiment: Experiment, layout: str, wanted: list[int]) -> list[Job]:
-    jobs = make_jobs(experiment, layout, wanted)
+def _checked_jobs(
+    experiment: Experiment, layout: str, machine: devices.Machine, wanted: list[int]
+) -> list[Job]:
+    jobs = make_jobs(experiment, layout, machine, wanted)
     cells = [job.trials[0].cell for job in jobs]
     for cell in {c.code["model"].program_key: c for c in cells if "model" in c.code}.values():
         check_causality(cell.model, cell.task)

@@ -27,6 +27,7 @@ SCHEDULES: dict[str, Callable[[Any], Any]] = {
     "cosine": lambda progress: (1 + jnp.cos(jnp.pi * progress)) / 2,
     "linear": lambda progress: 1 - progress,
 }
+PRECISIONS = {"float32": "float32", "tf32": "tensorfloat32", "bf16": "bfloat16"}  # to JAX's names
 _DEFAULT_EPOCHS = 20
 _MAX_COUNT = 2**30  # counts are int32 inside a program
 _MAX_CHECKS = _MAX_LEADS = 10_000
@@ -74,6 +75,8 @@ class Training:
         checks: How many evenly spaced evaluations make the learning curve. The default is 20 with
             a validation set, and none without.
         keep: "last", or "best" for the weights of the check with the lowest validation loss.
+        precision: Of the matmuls in training steps on an accelerator: "float32", "tf32" or "bf16".
+            The default is JAX's. Scoring is always at the highest.
 
     Example:
         >>> import tempgen_jax as tg
@@ -100,6 +103,7 @@ class Training:
     validation_size: int | None = dataclasses.field(default=None, metadata=TRACED | ADDED)
     checks: int | None = dataclasses.field(default=None, metadata=ADDED)
     keep: str = dataclasses.field(default="last", metadata=ADDED)
+    precision: str | None = dataclasses.field(default=None, metadata=ADDED)
 
     def __post_init__(self) -> None:
         if self.epochs is not None and self.steps is not None:
@@ -110,6 +114,10 @@ class Training:
             if value is not None or name not in optional:
                 assign(self, **{name: _checks.whole(name, _checks.whole(name, value), 1, most)})
         _checks.whole("batch * chunk", self.batch * self.chunk, 1, _MAX_COUNT)
+        if self.precision is not None:
+            ours = {theirs: name for name, theirs in PRECISIONS.items()}
+            name = str(self.precision).lower()
+            assign(self, precision=_checks.choice("precision", ours.get(name, name), PRECISIONS))
         if self.clip_norm is not None:
             assign(self, clip_norm=_checks.real("clip_norm", self.clip_norm, above=0))
         if self.norm_penalty is not None:

@@ -13,7 +13,7 @@ from tempgen_jax import _checks
 from tempgen_jax._windows import Task
 from tempgen_jax.data import Series
 from tempgen_jax.errors import SettingsError
-from tempgen_jax.models import Model, as_model, check_model
+from tempgen_jax.models import Model, as_model, check_model, is_solved
 from tempgen_jax.processes import is_ours
 from tempgen_jax.sweeps._design.code import Code, Finder
 from tempgen_jax.sweeps._design.grid import PARTS, Grid, Point, expand, seed_list
@@ -36,6 +36,11 @@ class Cell:
     code: dict[str, Code]  # the user's, by role
     point: Point
     known_as: Mapping[str, Any]  # what a store already calls some of that code, by subject
+
+    @functools.cached_property
+    def steps(self) -> int:
+        """The steps that each of its trials takes."""
+        return 0 if is_solved(self.model) else self.training.steps_for(self.n)
 
     @functools.cached_property
     def identity(self) -> str:

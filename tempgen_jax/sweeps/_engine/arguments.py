@@ -1,5 +1,6 @@
 """What a job's program is fed: each trial's settings as arrays, and a recording's rows."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -9,30 +10,41 @@ from tempgen_jax.models import penalty_of
 from tempgen_jax.sweeps._design.cells import Trial
 from tempgen_jax.sweeps._design.sources import Simulated
 from tempgen_jax.sweeps._engine.columns import anchor_spacing
-from tempgen_jax.sweeps._engine.planner import Batch, Job
+from tempgen_jax.sweeps._engine.planner import Job
+from tempgen_jax.sweeps._engine.program import Saved, Work
+from tempgen_jax.sweeps._engine.rounds import Round
 from tempgen_jax.sweeps._engine.trial import Inputs, Recording
 
 
-def arguments(job: Job, batch: Batch) -> tuple[np.ndarray, Inputs]:
-    """The slots in use on each device, and every lane's inputs. Spare lanes repeat a neighbour."""
-    inputs = {
-        trial: trial_inputs(job, trial) for slots in batch for lanes in slots for trial in lanes
-    }
-    spare = [next(iter(inputs))]
-    trials = [
-        trial
-        for slots in batch
-        for lanes in slots + [spare] * (job.slots - len(slots))
-        for trial in lanes + lanes[-1:] * (job.width - len(lanes))
-    ]
+def work_of(job: Job, made: Round, saved: Mapping[Trial, Saved], blank: Saved) -> Work:
+    """The arguments of a round. Spare slots and lanes repeat a neighbour."""
+    spare = made.batch[0][0]._replace(steps=0, finish=False)
+    slots = [slot for used in made.batch for slot in used + [spare] * (made.slots - len(used))]
+    lanes = [slot.trials + slot.trials[-1:] * (made.width - len(slot.trials)) for slot in slots]
+    trials = [trial for slot in lanes for trial in slot]
+    inputs = {trial: as_arrays(trial_inputs(job, trial)) for trial in set(trials)}
+    resumed = [saved.get(trial, blank) for slot in lanes[:: made.slots] for trial in slot]
 
-    def stack(*leaves: Any) -> np.ndarray:
-        array = np.array(leaves)
-        dtype = {"f": np.float32, "i": np.int32}.get(array.dtype.kind, array.dtype)
-        return array.astype(dtype).reshape(-1, job.width, *array.shape[1:])
+    def by_slot(*leaves: np.ndarray) -> np.ndarray:
+        return np.array(leaves).reshape(len(slots), made.width, *leaves[0].shape)
 
-    counts = np.array([len(slots) for slots in batch], np.int32)
-    return counts, jax.tree.map(stack, *(inputs[trial] for trial in trials))
+    return Work(
+        count=np.array([len(used) for used in made.batch], np.int32),
+        steps=np.array([slot.steps for slot in slots], np.int32),
+        finish=np.array([slot.finish for slot in slots]),
+        inputs=jax.tree.map(by_slot, *(inputs[trial] for trial in trials)),
+        saved=[np.stack(leaves) for leaves in zip(*resumed, strict=True)],
+    )
+
+
+def as_arrays(inputs: Inputs) -> Inputs:
+    """`inputs` in the types that a program takes, with or without 64-bit mode."""
+
+    def single(leaf: Any) -> np.ndarray:
+        array = np.asarray(leaf)
+        return array.astype({"f": np.float32, "i": np.int32}.get(array.dtype.kind, array.dtype))
+
+    return jax.tree.map(single, inputs)
 
 
 def shared_rows(job: Job) -> Recording | None:

@@ -26,6 +26,7 @@ class Footprint(NamedTuple):
     outputs: int
     field: int
     bytes_per_row: float  # of all that a forward pass computes
+    cost_per_row: float
     calls_back: bool  # to Python
     solved: bool  # in closed form
 
@@ -33,16 +34,17 @@ class Footprint(NamedTuple):
         """Bytes for one trial whose paths have `rows` rows in all."""
         step = 2 * training.batch * (training.chunk + self.field)  # forward and backward
         activations = max(step, SCORE_BLOCK + self.field) * self.bytes_per_row
-        stored = _COPIES_OF_A_PATH * rows * self.channels + _COPIES_OF_WEIGHTS * self.weights
+        copies = _COPIES_OF_WEIGHTS + (training.checks or 20 * bool(training.validation_size))
+        stored = _COPIES_OF_A_PATH * rows * self.channels + copies * self.weights
         return int(activations + 4 * stored)
 
-    def cost(self, training: Training, n: int, test_rows: int) -> float:
-        """Roughly the floating-point operations of one trial, to balance and to time batches."""
-        trained = 3 * training.steps_for(n) * training.batch * (training.chunk + self.field / 2)
-        trained = n * self.field if self.solved else trained
-        return (
-            2 * (self.weights + 1000) * (trained + n + test_rows)
-        )  # 1000: the cost of a tiny model
+    def step_cost(self, training: Training) -> float:
+        """Roughly the floating-point operations of one step, to balance and to time rounds."""
+        return 3 * training.batch * (training.chunk + self.field / 2) * self.cost_per_row
+
+    def scoring_cost(self, n: int, test_rows: int) -> float:
+        """The same for all that is no step."""
+        return self.cost_per_row * (n * (self.field if self.solved else 1) + test_rows)
 
 
 @cached_by_model
@@ -54,17 +56,43 @@ def footprint(model: Model, task: Task) -> Footprint:
         params = jax.eval_shape(lambda: initialise(jax.random.key(0), model, task))
         traced = jax.make_jaxpr(lambda params, x: predict(model, params, x, task=task))(params, x)
     weights = sum(leaf.size for leaf in jax.tree.leaves(params))
-    steps = list(_equations(traced.jaxpr))
+    steps = [step for step, _ in _equations(traced.jaxpr)]
+    # A recurrent or a per-channel model uses each weight many times for a row.
+    products = sum(times * _products(step) for step, times in _equations(traced.jaxpr)) / rows
+    cost = 2 * (max(weights, products) + 1000)  # 1000: the cost of a tiny model
     # Fusion avoids making many of these arrays, so this errs high.
     made = sum(math.prod(getattr(var.aval, "shape", ())) for step in steps for var in step.outvars)
     calls_back = any("callback" in step.primitive.name for step in steps)
     outputs = traced.out_avals[0].shape[-1]  # pyright: ignore[reportAttributeAccessIssue]
     made += _COPIES_OF_AN_ERROR * rows * len(task.leads) * outputs
     solved, field = is_solved(model), model.receptive_field
-    return Footprint(weights, task.channels, outputs, field, 4 * made / rows, calls_back, solved)
+    return Footprint(
+        weights, task.channels, outputs, field, 4 * made / rows, cost, calls_back, solved
+    )
 
 
-def _equations(jaxpr: Any) -> Iterator[Any]:
-    yield from jaxpr.eqns
-    for inner in jax.extend.core.subjaxprs(jaxpr):
-        yield from _equations(inner)
+def _equations(jaxpr: Any, times: int = 1) -> Iterator[tuple[Any, int]]:
+    """Each equation, with how often it runs."""
+    for step in jaxpr.eqns:
+        yield step, times
+        for inner in jax.extend.core.jaxprs_in_params(step.params):
+            yield from _equations(
+                inner, times * (step.params["length"] if step.primitive.name == "scan" else 1)
+            )
+
+
+def _products(step: Any) -> float:
+    """The multiplications of a matmul or a convolution."""
+    if step.primitive.name == "dot_general":
+        summed = [
+            step.invars[0].aval.shape[axis] for axis in step.params["dimension_numbers"][0][0]
+        ]
+        return step.outvars[0].aval.size * math.prod(summed)
+    if step.primitive.name == "conv_general_dilated":
+        kernel = step.invars[1].aval
+        return (
+            step.outvars[0].aval.size
+            * kernel.size
+            / kernel.shape[step.params["dimension_numbers"].rhs_spec[0]]
+        )
+    return 0

@@ -1,37 +1,39 @@
-"""Group trials into programs, and cut each program's trials into batches that fit memory."""
+"""Group trials into programs, and choose how many run side by side in each."""
 
 import collections
 import dataclasses
-from collections.abc import Hashable, Iterable, Iterator
+import heapq
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError
-from tempgen_jax.models import is_builtin, penalty_of
+from tempgen_jax.models import is_builtin, is_solved, kernel_for, penalty_of
 from tempgen_jax.sweeps._design.cells import Cell, Experiment, Trial
 from tempgen_jax.sweeps._design.identity import digest
 from tempgen_jax.sweeps._design.sources import Part, Recorded, Simulated
 from tempgen_jax.sweeps._engine.footprint import footprint
 from tempgen_jax.sweeps._engine.trial import Static
 from tempgen_jax.sweeps._machines import compiler, cores
-from tempgen_jax.sweeps._machines.devices import device_memory, on_cpu
+from tempgen_jax.sweeps._machines.devices import Machine
 from tempgen_jax.training import Metrics, check_norm_control, is_per_weight
 
-Batch = list[list[list[Trial]]]  # by device, then by slot, then by vmap lane
+ROUND_SECONDS = 2  # how long a signal may wait, and what a kill loses of short trials
 
 _CPU_BUDGET = 512 * 2**20  # for all CPU devices together: wider batches only miss the cache
 _MAX_WIDTH = 1024
 _MAX_SLOTS = 32
-_CPU_BATCH_COST = 3e11  # a few seconds on one core, which is all that a kill can lose
-_ACCELERATOR_BATCH_COST = 1e14
 _CPU_RATE = 7e10  # of cost a second on one device, as measured on the paper's grid
 _ACCELERATOR_RATE = 3e12  # a guess
 _COMPILE_SECONDS = 6
 _LOAD_SECONDS = 0.25  # to load a compiled program on one more core
 _PRIVATE_GAIN = 0.15  # the share of the time that a runtime for each core saves
-_FUSE_BELOW = 64  # trials per device and model shape; more than that fill an accelerator
+_FUSE_BELOW = 32  # lanes on a device. So narrow a pool leaves an accelerator waiting for launches
+_SEGMENTS = (1024, 512, 256, 128, 64, 32, 16, 8, 4, 2, 1)
+_ROUNDING = 0.1  # the most steps that rounding trials up to whole segments may add
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -44,61 +46,91 @@ class Job:
     parts: dict[Part, int]  # of a recording, and where each starts among the shared rows
     trials: list[Trial]  # the dearest first
     costs: dict[Cell, float]
+    step_cost: float
     width: int
     slots: int
     memory: int
+    rate: float  # a guess at the cost that a device gets through in a second
     private_cores: bool  # whether each CPU core gets a runtime of its own
     fallbacks: tuple[str, ...]  # the faster paths that it cannot take
+    kernel: str  # which convolution trains, and why
+
+    @property
+    def segment(self) -> int:
+        """The steps of a pool's segment, or 0 if the trials are not pooled."""
+        return self.static.segment
+
+    def scoring_cost(self, trial: Trial) -> float:
+        """What a trial costs apart from its steps."""
+        return self.costs[trial.cell] - trial.cell.steps * self.step_cost
 
     def share(self, host: int, hosts: int) -> "Job":
         """One host's trials. Dealt out in turn, they cost about the same on each."""
         return dataclasses.replace(self, trials=self.trials[host::hosts])
 
-    def seconds(self) -> float:
+    def seconds(self, devices: int) -> float:
         """A rough guess at the time to compile and run."""
-        return _seconds([self.costs[trial.cell] for trial in self.trials])
-
-    def batches(self, devices: int) -> Iterator[Batch]:
-        """Neighbours in cost run side by side, so that little waits and little is padding."""
-        limit = _CPU_BATCH_COST if on_cpu() else _ACCELERATOR_BATCH_COST
-        batch: Batch = [[] for _ in range(devices)]
-        loads = np.zeros(devices)
-        for count, start in enumerate(range(0, len(self.trials), self.width), 1):
-            lanes = self.trials[start : start + self.width]
-            device = np.where([len(slots) < self.slots for slots in batch], loads, np.inf).argmin()
-            batch[device].append(lanes)
-            loads[device] += self.width * self.costs[lanes[0].cell]
-            full = all(len(slots) == self.slots for slots in batch)
-            even = loads.min() >= 0.9 * loads.max() or count % devices == 0
-            if full or (loads.min() >= limit and even):
-                yield batch
-                batch, loads = [[] for _ in range(devices)], np.zeros(devices)
-        if any(batch):
-            yield batch
+        return _seconds([self.costs[trial.cell] for trial in self.trials], devices, self.rate)
 
 
-def choose_layout(layout: str, trials: list[Trial]) -> str:
-    """Resolve "auto". Fusing spends the deepest model's arithmetic to save launches."""
-    if _checks.choice("layout", layout, ("auto", "grouped", "fused")) != "auto":
-        return layout
-    if on_cpu():
-        return "grouped"
-    shapes = len({_program_key(cell, fused=False) for cell in {trial.cell for trial in trials}})
-    return "fused" if len(trials) < _FUSE_BELOW * shapes * jax.device_count() else "grouped"
+class Use(NamedTuple):
+    """How well training fills the devices."""
+
+    steps: float  # of all trials
+    sequential: float  # the steps that follow each other
+    useful: float  # the cost of those steps, each at its own model's size
+    spent: float  # with idle lanes, and layers beyond a trial's depth
+
+
+def use_of(job: Job, devices: int) -> Use:
+    """From the plan alone."""
+    steps = np.array([trial.cell.steps for trial in job.trials])
+    own = {cell: job.step_cost for cell in job.costs}
+    if job.traces_depth:
+        own = {c: footprint(c.model, c.task).step_cost(c.training) for c in job.costs}
+    useful = sum(trial.cell.steps * own[trial.cell] for trial in job.trials)
+    if job.segment:
+        sequential = job.segment * _makespan(-(-steps // job.segment), devices * job.width)
+        run = sequential * devices
+    else:
+        longest = np.maximum.reduceat(steps, np.arange(0, len(steps), job.width))
+        run = longest.sum()
+        sequential = max(run / devices, longest.max())
+    return Use(steps.sum(), sequential, useful, run * job.width * job.step_cost)
+
+
+def choose_layout(layout: str, machine: Machine) -> str:
+    """Resolve "auto"."""
+    layout = _checks.choice("layout", layout, ("auto", "grouped", "fused", "pooled"))
+    return layout if layout != "auto" else "pooled" if machine.accelerator else "grouped"
 
 
 def make_jobs(
-    experiment: Experiment, layout: str, wanted: Iterable[int] | None = None
+    experiment: Experiment, layout: str, machine: Machine, wanted: Iterable[int] | None = None
 ) -> list[Job]:
     """A job for each program that the trials need, or that those at the indices `wanted` need."""
-    fused, trials = layout == "fused", experiment.trials
+    trials = experiment.trials
+    fused = layout == "fused" or (layout == "pooled" and _pools_are_narrow(experiment, machine))
     keys = {cell: _program_key(cell, fused) for cell in dict.fromkeys(t.cell for t in trials)}
     whole, remaining = collections.defaultdict(list), collections.defaultdict(list)
     for trial in trials:
         whole[keys[trial.cell]].append(trial.cell)
     for trial in trials if wanted is None else (trials[index] for index in wanted):
         remaining[keys[trial.cell]].append(trial)
-    return [_job(group, whole[key], fused, experiment.metrics) for key, group in remaining.items()]
+    return [
+        _job(group, whole[key], layout, fused, machine, experiment.metrics)
+        for key, group in remaining.items()
+    ]
+
+
+def _pools_are_narrow(experiment: Experiment, machine: Machine) -> bool:
+    """Whether to fuse depths, which spends the deepest model's arithmetic to save launches."""
+    steps = collections.defaultdict(list)
+    for cell in {cell.identity: cell for cell in experiment.cells}.values():
+        if _gated(cell, True):
+            steps[_program_key(cell, False)].append(cell.steps)
+    lanes = [len(experiment.seeds) * sum(each) / max(each) for each in steps.values()]
+    return machine.accelerator and max(lanes, default=0) < _FUSE_BELOW * machine.devices
 
 
 def _gated(cell: Cell, fused: bool) -> bool:
@@ -123,58 +155,110 @@ def _program_key(cell: Cell, fused: bool) -> Hashable:
     return _computation(cell, _gated(cell, fused)), source, jax.tree.structure(cell.training)
 
 
-def _job(trials: list[Trial], whole: list[Cell], fused: bool, metrics: Metrics) -> Job:
-    """The job that runs `trials`. `whole` also has the cell of each trial that is stored."""
-    cells = list(dict.fromkeys(trial.cell for trial in trials))
-    deepest = max(cells, key=lambda cell: cell.model.depth) if _gated(cells[0], fused) else cells[0]
+def _job(
+    trials: list[Trial],
+    whole: list[Cell],
+    layout: str,
+    fused: bool,
+    machine: Machine,
+    metrics: Metrics,
+) -> Job:
+    """The job that runs `trials`. `whole` also has the cell of each trial that is stored.
+
+    What decides rounding or a state's shape is chosen from `whole`, so that a resumed sweep goes on
+    as an uninterrupted one would.
+    """
+    gated = _gated(whole[0], fused)
+    deepest = max(whole, key=lambda cell: cell.model.depth) if gated else whole[0]
     size = footprint(deepest.model, deepest.task)
     check_norm_control(deepest.model, deepest.training, deepest.task)
     longest = max(stop - start for trial in trials for start, stop, *_ in trial.stretches)
     # A power of two, so that a later sweep of other lengths is likely to reuse the program.
     rows = 1 << (longest - 1).bit_length()
-    static = Static(deepest.model, deepest.task, size.outputs, rows, metrics)
-
-    test_rows = {cell: Trial(cell, 0).stretches[1].stop for cell in set(whole)}
-    costs = {cell: size.cost(cell.training, cell.n, rows) for cell, rows in test_rows.items()}
+    stretches = {cell: Trial(cell, 0).stretches for cell in dict.fromkeys(whole)}
+    step_cost = size.step_cost(deepest.training)
+    costs = {
+        c: c.steps * step_cost + size.scoring_cost(c.n, x[1].stop) for c, x in stretches.items()
+    }
     trials = sorted(trials, key=lambda trial: -costs[trial.cell])
-    lane = size.memory(deepest.training, len(trials[0].stretches) * rows)
-    alike = -(-len(trials) // len({costs[cell] for cell in cells}))
+
+    lane = size.memory(deepest.training, len(stretches[deepest]) * rows)
     result = 4 * (size.weights + rows * isinstance(deepest.source, Recorded))  # with each loss
-    width, slots = _shape(result, lane, alike, fused)
-    memory = width * (lane + slots * result)
-    # Chosen from the whole grid, so that a resumed sweep rounds as an uninterrupted one does.
-    private, fallbacks = _use_of_cores([costs[cell] for cell in whole], size.calls_back)
-    gated = _gated(deepest, fused)
-    parts = list(dict.fromkeys(s.part for c in cells for s in Trial(c, 0).stretches if s.part))
-    starts = dict(
-        zip(parts, np.cumsum([0] + [len(part.values) for part in parts]).tolist(), strict=False)
+    budget = _budget(lane, machine)
+    rate = _ACCELERATOR_RATE if machine.accelerator else _CPU_RATE
+    width, segment, most = 1, 0, max(1, min(budget // lane, _MAX_WIDTH))
+    if layout == "pooled" and not is_solved(deepest.model):
+        steps = np.array([trial.cell.steps for trial in trials])
+        width, segment = _pool(steps, machine.devices, most, rate * ROUND_SECONDS / step_cost)
+    elif fused or machine.accelerator:  # on CPU, one trial at a time stays in cache
+        alike = -(-len(trials) // len({costs[trial.cell] for trial in trials}))
+        width = min(-(-alike // machine.devices), most)
+    slots = 1 if segment else max(1, min(_MAX_SLOTS, budget // 8 // (width * max(result, 4))))
+
+    native, kernel = (
+        (False, "jax: on an accelerator") if machine.accelerator else kernel_for(deepest.model)
     )
+    private, fallbacks = _use_of_cores([costs[cell] for cell in whole], size.calls_back, machine)
+    parts = list(dict.fromkeys(s.part for each in stretches.values() for s in each if s.part))
+    starts = np.cumsum([0] + [len(part.values) for part in parts]).tolist()
     return Job(
-        static,
-        _computation(deepest, False),
-        gated,
-        starts,
-        trials,
-        costs,
-        width,
-        slots,
-        memory,
-        private,
-        fallbacks,
+        static=Static(deepest.model, deepest.task, size.outputs, rows, metrics, segment, native),
+        key=_computation(deepest, False),
+        traces_depth=gated,
+        parts=dict(zip(parts, starts, strict=False)),
+        trials=trials,
+        costs=costs,
+        step_cost=step_cost,
+        width=width,
+        slots=slots,
+        memory=width * (lane + slots * result),
+        rate=rate,
+        private_cores=private,
+        fallbacks=fallbacks,
+        kernel=kernel,
     )
 
 
-def _use_of_cores(costs: list[float], calls_back: bool) -> tuple[bool, tuple[str, ...]]:
+def _pool(steps: np.ndarray, devices: int, most: int, affordable: float) -> tuple[int, int]:
+    """The lanes on each device, and the segment. A round has time for `affordable` trial-steps.
+
+    No pool ends before its longest trial, so it needs just the lanes that fit the others beside it.
+    """
+    for segment in _SEGMENTS:
+        segments = -(-steps // segment)
+        needed = -(-segments.sum() // (segments.max() * devices))
+        # If memory allows fewer, they are made to take even turns.
+        width = int(-(-needed // -(-needed // most)))
+        if (
+            segments.sum() * segment <= (1 + _ROUNDING) * steps.sum()
+            and segment * width <= affordable
+        ):
+            return width, segment
+    return width, 1  # pyright: ignore[reportPossiblyUnbound]
+
+
+def _makespan(lengths: np.ndarray, lanes: int) -> int:
+    """When the last lane ends, if each takes the longest waiting trial as it comes free."""
+    ends = [0] * lanes
+    for length in sorted(lengths.tolist(), reverse=True):
+        heapq.heapreplace(ends, ends[0] + length)
+    return max(ends)
+
+
+def _use_of_cores(
+    costs: list[float], calls_back: bool, machine: Machine
+) -> tuple[bool, tuple[str, ...]]:
     """Whether each core gets a runtime, and what stands in the way of the fastest path."""
+    if machine.accelerator:
+        return False, ()
     private = cores.can_be_private() and _private_cores_pay(costs)
     obstacles = [cores.UNCOPIED] if private and calls_back else cores.fallbacks(private)
     private = private and not obstacles
     return private, (*obstacles, *compiler.fallbacks(private))
 
 
-def _seconds(costs: list[float]) -> float:
-    rate = _CPU_RATE if on_cpu() else _ACCELERATOR_RATE
-    return _COMPILE_SECONDS + max(sum(costs) / jax.device_count(), *costs) / rate
+def _seconds(costs: list[float], devices: int, rate: float) -> float:
+    return _COMPILE_SECONDS + max(sum(costs) / devices, *costs) / rate
 
 
 def _private_cores_pay(costs: list[float]) -> bool:
@@ -182,22 +266,19 @@ def _private_cores_pay(costs: list[float]) -> bool:
 
     Compiling counts as time to save, so that a few cores use one program for sweeps of any length.
     """
-    loading = (jax.local_device_count() - 1) * _LOAD_SECONDS
-    return 2 * len(costs) > jax.device_count() and loading < _PRIVATE_GAIN * _seconds(costs)
+    loading, devices = (jax.local_device_count() - 1) * _LOAD_SECONDS, jax.device_count()
+    return 2 * len(costs) > devices and loading < _PRIVATE_GAIN * _seconds(
+        costs, devices, _CPU_RATE
+    )
 
 
-def _shape(result: int, lane: int, alike: int, fused: bool) -> tuple[int, int]:
-    """The vmap width and the slots, from a result's and a lane's bytes, and the trials alike."""
-    available = device_memory()
-    if lane > available:
+def _budget(lane: int, machine: Machine) -> int:
+    """The bytes that one device's lanes may take, if it can hold even one."""
+    if lane > machine.memory:
         raise SettingsError(
             f"One trial needs about {lane / 2**30:,.1f} GiB, and a device has "
-            f"{available / 2**30:,.1f}. Lower n, test_size, batch, chunk or the model's size."
+            f"{machine.memory / 2**30:,.1f}. Lower n, test_size, batch, chunk or the model's size."
         )
-    budget = available // 2
-    if on_cpu():
-        budget = min(budget, _CPU_BUDGET // jax.local_device_count())
-    width = 1  # on CPU, one trial at a time stays in cache and runs only its own steps
-    if fused or not on_cpu():
-        width = max(1, min(-(-alike // jax.device_count()), budget // lane, _MAX_WIDTH))
-    return width, max(1, min(_MAX_SLOTS, budget // 8 // (width * max(result, 4))))
+    if machine.accelerator:
+        return machine.memory // 2
+    return min(machine.memory // 2, _CPU_BUDGET // jax.local_device_count())

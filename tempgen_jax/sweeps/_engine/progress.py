@@ -4,9 +4,6 @@ import datetime
 import time
 from typing import Self
 
-import rich.console
-import rich.progress
-
 _SECONDS_BETWEEN_LINES = 10
 
 
@@ -17,6 +14,12 @@ class Progress:
     """
 
     def __init__(self, trials: int, cost: float, show: bool | None) -> None:
+        self._bar = None
+        if show is False:
+            return
+        import rich.console  # here, so that a silent sweep does not need it
+        import rich.progress
+
         self._console = rich.console.Console(stderr=True, highlight=False)
         live = self._console.is_terminal or self._console.is_jupyter
         self._lines = bool(show) and not live
@@ -25,7 +28,7 @@ class Progress:
             rich.progress.BarColumn(),
             rich.progress.TextColumn("{task.description}"),
             console=self._console,
-            disable=show is False or not live or not trials,
+            disable=not live or not trials,
             transient=True,
             refresh_per_second=2,
         )
@@ -34,15 +37,18 @@ class Progress:
         self._done, self._spent, self._last_line = 0, 0.0, -float("inf")
 
     def __enter__(self) -> Self:
-        self._bar.start()
+        if self._bar is not None:
+            self._bar.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if not self._bar.disable:  # a disabled bar would still print an empty line
+        if self._bar is not None and not self._bar.disable:  # that would print an empty line
             self._bar.stop()
 
     def advance(self, trials: int, cost: float, seconds: float) -> None:
         """Count a finished batch. `seconds` is all the time spent running so far."""
+        if self._bar is None:
+            return
         self._done += trials
         self._spent += cost
         left = round(seconds * max(self._cost - self._spent, 0) / self._spent)

@@ -1,4 +1,4 @@
-"""Run jobs batch by batch, saving each batch before the next starts."""
+"""Run jobs round by round, saving what has finished before the next starts."""
 
 import dataclasses
 import time
@@ -6,18 +6,24 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from tempgen_jax.errors import SettingsError
-from tempgen_jax.sweeps._engine.arguments import arguments, shared_rows
+from tempgen_jax.sweeps._design.cells import Trial
+from tempgen_jax.sweeps._engine.arguments import as_arrays, shared_rows, trial_inputs, work_of
 from tempgen_jax.sweeps._engine.columns import arrays, columns
-from tempgen_jax.sweeps._engine.compile import compiled
-from tempgen_jax.sweeps._engine.planner import Batch, Job
+from tempgen_jax.sweeps._engine.compile import blank_state, compiled
+from tempgen_jax.sweeps._engine.planner import ROUND_SECONDS, Job
+from tempgen_jax.sweeps._engine.program import Saved
 from tempgen_jax.sweeps._engine.progress import Progress
 from tempgen_jax.sweeps._engine.rademacher import rademacher_columns
-from tempgen_jax.sweeps._engine.trial import Recording
+from tempgen_jax.sweeps._engine.rounds import Round, rounds
 from tempgen_jax.sweeps._machines import devices, hosts
+from tempgen_jax.sweeps._store import states
 from tempgen_jax.sweeps._store.folder import Store
 from tempgen_jax.sweeps._store.shards import Finished, pack
+
+_SECONDS_BETWEEN_SAVES = 30  # of unfinished trials
 
 
 class Extras(NamedTuple):
@@ -26,89 +32,144 @@ class Extras(NamedTuple):
     weights: bool
     losses: bool
     rademacher: bool
+    states: bool  # of unfinished trials, which only a lasting store has a use for
 
 
 def run(jobs: list[Job], store: Store, show: bool | None, extras: Extras) -> dict[str, float]:
     """Train every trial of `jobs` into `store`. Returns the seconds spent compiling and running."""
     started, timings = time.perf_counter(), {"compile": 0.0}
-    environment = devices.environment()
-    costs = {trial.id: job.costs[trial.cell] for job in jobs for trial in job.trials}
-    shards = (
-        pack(_unpack(*done, extras), environment | {"fallbacks": done[0].fallbacks})
-        for job in jobs
-        for done in _run_job(job.share(jax.process_index(), jax.process_count()), timings)
+    stored = states.decoded(hosts.gather(lambda: states.encoded(store.states()))[0])
+    shares = (job.share(jax.process_index(), jax.process_count()) for job in jobs)
+    reports = (
+        r for job in shares if job.trials for r in _Run(job, stored, extras, timings).reports()
     )
 
     def running() -> float:
         return time.perf_counter() - started - timings["compile"]
 
-    with Progress(len(costs), sum(costs.values()), hosts.is_leader() and show) as progress:
-        while any(batch := hosts.gather(lambda: next(shards, b""))):
-            saved = hosts.from_leader(lambda: [t for s in batch if s for t in store.add(s)])
-            progress.advance(len(saved), sum(costs[trial] for trial in saved), running())
+    def save(report: dict[str, states.Arrays]) -> tuple[int, float]:
+        made = report.pop("round")
+        for trial, state in report.items():
+            store.save_state(trial, state)
+        return len(store.add(made["shard"].tobytes())) if "shard" in made else 0, float(
+            made["cost"]
+        )
+
+    trials = sum(len(job.trials) for job in jobs)
+    cost = sum(job.costs[trial.cell] for job in jobs for trial in job.trials)
+    with Progress(trials, cost, hosts.is_leader() and show) as progress:
+        while any(batch := hosts.gather(lambda: next(reports, b""))):
+            saved = hosts.from_leader(lambda: [save(states.decoded(r)) for r in batch if r])
+            progress.advance(sum(x[0] for x in saved), sum(x[1] for x in saved), running())
     return timings | {"run": running()}
 
 
-def _run_job(
-    job: Job, timings: dict[str, float]
-) -> Iterator[tuple[Job, Recording | None, Batch, Any]]:
-    """Each batch with its results. After one runs out of memory, the rest are half as large."""
-    recording, done = None, 0
-    for batch in job.batches(jax.local_device_count()):
-        recording = recording or shared_rows(job)
-        args = (*arguments(job, batch), recording)
+class _Run:
+    """This host's share of one job, with the states of its unfinished trials."""
+
+    def __init__(
+        self, job: Job, stored: dict[str, states.Arrays], extras: Extras, timings: dict[str, float]
+    ) -> None:
+        self._job, self._extras, self._timings = job, extras, timings
+        self._recording, self._rate = shared_rows(job), job.rate
+        inputs = as_arrays(trial_inputs(job, job.trials[0]))
+        self._blank = self._compiling(blank_state, job, inputs, self._recording)
+        found = {
+            t: states.as_leaves(stored[t.id], self._blank) for t in job.trials if t.id in stored
+        }
+        self._saved: dict[Trial, Saved] = {trial: state for trial, state in found.items() if state}
+        self._finished: set[Trial] = set()
+
+    def reports(self) -> Iterator[bytes]:
+        """For each round: its cost, a shard of what it finished, and now and then the states."""
+        last_save, environment = time.monotonic(), devices.environment()
+        earlier = sum(self._made().values()) * self._job.step_cost
+        for made, finished in self._rounds():
+            report: dict[str, Any] = {"round": {"cost": np.float64(made.useful + earlier)}}
+            earlier = 0
+            if finished:
+                path = {"fallbacks": self._job.fallbacks, "kernel": self._job.kernel}
+                report["round"]["shard"] = np.frombuffer(
+                    pack(finished, environment | path), np.uint8
+                )
+            if self._extras.states and time.monotonic() - last_save >= _SECONDS_BETWEEN_SAVES:
+                report |= {trial.id: states.as_arrays(x) for trial, x in self._saved.items()}
+                last_save = time.monotonic()
+            yield states.encoded(report)
+
+    def _made(self) -> dict[Trial, int]:
+        return {trial: int(state[0]) for trial, state in self._saved.items()}
+
+    def _rounds(self) -> Iterator[tuple[Round, list[Finished]]]:
+        """After a round runs out of memory, the rest are half as large."""
+        while trials := [trial for trial in self._job.trials if trial not in self._finished]:
+            job = dataclasses.replace(self._job, trials=trials)
+            count = jax.local_device_count()
+            for made in rounds(job, count, self._made(), lambda: self._rate * ROUND_SECONDS):
+                if (results := self._call(made)) is None:
+                    self._halve()
+                    break
+                yield made, self._take(made, *results)
+
+    def _call(self, made: Round) -> Any:
+        args = work_of(self._job, made, self._saved, self._blank), self._recording
         try:
+            program, fallbacks = self._compiling(compiled, self._job, made.stage, *args)
             before = time.perf_counter()
-            program, fallbacks = compiled(job, *args)
-            timings["compile"] += time.perf_counter() - before
             results = program(*args)
         except jax.errors.JaxRuntimeError as error:
             if "RESOURCE_EXHAUSTED" not in str(error) and "out of memory" not in str(error).lower():
                 raise
-            break  # not retried in here, where the error still holds the device's buffers
-        done += sum(len(lanes) for slots in batch for lanes in slots)
-        yield _noting(job, *fallbacks), recording, batch, results
-    if done < len(job.trials):
-        yield from _run_job(_halved(dataclasses.replace(job, trials=job.trials[done:])), timings)
+            return None  # not retried in here, where the error still holds the device's buffers
+        # Costs are rough, so the next round is sized by how long this one took.
+        self._rate = min(made.load / (time.perf_counter() - before), 4 * self._rate)
+        self._note(*fallbacks)
+        return results
 
+    def _compiling(self, function: Any, *args: Any) -> Any:
+        before = time.perf_counter()
+        made = function(*args)
+        self._timings["compile"] += time.perf_counter() - before
+        return made
 
-def _noting(job: Job, *fallbacks: str) -> Job:
-    new = tuple(text for text in fallbacks if text not in job.fallbacks)
-    return dataclasses.replace(job, fallbacks=job.fallbacks + new) if new else job
+    def _take(self, made: Round, saved: Saved | None, outcomes: Any) -> list[Finished]:
+        finished = []
+        for device, slots in enumerate(made.batch):
+            for place, slot in enumerate(slots, device * made.slots):
+                for lane, trial in enumerate(slot.trials):
+                    if slot.finish:
+                        outcome = jax.tree.map(lambda x, at=(place, lane): x[at], outcomes)
+                        finished.append(self._result(trial, *outcome))
+                        self._finished.add(trial)
+                        self._saved.pop(trial, None)
+                    else:
+                        self._saved[trial] = [
+                            x[device * made.width + lane].copy() for x in saved or ()
+                        ]
+        return finished
 
+    def _result(self, trial: Trial, numbers: Any, named: Any, weights: Any) -> Finished:
+        job, extras = self._job, self._extras
+        raw = {name: float(value) for name, value in numbers.items()}
+        if job.traces_depth and (extras.weights or extras.rademacher):
+            weights = trial.cell.model.own_weights(weights)
+        row = columns(trial, raw)
+        if extras.rademacher:
+            row |= rademacher_columns(job, self._recording, trial, weights, bool(raw["diverged"]))
+        kept = arrays(trial, named, extras.losses)
+        return Finished(trial.id, row, kept, weights if extras.weights else None)
 
-def _halved(job: Job) -> Job:
-    job = _noting(job, "A device ran out of memory, so later batches were made smaller.")
-    if job.width > 1:
-        return dataclasses.replace(job, width=job.width // 2)
-    if job.slots > 1:
-        return dataclasses.replace(job, slots=1)
-    raise SettingsError(
-        "A device ran out of memory on a single trial. Finished trials are kept. Lower n, "
-        "test_size, batch, chunk or the model's size, or free the device."
-    )
+    def _note(self, *fallbacks: str) -> None:
+        if new := tuple(text for text in fallbacks if text not in self._job.fallbacks):
+            self._job = dataclasses.replace(self._job, fallbacks=self._job.fallbacks + new)
 
-
-def _unpack(
-    job: Job,
-    recording: Recording | None,
-    batch: Batch,
-    results: Any,
-    extras: Extras,
-) -> list[Finished]:
-    numbers, named, params = results
-    finished = []
-    for device, slots in enumerate(batch):
-        for slot, lanes in enumerate(slots, device * job.slots):
-            for lane, trial in enumerate(lanes):
-                raw = {name: float(values[slot, lane]) for name, values in numbers.items()}
-                weights = None
-                if extras.weights or extras.rademacher:
-                    own = trial.cell.model.own_weights(params) if job.traces_depth else params
-                    weights = jax.tree.map(lambda x, at=(slot, lane): x[at], own)
-                row = columns(trial, raw)
-                kept = arrays(trial, {k: x[slot, lane] for k, x in named.items()}, extras.losses)
-                if extras.rademacher:
-                    row |= rademacher_columns(job, recording, trial, weights, bool(raw["diverged"]))
-                finished.append(Finished(trial.id, row, kept, weights if extras.weights else None))
-    return finished
+    def _halve(self) -> None:
+        self._note("A device ran out of memory, so later batches were made smaller.")
+        job = self._job
+        if job.width == job.slots == 1:
+            raise SettingsError(
+                "A device ran out of memory on a single trial. Finished trials are kept. Lower n, "
+                "test_size, batch, chunk or the model's size, or free the device."
+            )
+        smaller = {"width": job.width // 2} if job.width > 1 else {"slots": 1}
+        self._job = dataclasses.replace(job, **smaller)

@@ -38,6 +38,8 @@ class Static(NamedTuple):
     outputs: int
     rows: int  # room for the longest stretch
     metrics: Metrics
+    segment: int  # the steps of a pool's segment, or 0
+    native: bool  # whether training steps ask for the native convolution
 
 
 class Inputs(NamedTuple):
@@ -84,8 +86,8 @@ class Course:
             *(key, static.model, static.task, inputs.training, self._train, *validation),
             depth=inputs.depth,
             ridge=inputs.ridge,
+            native=static.native,
         )
-        self.steps = self._learner.steps
 
     def start(self) -> State:
         """The state before the first step."""
@@ -95,9 +97,13 @@ class Course:
         """The state after at most `steps` more steps. How a run is cut changes nothing."""
         return self._learner.advance(state, steps)
 
+    def advance_by(self, state: State, steps: int) -> State:
+        """As `advance`, in a loop of fixed length that idles once the trial has ended."""
+        return self._learner.advance_by(state, steps)
+
     def finish(self, state: State) -> Outcome:
         """Score and measure the kept weights."""
-        (model, task, outputs, _, metrics), inputs = self._static, self._inputs
+        (model, task, outputs, _, metrics, *_), inputs = self._static, self._inputs
         params, kept_step = self._learner.finish(state)
         loss, field = inputs.training.loss, model.receptive_field
         predictors = {"model": self._learner.predictor(params)}
@@ -127,12 +133,6 @@ class Course:
         arrays = {"curve": state.curve, "errors": scores.errors[1]}
         arrays |= {} if scores.each is None else {"losses": scores.each[1]}
         return Outcome(numbers, arrays, params)
-
-
-def run_trial(static: Static, inputs: Inputs, recording: Recording | None) -> Outcome:
-    """A whole trial, as one segment."""
-    course = Course(static, inputs, recording)
-    return course.finish(course.advance(course.start(), course.steps))
 
 
 def trial_data(static: Static, inputs: Inputs, recording: Recording | None) -> Targets:

@@ -4,7 +4,7 @@ import collections
 import importlib.metadata
 import os
 import platform
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import psutil
@@ -45,10 +45,22 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def device_memory() -> int:
-    """The bytes that one device can hold."""
+class Machine(NamedTuple):
+    """What a sweep is planned for."""
+
+    accelerator: bool
+    devices: int  # on all hosts
+    memory: int  # the bytes that one holds
+
+
+def machine(accelerator_gib: float | None = None) -> Machine:
+    """The devices in use, or one accelerator of that size."""
+    if accelerator_gib is not None:
+        gib = _checks.real("accelerator_gib", accelerator_gib, above=0, at_most=2**20)
+        return Machine(True, 1, int(gib * 2**30))
     limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
-    return limit or psutil.virtual_memory().total // jax.local_device_count()
+    memory = limit or psutil.virtual_memory().total // jax.local_device_count()
+    return Machine(not on_cpu(), jax.device_count(), memory)
 
 
 def environment() -> dict[str, Any]:

@@ -72,7 +72,7 @@ class Store:
         if not (trials := self._take(shards.write_shard(self.folder / "shards", shard))):
             raise StoreError(f"What was written to {self.folder} reads back wrong. Check the disk.")
         for path in self.folder.glob("states/*.npz"):
-            if path.stem in self.columns:
+            if path.stem in trials:
                 path.unlink()
         return trials
 
@@ -95,13 +95,14 @@ class Store:
             raise unwritable(self.folder, error) from error
         write_atomically(self.folder / "states" / f"{trial}.npz", shards.as_npz(arrays))
 
-    def state(self, trial: str) -> dict[str, np.ndarray] | None:
-        """What `save_state` kept, or None if that is missing or damaged: the trial starts again."""
-        try:
-            with np.load(self.folder / "states" / f"{trial}.npz") as arrays:
-                return dict(arrays)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-            return None
+    def states(self) -> dict[str, dict[str, np.ndarray]]:
+        """What `save_state` kept, by trial. One that is damaged is left out, and starts again."""
+        found = {}
+        for path in self.folder.glob("states/*.npz"):
+            damage = OSError, ValueError, EOFError, zipfile.BadZipFile
+            with contextlib.suppress(*damage), np.load(path) as arrays:
+                found[path.stem] = dict(arrays)
+        return found
 
     def weights(self, trial: str) -> Params:
         """A trial's final weights."""

@@ -1,5 +1,6 @@
 """The training loop, as `start`, `advance` and `finish`, so that it can run in segments."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -31,7 +32,7 @@ from tempgen_jax.training._descent.optimizers import Optimizer
 from tempgen_jax.training._descent.shuffle import shuffled
 from tempgen_jax.training._losses import aligned, target_losses
 from tempgen_jax.training._score import SCORE_BLOCK
-from tempgen_jax.training._settings import Training
+from tempgen_jax.training._settings import PRECISIONS, Training
 from tempgen_jax.training._targets import Count, Run, Targets, run_reader, run_starts
 
 _DEFAULT_CHECKS = 20
@@ -59,7 +60,8 @@ def check_steps(number: Any, steps: Any, checks: int) -> Any:
 class Learner:
     """One model's training. It holds only what never changes, so each method is pure.
 
-    `depth` and `ridge` stand in for the model's own depth and penalty, and may be traced.
+    `depth` and `ridge` stand in for the model's own depth and penalty, and may be traced. With
+    `native`, steps ask for the native convolution.
     """
 
     def __init__(
@@ -72,10 +74,11 @@ class Learner:
         validation: Targets | None = None,
         depth: Depth = None,
         ridge: Any = None,
+        native: bool = False,
     ) -> None:
         check_norm_control(model, training, task)
         self._model, self._task, self._training, self._depth = model, task, training, depth
-        self._train, self._validation = train, validation
+        self._train, self._validation, self._native = train, validation, native
         self._ridge = penalty_of(model) if ridge is None else ridge
         self._keys = _random.streams(key, ("init", "order", "dropout"))
         self._solved, self._normed = is_solved(model), unwrapped(model)
@@ -102,22 +105,68 @@ class Learner:
         if self._solved:
             return state
         stop = state.step + jnp.minimum(steps, self.steps - state.step).astype(jnp.int32)
-        descend = self._descent()
+        order, update = self._descent()
+
+        def descend(state: State, stop: Array) -> State:
+            carry = state.params, state.optimizer
+            carry = jax.lax.fori_loop(state.step, stop, lambda i, x: update(i, order(i), x), carry)
+            return state._replace(step=stop, params=carry[0], optimizer=carry[1])
+
         if not self._checks:
             return descend(state, stop)
         check = self._check()
 
-        def due(state: State) -> Array:
-            step = check_steps(state.checked + 1, self.steps, self._checks)
-            return jnp.where(state.checked < self._checks, step, self.steps + 1)
-
         def to_next_check(state: State) -> State:
-            state = descend(state, jnp.minimum(due(state), stop))
-            return jax.lax.cond(state.step == due(state), check, lambda state: state, state)
+            state = descend(state, jnp.minimum(self._due(state), stop))
+            return jax.lax.cond(
+                state.step == self._due(state), check, lambda s, _: s, state, state.params
+            )
 
         return jax.lax.while_loop(
-            lambda s: (s.step < stop) | (due(s) <= stop), to_next_check, state
+            lambda s: (s.step < stop) | (self._due(s) <= stop), to_next_check, state
         )
+
+    def advance_by(self, state: State, steps: int) -> State:
+        """As `advance`, but the steps are one loop of fixed length, which idles after the end.
+
+        So an accelerator need not ask its host whether to go on. The weights at each check are set
+        aside in the loop, and judged after it.
+        """
+        order, update = self._descent()
+        numbers = state.step + jnp.arange(steps, dtype=jnp.int32)
+        room, first = min(self._checks, steps), state.step
+
+        def place(step: Array) -> Array:
+            """Where the weights after `step` steps go. Of those before a check, the last stays."""
+            if room == steps:
+                return step - first - 1
+            return jnp.sum(check_steps(jnp.arange(1, room + 1), self.steps, room) < step)
+
+        def one(carry: Any, now: Any) -> Any:
+            (moving, aside), (step, firsts) = carry, now
+            keep = functools.partial(jnp.where, step < self.steps)
+            moving = jax.tree.map(keep, update(step, firsts, moving), moving)
+            if room:
+                at = place(step + 1)
+                aside = jax.tree.map(
+                    lambda x, new: x.at[at].set(new, mode="drop"), aside, moving[0]
+                )
+            return (moving, aside), None
+
+        aside = jax.tree.map(lambda x: jnp.zeros((room, *x.shape), x.dtype), state.params)
+        carry = (state.params, state.optimizer), aside
+        ((params, optimizer), aside), _ = jax.lax.scan(one, carry, (numbers, order(numbers)))
+        state = state._replace(
+            step=jnp.minimum(first + steps, self.steps), params=params, optimizer=optimizer
+        )
+        if not room:
+            return state
+        check = self._check()
+
+        def next_check(state: State) -> State:
+            return check(state, jax.tree.map(lambda x: x[place(self._due(state))], aside))
+
+        return jax.lax.while_loop(lambda s: self._due(s) <= s.step, next_check, state)
 
     def finish(self, state: State) -> tuple[Params, Array]:
         """The weights to keep, and the step that they are from."""
@@ -129,6 +178,11 @@ class Learner:
         """The model's predictions from input rows."""
         return functools.partial(predict, self._model, params, task=self._task, depth=self._depth)
 
+    def _due(self, state: State) -> Array:
+        """The step of the next check, or one past the end."""
+        step = check_steps(state.checked + 1, self.steps, self._checks)
+        return jnp.where(state.checked < self._checks, step, self.steps + 1)
+
     def _applied(self, params: Params) -> Params:
         if self._solved:
             return params
@@ -138,14 +192,15 @@ class Learner:
         return run_reader(targets, self._model.receptive_field, self._task, length)
 
     def _total_loss(self, params: Params, run: Run, key: PRNGKeyArray | None = None) -> Array:
-        loss, prediction = self._training.loss, self.predictor(params)(run.inputs, dropout_key=key)
+        loss, native = self._training.loss, self._native and key is not None
+        prediction = self.predictor(params)(run.inputs, dropout_key=key, native=native)
         if callable(loss):  # its gradient may be NaN on the zeros that stand in unscored rows
             prediction = jnp.where(run.scored, prediction.T, jax.lax.stop_gradient(prediction.T)).T
         losses = target_losses(loss, prediction, run.targets, self._task)
         return jnp.sum(jnp.where(run.scored, losses, 0))
 
-    def _descent(self) -> Callable[[State, Array], State]:
-        """A function that trains a state up to a step."""
+    def _descent(self) -> tuple[Callable[[Array], Array], Callable[[Array, Array, Any], Any]]:
+        """Functions from steps to the first rows of their runs, and that take one step on those."""
         model, training, depth = self._normed, self._training, self._depth
         read, optimizer = self._reader(self._train, training.chunk), Optimizer(training, self.steps)
         starts, runs = run_starts(self._train, training.chunk)
@@ -153,70 +208,74 @@ class Learner:
         # Dividing by the mean run, not by this one, gives a short run's targets no extra weight.
         mean_run = self._train.count.astype(jnp.float32) / runs.astype(jnp.float32)
 
-        def run_loss(params: Params, position: Array) -> Array:
-            run = read(starts[shuffled(salt, position, runs)])
-            key = jax.random.fold_in(dropout_key, position)
-            return self._total_loss(params, run, key) / mean_run
-
-        def objective(step: Array, params: Params) -> Array:
-            params = self._applied(params)
+        def positions(steps: Array) -> Array:
             if training.batch == 1:
-                loss = run_loss(params, step)
-            else:
-                positions = step * training.batch + jnp.arange(training.batch)
-                loss = jnp.mean(jax.vmap(run_loss, (None, 0))(params, positions))
+                return steps
+            return steps[..., None] * training.batch + jnp.arange(training.batch)
+
+        def run_loss(params: Params, position: Array, first: Array) -> Array:
+            key = jax.random.fold_in(dropout_key, position)
+            return self._total_loss(params, read(first), key) / mean_run
+
+        def objective(step: Array, firsts: Array, params: Params) -> Array:
+            params = self._applied(params)
+            losses = run_loss if training.batch == 1 else jax.vmap(run_loss, (None, 0, 0))
+            loss = jnp.mean(losses(params, positions(step), firsts))
             if training.norm_penalty is None:
                 return loss
             return loss + training.norm_penalty * penalty(model, params, training, depth)
 
-        def update(step: Array, carry: tuple[Params, Any]) -> tuple[Params, Any]:
-            params, moments = optimizer.step(functools.partial(objective, step), *carry, step)
+        def update(step: Array, firsts: Array, carry: tuple[Params, Any]) -> tuple[Params, Any]:
+            chosen = training.precision and jax.default_matmul_precision(
+                PRECISIONS[training.precision]
+            )
+            with chosen or contextlib.nullcontext():
+                params, moments = optimizer.step(
+                    functools.partial(objective, step, firsts), *carry, step
+                )
             return within_layer_caps(model, params, training), moments
 
-        def descend(state: State, stop: Array) -> State:
-            carry = jax.lax.fori_loop(state.step, stop, update, (state.params, state.optimizer))
-            return state._replace(step=stop, params=carry[0], optimizer=carry[1])
+        return lambda steps: starts[shuffled(salt, positions(steps), runs)], update
 
-        return descend
-
-    def _check(self) -> Callable[[State], State]:
-        """A function that adds a row to a state's curve, and keeps its weights if they are best."""
+    def _check(self) -> Callable[[State, Params], State]:
+        """A function that adds the weights at the next check to the curve, and keeps the best."""
         on_train = self._mean_loss(self._train, _SUBSET)
         on_validation = None if self._validation is None else self._mean_loss(self._validation, 1)
 
-        def check(state: State) -> State:
-            params = self._applied(state.params)
-            loss = jnp.float32(jnp.nan) if on_validation is None else on_validation(params)
-            curve = state.curve.at[state.checked].set(jnp.stack([on_train(params), loss]))
+        def check(state: State, params: Params) -> State:
+            params, step = self._applied(params), self._due(state)
+            needed = step <= state.step  # under vmap this runs for every lane, and should be brief
+            loss = jnp.float32(jnp.nan) if on_validation is None else on_validation(params, needed)
+            curve = state.curve.at[state.checked].set(jnp.stack([on_train(params, needed), loss]))
             state = state._replace(checked=state.checked + 1, curve=curve)
             if state.kept is None:
                 return state
             better = (loss < state.kept_loss) | ~jnp.isfinite(state.kept_loss)
             kept, kept_step, kept_loss = jax.tree.map(
                 functools.partial(jnp.where, better),
-                (params, state.step, loss),
+                (params, step, loss),
                 (state.kept, state.kept_step, state.kept_loss),
             )
             return state._replace(kept=kept, kept_step=kept_step, kept_loss=kept_loss)
 
         return check
 
-    def _mean_loss(self, targets: Targets, every: int) -> Callable[[Params], Array]:
-        """A function from weights to their loss on one block of `targets` in `every`."""
+    def _mean_loss(self, targets: Targets, every: int) -> Callable[[Params, Array], Array]:
+        """A function from weights to their loss on one block of `targets` in `every`, if needed."""
         # Blocks of a step's size, so that checks cost the same share of any training.
         length = min(max(self._training.batch * self._training.chunk, 128), SCORE_BLOCK)
         read, (starts, blocks) = self._reader(targets, length), run_starts(targets, length)
 
-        def mean_loss(params: Params) -> Array:
+        def mean_loss(params: Params, needed: Array) -> Array:
             def add(index: Array, sums: Array) -> Array:
                 run = read(starts[index * every])
                 added = jnp.stack([self._total_loss(params, run), run.scored.sum()])
                 return sums + added.astype(jnp.float32)
 
             with jax.default_matmul_precision("highest"):
-                zeros = jnp.zeros(2, jnp.float32)
-                total, count = jax.lax.fori_loop(jnp.int32(0), -(-blocks // every), add, zeros)
-            return total / count
+                zeros, count = jnp.zeros(2, jnp.float32), needed * -(-blocks // every)
+                total, scored = jax.lax.fori_loop(jnp.int32(0), count, add, zeros)
+            return total / scored
 
         return mean_loss
 

@@ -1,5 +1,7 @@
 """Checks and plans, none of which compiles anything."""
 
+import collections
+
 import flax.linen as nn
 import jax
 import numpy as np
@@ -9,6 +11,8 @@ from sweep_tools import compilations
 import tempgen_jax as tg
 from tempgen_jax.sweeps._design.cells import resolve
 from tempgen_jax.sweeps._engine import planner
+from tempgen_jax.sweeps._engine.rounds import rounds
+from tempgen_jax.sweeps._machines import devices
 
 N = {"n": [100]}
 SHORT = tg.Series(np.random.default_rng(0).normal(size=400))
@@ -94,24 +98,40 @@ def paper_grid(seeds):
 
 @pytest.mark.parametrize(("layout", "programs"), [("grouped", 4), ("fused", 1)])
 def test_programs_and_memory_do_not_grow_with_the_grid(layout, programs, monkeypatch):
-    monkeypatch.setattr(planner, "on_cpu", lambda: True)
+    monkeypatch.setattr(devices, "on_cpu", lambda: True)
     small, large = (tg.plan(*paper_grid(seeds), layout=layout) for seeds in (3, 100))
     assert (small.trials, small.programs, large.programs) == (288, programs, programs)
     assert large.memory < 600 * 2**20
 
 
-@pytest.mark.parametrize("devices", [1, 3, 8])
-@pytest.mark.parametrize("layout", ["grouped", "fused"])
-def test_batches_hold_each_trial_once_in_a_fixed_shape(devices, layout):
-    experiment = resolve(*paper_grid(5))
-    trials = experiment.trials
-    seen = []
-    for job in planner.make_jobs(experiment, layout):
-        for batch in job.batches(devices):
-            assert len(batch) == devices and all(len(slots) <= job.slots for slots in batch)
-            assert all(len(lanes) <= job.width for slots in batch for lanes in slots)
-            seen += [trial.id for slots in batch for lanes in slots for trial in lanes]
-    assert sorted(seen) == sorted(trial.id for trial in trials)
+@pytest.mark.parametrize("count", [1, 3, 8])
+@pytest.mark.parametrize("layout", ["grouped", "fused", "pooled"])
+def test_rounds_give_each_trial_its_steps_and_score_it_once(count, layout):
+    experiment = resolve(*paper_grid(2))
+    begun = {trial: 7 for trial in experiment.trials[::9]}
+    steps, scored = collections.Counter(begun), []
+    for job in planner.make_jobs(
+        experiment, layout, devices.Machine(layout == "pooled", count, 2**36)
+    ):
+        for made in rounds(job, count, begun, lambda: 1e12):
+            assert len(made.batch) == count and max(map(len, made.batch)) <= made.slots
+            for slots in made.batch:
+                assert all(slot.finish for slot in slots[:-1])
+                assert not any(steps[trial] for slot in slots[1:] for trial in slot.trials)
+                for slot in slots:
+                    assert len(slot.trials) <= made.width
+                    steps.update(dict.fromkeys(slot.trials, slot.steps))
+                    assert not slot.finish or all(steps[t] >= t.cell.steps for t in slot.trials)
+                    scored += slot.trials * slot.finish
+    assert sorted(t.id for t in scored) == sorted(t.id for t in experiment.trials)
+
+
+def test_the_papers_grid_fills_an_accelerator():
+    few, many = (tg.plan(*paper_grid(seeds), accelerator_gib=80) for seeds in (3, 30))
+    assert (few.layout, few.programs, many.programs) == ("pooled", 1, 4)
+    assert 36 < few.lanes < 45 and 90 < many.lanes < 111 and many.padding < 0.25
+    assert many.memory < 40 * 2**30 and "accelerator of 80 GiB" in str(many)
+    assert tg.plan(*paper_grid(3), layout="grouped", accelerator_gib=80).lanes < 5
 
 
 @pytest.mark.parametrize(
@@ -123,10 +143,10 @@ def test_cores_get_runtimes_when_it_pays_and_a_resume_agrees(
 ):
     for name in ("device_count", "local_device_count"):
         monkeypatch.setattr(jax, name, lambda: cores)
-    monkeypatch.setattr(planner, "on_cpu", lambda: True)
+    monkeypatch.setattr(devices, "on_cpu", lambda: True)
     experiment = resolve(tg.AR1(), tg.TCN(), tg.Training(steps=steps), {"n": 500}, seeds)
     for wanted in (None, [0]):
-        (job,) = planner.make_jobs(experiment, "grouped", wanted)
+        (job,) = planner.make_jobs(experiment, "grouped", devices.machine(), wanted)
         assert job.private_cores == private
 
 
@@ -137,10 +157,7 @@ def test_sizes_and_steps():
 
 
 def test_the_papers_grid_spends_under_2_percent_on_padding(monkeypatch):
-    monkeypatch.setattr(planner, "on_cpu", lambda: True)
-    used = spent = 0
-    for job in planner.make_jobs(resolve(*paper_grid(3)), "grouped"):
-        for lanes in (lanes for batch in job.batches(2) for slots in batch for lanes in slots):
-            spent += job.width * max(job.costs[trial.cell] for trial in lanes)
-            used += sum(job.costs[t.cell] * t.cell.n / (512 * -(-t.cell.n // 512)) for t in lanes)
-    assert 0.98 < used / spent < 1
+    monkeypatch.setattr(devices, "on_cpu", lambda: True)
+    plan, cells = tg.plan(*paper_grid(3)), resolve(*paper_grid(3)).cells
+    scored = sum(cell.n for cell in cells) / sum(512 * -(-cell.n // 512) for cell in cells)
+    assert 0.98 < (1 - plan.padding) * scored < 1

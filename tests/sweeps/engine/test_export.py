@@ -1,6 +1,7 @@
 """A sweep's programs lower for accelerators. Nothing here runs on one."""
 
 import dataclasses
+import re
 
 import jax
 import numpy as np
@@ -8,23 +9,64 @@ import pytest
 from sweep_tools import MODEL, TRAINING
 
 import tempgen_jax as tg
-from tempgen_jax.sweeps._design import cells
-from tempgen_jax.sweeps._engine import arguments, planner
+from tempgen_jax.sweeps._design.cells import resolve
+from tempgen_jax.sweeps._engine.arguments import as_arrays, shared_rows, trial_inputs, work_of
+from tempgen_jax.sweeps._engine.compile import blank_state
+from tempgen_jax.sweeps._engine.planner import make_jobs
 from tempgen_jax.sweeps._engine.program import program
+from tempgen_jax.sweeps._engine.rounds import rounds
+from tempgen_jax.sweeps._machines.devices import machine
 
 RECORDING = tg.Series(np.random.default_rng(0).normal(size=2000))
+HOST = ("callback", "lapack", "stablehlo.convolution", "infeed", "outfeed", "stablehlo.send")
+
+
+def lowered(source, layout, stage="whole", **changes):
+    """The text of a program for CUDA and TPU, its equations, and its job."""
+    model = dataclasses.replace(MODEL, dropout=0.1, residual=True)
+    training = dataclasses.replace(TRAINING, **changes)
+    experiment = resolve(source, model, training, {"n": 500, "depth": [1, 2]}, 2)
+    job = make_jobs(experiment, layout, machine(80))[0]
+    made, recording = (
+        next(r for r in rounds(job, 1, {}, lambda: 1e9) if r.stage == stage),
+        shared_rows(job),
+    )
+    blank = blank_state(job, as_arrays(trial_inputs(job, job.trials[0])), recording)
+    function, args = (
+        program(job.static, stage, jax.devices()[:1]),
+        (work_of(job, made, {}, blank), recording),
+    )
+    text = jax.export.export(function, platforms=("cuda", "tpu"))(*args).mlir_module()
+    assert not any(word in text for word in HOST)
+    return text, job
+
+
+def loops(text):
+    """Each loop of a module as (its condition, its body with the functions that it calls)."""
+    functions = dict(re.findall(r"func\.func \w+ @([\w.]+)(.*?)\n  }", text, re.S))
+
+    def whole(body):
+        return body + "".join(whole(functions[f]) for f in set(re.findall(r"call @([\w.]+)", body)))
+
+    found = re.finditer(r"(?=\n( +)cond {(.*?)\n\1} do {(.*?)\n\1})", text, re.S)
+    return [(loop[2], whole(loop[3])) for loop in found]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("source", "layout"), [(tg.AR1(), "fused"), (RECORDING, "grouped")])
-def test_programs_lower_for_cuda_and_tpu(source, layout):
-    model = dataclasses.replace(MODEL, dropout=0.1, residual=True)
-    experiment = cells.resolve(source, model, TRAINING, {"n": 500, "depth": [1, 2]}, 2)
-    job = planner.make_jobs(experiment, layout)[0]
-    args = (*arguments.arguments(job, next(job.batches(1))), arguments.shared_rows(job))
-    function = program(job.static, jax.devices()[:1])
-    exported = jax.export.export(function, platforms=("cuda", "tpu"))(*args)
-    text = exported.mlir_module()
-    assert exported.platforms == ("cuda", "tpu")
+@pytest.mark.parametrize(
+    ("source", "layout", "stage"),
+    [(tg.AR1(), "fused", "whole"), (RECORDING, "grouped", "whole"), (tg.AR1(), "pooled", "score")],
+)
+def test_programs_lower_for_cuda_and_tpu(source, layout, stage):
+    text, _ = lowered(source, layout, stage)
     assert "dot_general" in text and "HIGHEST" in text
-    assert not any(word in text for word in ("callback", "lapack", "stablehlo.convolution"))
+
+
+@pytest.mark.slow
+def test_a_segments_steps_are_one_loop_of_fixed_length():
+    options = {"validation_size": 99, "checks": 3, "keep": "best", "batch": 2, "precision": "tf32"}
+    text, job = lowered(tg.AR1(), "pooled", "train", epochs=8, **options)
+    (steps,) = [loop for loop in loops(text) if "precision = [HIGH, HIGH]" in loop[1]]
+    assert job.segment > 3 and f"stablehlo.constant dense<{job.segment}>" in steps[0]
+    assert "stablehlo.while" not in steps[1] and "HIGHEST" not in steps[1]
+    assert "HIGHEST" in text  # the checks, after it

@@ -8,7 +8,7 @@ import pytest
 from sweep_tools import LINEAR, MODEL, TRAINING, assert_same, compilations, run_python
 
 import tempgen_jax as tg
-from tempgen_jax.sweeps._engine import planner
+from tempgen_jax.sweeps._engine import runner
 
 OVER = {"rho": [0.2, 0.8], "depth": [1, 2], "n": [150, 900]}
 
@@ -73,7 +73,7 @@ def test_four_devices_equal_one_and_do_not_communicate(grid, tmp_path, private):
             cores.private_devices = list
         over = {OVER | {"depth": [2]}}
         tg.sweep(tg.AR1(), MODEL, TRAINING, over=over, seeds=3, store={str(tmp_path)!r})
-        (executables,) = _compiled.values()
+        _, executables = _compiled.values()
         clients = {{id(x.runtime_executable().client) for x in executables}}
         print(len(clients), executables[0].as_text())
         assert os.environ["PJRT_NPROC"] == "3"
@@ -89,7 +89,7 @@ def test_four_devices_equal_one_and_do_not_communicate(grid, tmp_path, private):
 
 
 def test_small_batches_change_nothing(grid, monkeypatch, tmp_path):
-    monkeypatch.setattr(planner, "_CPU_BATCH_COST", 1)
+    monkeypatch.setattr(runner, "ROUND_SECONDS", 1e-9)  # a step at a time
     results = tg.sweep(tg.AR1(), MODEL, TRAINING, over=OVER, seeds=3, store=tmp_path)
     assert len(list(tmp_path.glob("shards/*"))) > 2 or jax.default_backend() != "cpu"
     assert_same(results.table, grid.table)

@@ -1,41 +1,124 @@
-"""A trial may stop, be stored, and go on in another program."""
+"""However a trial is cut into segments, pooled, stopped or resumed, it ends the same."""
 
+import collections
 import dataclasses
 
 import chex
-import jax
+import flax.linen as nn
+import numpy as np
+import optax
+import pandas as pd
 import pytest
-from sweep_tools import MODEL, TRAINING
+from sweep_tools import LINEAR, MODEL, TRAINING, assert_same
 
 import tempgen_jax as tg
-from tempgen_jax.sweeps._design.cells import resolve
-from tempgen_jax.sweeps._engine.arguments import trial_inputs
-from tempgen_jax.sweeps._engine.planner import make_jobs
-from tempgen_jax.sweeps._engine.trial import Course, run_trial
+from tempgen_jax.sweeps._engine import planner, runner
+from tempgen_jax.sweeps._machines import devices
 from tempgen_jax.sweeps._store.folder import Store
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
-def test_a_trial_in_stored_segments_equals_a_whole_one(tmp_path):
-    training = dataclasses.replace(TRAINING, validation_size=99, checks=5, keep="best")
-    arguments = tg.AR1(), dataclasses.replace(MODEL, dropout=0.2), training, {"n": 900}, 1
-    (job,) = make_jobs(resolve(*arguments), "grouped")
-    (trial,), store = job.trials, Store(tmp_path)
-    inputs = trial_inputs(job, trial)
+VALIDATED = dataclasses.replace(TRAINING, validation_size=99, checks=5, keep="best")
+DROPPING = dataclasses.replace(MODEL, dropout=0.2)
 
-    def program(method):
-        return jax.jit(lambda x, *args: method(Course(job.static, x, None), *args))
 
-    state, advance = program(Course.start)(inputs), program(Course.advance)
-    for _ in range(5):
-        leaves, structure = jax.tree.flatten(advance(inputs, state, 7))
-        store.save_state(trial.id, {str(i): leaf for i, leaf in enumerate(leaves)})
-        state = structure.unflatten(Store(tmp_path).state(trial.id).values())
-    whole = jax.jit(lambda x: run_trial(job.static, x, None))(inputs)
-    chex.assert_trees_all_close(program(Course.finish)(inputs, state), whole, rtol=1e-5, atol=1e-6)
+@pytest.fixture
+def counts(monkeypatch):
+    """What the programs are really asked to do, read from the states that go in and come out."""
+    compiled, counted = runner.compiled, collections.Counter()
 
-    (path,) = tmp_path.glob("states/*")
-    path.write_bytes(path.read_bytes()[:-9])
-    assert store.state(trial.id) is None
-    tg.sweep(*arguments, store=tmp_path)
-    assert not path.exists()
+    def counting(job, stage, *args):
+        program, fallbacks = compiled(job, stage, *args)
+
+        def run(work, recording):
+            results = program(work, recording)
+            if stage == "train":
+                trials = zip(
+                    work.inputs.seed.ravel(), work.inputs.sizes[..., 0].ravel(), strict=True
+                )
+                moved = dict(zip(trials, results[0][0] - work.saved[0], strict=True))
+                lanes = len(work.saved[0])
+                counted.update(
+                    steps=sum(moved.values()), sequential=job.segment, run=lanes * job.segment
+                )
+            return results
+
+        return run, fallbacks
+
+    monkeypatch.setattr(runner, "compiled", counting)
+    return counted
+
+
+def test_a_pool_does_what_its_plan_says(counts):
+    sweep = (
+        tg.AR1(),
+        LINEAR,
+        dataclasses.replace(TRAINING, epochs=10),
+        {"n": [150, 400, 900, 1900]},
+        5,
+    )
+    plan, pooled = tg.plan(*sweep, layout="pooled"), tg.sweep(*sweep, layout="pooled")
+    assert counts["steps"] == pooled.table["steps"].sum()
+    assert plan.lanes == pytest.approx(counts["steps"] / counts["sequential"]) and plan.lanes > 8
+    assert plan.padding == pytest.approx(1 - counts["steps"] / counts["run"]) and plan.padding > 0
+    assert_same(pooled.table, tg.sweep(*sweep, layout="grouped").table, 1e-4)
+
+
+@pytest.mark.parametrize(("epochs", "checks"), [(2, 9), (12, 3)])  # more and fewer than a segment
+def test_a_pool_of_fused_depths_equals_grouped(epochs, checks, monkeypatch):
+    training = dataclasses.replace(VALIDATED, epochs=epochs, checks=checks)
+    sweep = tg.AR1(), DROPPING, training, {"depth": [1, 2], "n": [150, 500]}, 2
+    grouped = tg.sweep(*sweep, layout="grouped")
+    monkeypatch.setattr(devices, "machine", lambda _=None: devices.Machine(True, 1, 2**33))
+    assert (tg.plan(*sweep).layout, tg.plan(*sweep).programs) == ("pooled", 1)
+    pooled = tg.sweep(*sweep)
+    assert_same(pooled.table, grouped.table, 1e-3)
+    pd.testing.assert_frame_equal(pooled.curves, grouped.curves, rtol=1e-3)
+    chex.assert_trees_all_close(pooled.weights(0), grouped.weights(0), atol=1e-3)
+
+
+def test_a_users_code_on_a_recording_with_holes_is_the_same_in_a_pool():
+    values = np.random.default_rng(0).normal(size=(900, 2))
+    values[[5, 300, 850], 0] = np.nan
+    training = tg.Training(
+        epochs=3,
+        chunk=32,
+        batch=2,
+        horizon=[1, 3],
+        optimizer=lambda rate: optax.noisy_sgd(rate, key=0),
+        loss=optax.log_cosh,
+        norm_cap=2.0,
+        norm_kind="frobenius",
+    )
+    models = {"gru": tg.Windowed(nn.GRUCell(3), window=3), "ridge": tg.Ridge(3)}
+    sweep = tg.Series(values), None, training, {"model": models, "n": [100, 600]}, 2
+    pooled, grouped = (tg.sweep(*sweep, layout=x, metrics="mae") for x in ("pooled", "grouped"))
+    assert_same(pooled.table, grouped.table, 1e-4)
+    pd.testing.assert_series_equal(pooled.losses(1), grouped.losses(1), atol=1e-4)
+
+
+@pytest.mark.parametrize("layout", ["grouped", "pooled"])
+def test_a_stopped_trial_goes_on_from_its_saved_state(layout, tmp_path, monkeypatch):
+    sweep = tg.AR1(), DROPPING, dataclasses.replace(VALIDATED, epochs=12), {"n": [150, 500]}, 1
+    monkeypatch.setattr(planner, "_SEGMENTS", (8,))
+    whole = tg.sweep(*sweep, layout=layout)
+    save, compiled, starts = Store.save_state, runner.compiled, []
+
+    def save_then_stop(store, trial, arrays):
+        save(store, trial, arrays)
+        if next(iter(arrays.values())).view(np.int32) >= 40:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(runner, "ROUND_SECONDS", 1e-9)
+        patch.setattr(runner, "_SECONDS_BETWEEN_SAVES", 0)
+        patch.setattr(Store, "save_state", save_then_stop)
+        tg.sweep(*sweep, layout=layout, store=tmp_path)
+    (tmp_path / "states" / f"{whole.table['trial'][0]}.npz").write_bytes(b"PK damaged")
+    monkeypatch.setattr(
+        runner, "compiled", lambda *a: starts.append(a[2].saved[0].max()) or compiled(*a)
+    )
+    resumed = tg.sweep(*sweep, layout=layout, store=tmp_path)
+    assert starts[0] == 40 and not list(tmp_path.glob("states/*"))
+    assert_same(resumed.table, whole.table, 0 if layout == "grouped" else 1e-5)
+    pd.testing.assert_frame_equal(resumed.curves, whole.curves)

@@ -33,7 +33,7 @@ def start(tmp_path_factory):
             import tempgen_jax as tg
             from sweep_tools import LINEAR, TRAINING
             from tempgen_jax.sweeps._engine import planner
-            planner._CPU_BATCH_COST = 1
+            planner._MAX_SLOTS = 1
             tg.use_cpu_cores(2)
             tg.use_hosts()
             results = tg.sweep(tg.AR1(), LINEAR, TRAINING, {OVER}, {seeds}, store={str(store)!r})
@@ -107,6 +107,23 @@ def test_two_hosts_equal_one_and_losing_one_loses_nothing(start, expected, tmp_p
 
     for process in hosts(seeds=(1, 2)):
         assert "different sweeps" in process.communicate(timeout=200)[1]
+
+
+@pytest.mark.slow
+def test_a_signal_stops_a_trial_that_would_never_end(tmp_path):
+    process = python(f"""
+        import tempgen_jax as tg
+        from sweep_tools import LINEAR, TRAINING
+        from tempgen_jax.sweeps._engine import runner
+        runner._SECONDS_BETWEEN_SAVES = 0
+        over = {{"n": 900, "steps": 2**30}}
+        tg.sweep(tg.AR1(), LINEAR, TRAINING, over, 1, store={str(tmp_path)!r})
+    """)
+    while process.poll() is None and not list(tmp_path.glob("states/*.npz")):
+        time.sleep(0.01)
+    process.terminate()
+    assert "Stopped. 0 of 1 trials" in process.communicate(timeout=100)[1]
+    assert process.returncode == 128 + signal.SIGTERM
 
 
 def test_half_a_cluster_setting_is_refused(monkeypatch):
