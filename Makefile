@@ -6,9 +6,10 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
 # Tests start many interpreters, and each would compile JAX's source again without its bytecode.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist worksteal
-PINS := pyproject.toml constraints.txt
+# Installing compiles the native kernel, so a change to that installs again.
+PINS := pyproject.toml constraints.txt $(addprefix tempgen_jax/models/_native/,kernel.cc build.py)
 
-.PHONY: demo lint check test floors wheel bench
+.PHONY: demo lint check test floors wheel asan bench
 .NOTPARALLEL:
 
 demo: $(VENV)/core.stamp
@@ -36,6 +37,15 @@ floors: $(VENV)/venv.stamp
 # Build the wheel, and run a small grid from it outside the checkout.
 wheel: $(VENV)/dev.stamp
 	$(BIN)/python tests/check_wheel.py
+
+# The kernel's tests under AddressSanitizer, on a copy of the package. It needs GCC on Linux.
+asan: $(VENV)/dev.stamp
+	rm -rf build/asan && mkdir -p build/asan && cp -r tempgen_jax tests pyproject.toml build/asan
+	cd build/asan && CXX=g++ CXXFLAGS="-g -fsanitize=address" \
+		$(abspath $(BIN))/python -m tempgen_jax.models._native
+	cd build/asan && ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
+		$(abspath $(BIN))/python -m pytest -s tests/models/native/test_convolution.py
 
 bench: $(VENV)/bench.stamp
 	$(BIN)/python benchmarks/throughput.py

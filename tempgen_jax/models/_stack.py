@@ -16,6 +16,7 @@ from tempgen_jax._windows import Task
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import _starts
 from tempgen_jax.models._conventions import checked_input
+from tempgen_jax.models._native.convolution import native_forward
 from tempgen_jax.models._network import Layer, Network, Signal, forward
 
 Shape = tuple[int, int, int]  # taps, inputs, outputs
@@ -90,7 +91,8 @@ class Stack(nn.Module):
             if x.ndim > 2:
                 return jax.vmap(run)(x, None if key is None else jax.random.split(key, len(x)))
             drop = None if key is None else functools.partial(_dropout, key, rate)
-            y = forward(network, x, valid=valid, depth=depth, drop=drop)
+            path = native_forward if native and valid else functools.partial(forward, valid=valid)
+            y = path(network, x, depth=depth, drop=drop)
             return y.reshape(len(y), *weights["readout"]["kernel"].shape[2:])
 
         return run(x, self.make_rng("dropout") if rate else None)
@@ -107,6 +109,15 @@ class Stack(nn.Module):
         """Those layers of a deeper model's weights that this model has."""
         channels = params["params"]["conv_0"]["kernel"].shape[-2]
         return {"params": {name: params["params"][name] for name in self._shapes(channels, 1)}}
+
+    @nn.nowrap
+    def _outline(self) -> Network:
+        """The network on one channel, with shapes in place of weights."""
+
+        def make(_: str, shape: Shape, dilation: int) -> Layer:
+            return Layer(jax.ShapeDtypeStruct(shape, jnp.float32), None, dilation)  # pyright: ignore[reportArgumentType]
+
+        return self._build(make, 1, 1)
 
     @nn.nowrap
     def _network(self, weights: Mapping[str, Any], channels: int) -> Network:

@@ -21,6 +21,7 @@ from tempgen_jax.models._adapter import (
 )
 from tempgen_jax.models._conventions import Model, Params, checked_input
 from tempgen_jax.models._describe import WRAPPED, is_builtin, kind
+from tempgen_jax.models._native.convolution import form_for
 from tempgen_jax.models._nnx import Adapter, as_model
 
 
@@ -180,7 +181,11 @@ def unwrapped(model: Model) -> Model:
 
 def kernel_for(model: Model) -> tuple[bool, str]:
     """Whether `predict(..., native=True)` uses the CPU kernel, and which path runs and why."""
-    return False, "jax: the kernel was not built"
+    inner = unwrapped(as_model(model))
+    if not is_builtin(inner):
+        return False, f"jax: the kernel is for tg.TCN, not {kind(inner)}"
+    form, why = form_for(inner._outline())
+    return form is not None, why
 
 
 def readout_shape(model: Model, params: Params) -> tuple[int, ...] | None:
