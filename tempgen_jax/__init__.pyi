@@ -61,6 +61,7 @@ from .stats import power_law as power_law
 from .stats import rank as rank
 from .sweeps import Plan as Plan
 from .sweeps import Results as Results
+from .sweeps import bench as bench
 from .sweeps import load as load
 from .sweeps import plan as plan
 from .sweeps import sweep as sweep

@@ -10,6 +10,7 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter
 
 from tempgen_jax import __version__
+from tempgen_jax.cli._bench import bench
 from tempgen_jax.cli._certify import certify, plan
 from tempgen_jax.cli._compare import compare
 from tempgen_jax.cli._inspect import inspect
@@ -27,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             _print_warnings_plainly()
-            _app()(tokens, exit_on_error=False, print_error=False)
+            status = _app()(tokens, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
         return _fail(f"{str(error).strip()} See `tempgen --help`.")
@@ -47,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # As in `tempgen ... | head`. Python flushes again at exit, which must not fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
-    return 0
+    return status or 0
 
 
 def _app() -> App:
@@ -60,7 +61,7 @@ def _app() -> App:
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    for command in (run, studies, inspect, compare, rank, monitor, certify, plan, report):
+    for command in (run, studies, inspect, compare, rank, monitor, certify, plan, report, bench):
         app.command(command)
     return app
 

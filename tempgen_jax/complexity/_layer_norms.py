@@ -1,5 +1,8 @@
 """Norms of one convolution kernel. Each has a finite gradient at an all-zero filter."""
 
+import functools
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,8 +15,12 @@ Kernel = Float[Array, "taps inputs outputs"]
 Scalar = Float[Array, ""]
 
 MESH_PER_TAP = 64  # frequencies; overstates the operator norm by at most 0.03%
+_FEW_TAPS = 8  # up to here, a sum over pairs of taps is quicker than an FFT
 _SQUARINGS = 12  # adds at most 0.02% at width 32, when all singular values are equal
+_CLOSE = 2e-4  # squaring stops early once it is sure to add less
 _ROUNDING = 1e-5  # covers float32 arithmetic, whose errors here are near 1e-6
+
+_times = functools.partial(jnp.matmul, precision="highest")
 
 
 def euclidean(x: Array, axis: int | tuple[int, ...] | None = None) -> Array:
@@ -61,15 +68,42 @@ def operator_norm(kernel: Float[ArrayLike, "taps inputs outputs"]) -> Scalar:
     dtype = jnp.result_type(weights, np.float32)
     if isinstance(weights, np.ndarray):
         _check_range(weights, dtype)
-    weights = jnp.asarray(weights, dtype).reshape(-1, *weights.shape[-2:])
-    taps = len(weights)
+    peak, unit = scaled(jnp.asarray(weights, dtype).reshape(-1, *weights.shape[-2:]))
+    return peak * unit_operator_norm(unit)
+
+
+def scaled(kernels: Float[Array, "*layers taps inputs outputs"]) -> tuple[Array, Array]:
+    """A divisor for each kernel, and the quotients, whose powers neither overflow nor vanish."""
+    peak = _divisor(jnp.max(jnp.abs(kernels), axis=(-3, -2, -1)))
+    return peak, kernels / jnp.where(peak == 0, 1, peak)[..., None, None, None]
+
+
+def root(squares: Array) -> Array:
+    """The square root, with gradient 0 at 0."""
+    return jnp.where(squares == 0, 0, jnp.sqrt(jnp.where(squares == 0, 1, squares)))
+
+
+def unit_operator_norm(unit: Kernel) -> Scalar:
+    """`operator_norm` of a kernel from `scaled`. It takes no log or exp: a TPU's are too coarse."""
+    taps = len(unit)
     mesh = max(1, MESH_PER_TAP * (taps - 1))
-    size = _divisor(euclidean(weights))
-    unit = jnp.where(size > 0, weights / jnp.where(size > 0, size, 1), 1)
-    response = jnp.fft.rfft(unit, n=mesh, axis=0) if taps > 1 else unit
-    with jax.default_matmul_precision("highest"):
-        peak = jnp.exp(jnp.max(_log_top_singular_value(response)))
-    return size * peak * float((1 + _ROUNDING) / np.cos(np.pi * (taps - 1) / (2 * mesh)))
+    gram = _gram(unit.mT if unit.shape[1] > unit.shape[2] else unit, mesh)
+    middle = taps * (unit.size / taps) ** 0.5  # the top eigenvalue is between 1 and its square
+    top = jnp.max(gram) if gram.shape[1] == 1 else middle * _top_eigenvalue(gram / middle)
+    return root(top) * float((1 + _ROUNDING) / np.cos(np.pi * (taps - 1) / (2 * mesh)))
+
+
+def _gram(kernel: Kernel, mesh: int) -> Float[Array, "frequencies inputs inputs"]:
+    """S(w) S(w)^H. A Hermitian A + iB is kept as the real A + B, of the same Frobenius norm."""
+    if len(kernel) > _FEW_TAPS:
+        response = jnp.fft.rfft(kernel, n=mesh, axis=0)
+        real, imaginary = response.real, response.imag
+        return _times(real, (real - imaginary).mT) + _times(imaginary, (real + imaginary).mT)
+    taps = np.arange(len(kernel))
+    angles = np.multiply.outer(np.arange(mesh // 2 + 1) * 2 * np.pi / mesh, taps[:, None] - taps)
+    waves = (np.cos(angles) - np.sin(angles)).astype(kernel.dtype)
+    pairs = jnp.einsum("kio,ljo->klij", kernel, kernel, precision="highest")
+    return jnp.tensordot(waves, pairs, precision="highest")
 
 
 def _check_range(weights: np.ndarray, dtype: np.dtype) -> None:
@@ -82,29 +116,43 @@ def _check_range(weights: np.ndarray, dtype: np.dtype) -> None:
         )
 
 
-def _log_top_singular_value(matrices: Array) -> Array:
-    """From above, as |M^p|_F^(1/p) for the Gram matrix M and a large p, by repeated squaring.
+def _by_squaring(gram: Float[Array, "frequencies size size"], stop_early: bool) -> Scalar:
+    """The largest eigenvalue of any M, from above, as |M^p|_F^(1/p) for a large power of two p.
 
     An SVD would do, but jaxlib's batched LAPACK calls deadlock when every CPU device makes one.
     """
-    if matrices.shape[1] > matrices.shape[2]:
-        matrices = matrices.mT
-    real, imaginary = matrices.real, matrices.imag
-    # A Hermitian A + iB is kept as the real A + B, which has the same Frobenius norm.
-    gram = real @ (real - imaginary).mT + imaginary @ (real + imaginary).mT
 
-    def normalised(packed: Array) -> tuple[Array, Array]:
-        # A filter may block a frequency. Below this floor, rsqrt's derivative would overflow.
-        squares = jnp.maximum(jnp.sum(packed**2, axis=(1, 2)), 1e-20)
-        return packed * jax.lax.rsqrt(squares)[:, None, None], jnp.log(squares) / 2
-
-    def square(packed: Array, _: None) -> tuple[Array, Array]:
+    def square(state: Any) -> Any:
+        done, packed, size, sizes = state
+        packed /= size
         flipped = packed.mT
-        return normalised(((packed + flipped) @ packed + (packed - flipped) @ flipped) / 2)
+        packed = (_times(packed + flipped, packed) + _times(packed - flipped, flipped)) / 2
+        squares = jnp.max(jnp.sum(packed**2, axis=(1, 2)))
+        size = jnp.sqrt(jnp.where(squares == 0, 1, squares))  # zeros have a divisor of 0 anyway
+        return done + 1, packed, size, jnp.where(jnp.arange(_SQUARINGS) == done, size, sizes)
 
-    packed, log_size = normalised(gram)
-    if gram.shape[1] == 1:
-        return log_size / 2
-    _, log_sizes = jax.lax.scan(square, packed, length=_SQUARINGS)
-    halves = 0.5 ** jnp.arange(1, _SQUARINGS + 1, dtype=log_size.dtype)
-    return (log_size + halves @ log_sizes) / 2
+    def is_loose(state: Any) -> Array:
+        # From the second on, a square's trace is at most 1. So its top eigenvalue lies between
+        # size^2 and size, and a size near 1 proves the bound tight.
+        done, _, size, _ = state
+        slack = _CLOSE * (2 << done).astype(size.dtype)
+        return (done < 2) | ((done < _SQUARINGS) & (size * (1 + slack) < 1))
+
+    state = jnp.int32(0), gram, jnp.ones((), gram.dtype), jnp.ones(_SQUARINGS, gram.dtype)
+    if stop_early:
+        state = jax.lax.while_loop(is_loose, square, state)
+    else:
+        state = jax.lax.fori_loop(0, _SQUARINGS, lambda _, state: square(state), state)
+    last, *earlier = reversed(jnp.unstack(state[-1]))
+    return functools.reduce(lambda rest, size: jnp.sqrt(size * rest), earlier, jnp.sqrt(last))
+
+
+@jax.custom_jvp
+def _top_eigenvalue(gram: Array) -> Scalar:
+    return _by_squaring(gram, stop_early=True)
+
+
+@_top_eigenvalue.defjvp
+def _top_eigenvalue_jvp(primals: Any, tangents: Any) -> Any:
+    # Reverse mode needs a loop of fixed length.
+    return jax.jvp(functools.partial(_by_squaring, stop_early=False), primals, tangents)

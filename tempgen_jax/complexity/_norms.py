@@ -1,20 +1,15 @@
 """Norms of a whole network. Products are kept as sums of logs, since they overflow."""
 
-from collections.abc import Callable
+import math
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
-from tempgen_jax.complexity._layer_norms import (
-    Kernel,
-    Scalar,
-    euclidean,
-    l21_norm,
-    operator_norm,
-    tap_norm,
-)
+from tempgen_jax.complexity._layer_norms import Scalar, root, scaled, unit_operator_norm
+from tempgen_jax.complexity._logs import log
 from tempgen_jax.complexity._path_norm import log_path_norm
 from tempgen_jax.models import (
     Block,
@@ -100,45 +95,55 @@ def norms(model: Model, params: Params, *, depth: Int[Array, ""] | None = None) 
     else:
         return Norms(*[jnp.zeros(0)] * 3, *[jnp.float32(jnp.nan)] * 6)
 
-    frobenius, l21, spectral, tap = (
-        _measure(network, norm, depth) for norm in (euclidean, l21_norm, operator_norm, tap_norm)
-    )
+    each, products = _along(network, _each_layer(network), depth)
     path = log_path_norm(network, depth=depth) if is_builtin(model) else jnp.float32(jnp.nan)
-    products = frobenius[1], l21[1], spectral[1], tap[1]
-    return Norms(frobenius[0], l21[0], spectral[0], l21[0].sum(), *products, path)
+    frobenius, l21, spectral, _ = each.T
+    return Norms(frobenius, l21, spectral, l21.sum(), *products, path)
 
 
-def _measure(
-    network: Network, norm: Callable[[Kernel], Scalar], depth: Int[Array, ""] | None
-) -> tuple[Float[Array, " layers"], Scalar]:
-    """`norm` of each layer, and the log of its product along the network."""
-    measured = _each_layer(network, norm)
-    readout = measured[id(network.readout)]
-    each, total = [], _log(readout)
-    for index, block in enumerate(network.blocks):
-        values = [measured[id(layer)] for layer in block.layers]
-        log_gain = sum(_log(value) for value in values)
-        if block.projection is not None:
-            values.append(measured[id(block.projection)])
-            log_gain = jnp.logaddexp(log_gain, _log(values[-1]))
-        elif block.residual:
-            log_gain = jnp.logaddexp(log_gain, 0.0)
-        used = depth is None or index < depth
-        each += [jnp.where(used, value, 0) for value in values]
-        total += jnp.where(used, log_gain, 0)
-    return jnp.stack([*each, readout]), total
+def _each_layer(network: Network) -> Float[Array, "layers 4"]:
+    """The Frobenius, l2,1, operator and tap norms.
+
+    Each reduction takes long to compile, so layers share them: depth adds none, and a shape few.
+    """
+    found = [layer.kernel for layer in network.layers]
+    shapes = [kernel.shape for kernel in found]
+    taps, _, outputs = np.max(shapes, axis=0)
+    order, parts = [], []
+    for shape in dict.fromkeys(shapes):
+        alike = [index for index, other in enumerate(shapes) if other == shape]
+        stack = jnp.stack([found[index] for index in alike])
+        peak, unit = scaled(stack.astype(jnp.result_type(stack, np.float32)))
+        padding = (0, 0), (0, taps - shape[0]), (0, outputs - shape[2])
+        squares = jnp.pad(jnp.sum(unit**2, axis=2), padding)
+        parts.append((peak, squares, jax.lax.map(unit_operator_norm, unit)))
+        order += alike
+    peak, squares, spectral = map(jnp.concatenate, zip(*parts, strict=True))
+    filters, tap_sums = jnp.stack([squares, root(squares)]).sum(axis=2)
+    frobenius, l21, tap = jnp.stack([filters, root(filters), tap_sums**2]).sum(axis=2)
+    measured = peak[:, None] * jnp.stack([root(frobenius), l21, spectral, root(tap)], axis=1)
+    return measured[np.argsort(order)]
 
 
-def _log(norm: Scalar) -> Scalar:
-    """-inf at 0, but with a gradient that is not NaN."""
-    return jnp.where(norm == 0, -jnp.inf, jnp.log(jnp.where(norm == 0, 1, norm)))
-
-
-def _each_layer(network: Network, norm: Callable[[Kernel], Scalar]) -> dict[int, Scalar]:
-    """By the layer's id. Layers of one shape share a loop, so depth adds nothing to compile."""
-    measured = {}
-    for shape in dict.fromkeys(layer.kernel.shape for layer in network.layers):
-        alike = [layer for layer in network.layers if layer.kernel.shape == shape]
-        values = jax.lax.map(norm, jnp.stack([layer.kernel for layer in alike]))
-        measured |= {id(layer): values[index] for index, layer in enumerate(alike)}
-    return measured
+def _along(
+    network: Network, each: Float[Array, "layers 4"], depth: Int[Array, ""] | None
+) -> tuple[Float[Array, "layers 4"], Float[Array, "4"]]:
+    """`each` with 0 for the layers past `depth`, and the log of its product along the network."""
+    levels, factors, skips, one = [], [], [], len(each)
+    for level, block in enumerate(network.blocks):
+        rows = [len(levels) + index for index in range(len(block.layers))]
+        levels += [level] * (len(rows) + (block.projection is not None))
+        if block.residual:
+            skips.append((*rows, one if block.projection is None else len(levels) - 1))
+        else:
+            factors += rows
+    factors.append(len(levels))  # the read-out
+    used = np.ones(len(each), bool) if depth is None else np.array([*levels, -1]) < depth
+    gains, counted = each[np.array(factors)], used[np.array(factors)]
+    if skips:
+        # The log of a b + skip is twice that of a hypotenuse, which cannot overflow.
+        *branch, skip = root(jnp.pad(each, ((0, 1), (0, 0)), constant_values=1))[np.array(skips).T]
+        halves = jnp.hypot(math.prod(branch), skip)
+        gains = jnp.concatenate([gains, halves, halves])
+        counted = jnp.concatenate([counted, *[used[np.array(skips)[:, 0]]] * 2])
+    return jnp.where(used[:, None], each, 0), jnp.where(counted[:, None], log(gains), 0).sum(axis=0)

@@ -6,7 +6,7 @@ from jaxtyping import Array, Float, Int
 
 from tempgen_jax import _checks
 from tempgen_jax.complexity._layer_norms import Scalar
-from tempgen_jax.models import Layer, Network
+from tempgen_jax.models import Block, Layer, Network
 
 _LOG_ZERO = -1e30  # -inf would make the gradient NaN
 
@@ -34,16 +34,28 @@ def log_path_norm(
             paths = jnp.vstack([paths, _log(_magnitude(layer.bias)) - log_c])
         return jax.nn.logsumexp(paths, axis=0)
 
-    first = jnp.asarray(network.layers[0].kernel)
-    units = jnp.zeros(first.shape[1], first.dtype)
-    for index, block in enumerate(network.blocks):
+    def across(block: Block, units: Array) -> Array:
         out = units
         for layer in block.layers:
             out = through(layer, out)
-        if block.residual:
-            skip = units if block.projection is None else through(block.projection, units)
-            out = jnp.logaddexp(out, skip)
-        units = out if depth is None or index == 0 else jnp.where(index < depth, out, units)
+        if not block.residual:
+            return out
+        skip = units if block.projection is None else through(block.projection, units)
+        return jnp.logaddexp(out, skip)
+
+    def later(units: Array, item: tuple[Array, Block]) -> tuple[Array, None]:
+        index, block = item
+        out = across(block, units)
+        return out if depth is None else jnp.where(index < depth, out, units), None
+
+    first = jnp.asarray(network.layers[0].kernel)
+    units = jnp.zeros(first.shape[1], first.dtype)
+    if network.blocks:
+        units = across(network.blocks[0], units)
+    if rest := network.blocks[1:]:  # they differ only in dilation, so one loop compiles them all
+        leaves = [jnp.stack(alike) for alike in zip(*map(jax.tree.leaves, rest), strict=True)]
+        stacked = jax.tree.unflatten(jax.tree.structure(rest[0]), leaves)
+        units, _ = jax.lax.scan(later, units, (jnp.arange(1, len(rest) + 1), stacked))
     total = jax.nn.logsumexp(through(network.readout, units))
     return jnp.where(total < _LOG_ZERO / 2, -jnp.inf, total)
 

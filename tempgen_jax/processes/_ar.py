@@ -15,12 +15,13 @@ from tempgen_jax import _checks, _random
 from tempgen_jax._settings import assign
 from tempgen_jax.processes import _ar_law, _arrays
 from tempgen_jax.processes._ar_law import Law
+from tempgen_jax.processes._base import recurrence
 from tempgen_jax.processes._base.process import Process
 from tempgen_jax.processes._contraction import Contraction
 from tempgen_jax.processes._gain import peak_gain
 
 
-@_arrays.array_pytree("coefficients", "covariance", "_law", static=("scale",))
+@_arrays.array_pytree("coefficients", "covariance", "_law", "_leap", static=("scale",))
 @dataclasses.dataclass(frozen=True)
 class AR(Process):
     """X[t] = A_1 X[t-1] + ... + A_q X[t-q] + noise[t], Gaussian and stationary from step 0.
@@ -123,14 +124,10 @@ class AR(Process):
         length, order = _checks.whole("length", length), self.order
         weights, noise_factor, state_factor = (jnp.asarray(x, jnp.float32) for x in self._law)
         noise = _random.rows(key, max(length, order), self.channels)
-
-        def step(state: Array, shock: Array) -> tuple[Array, Array]:
-            value = jnp.sum(weights * state, axis=1) + shock
-            return jnp.concatenate([state[self.channels :], value]), value
-
         with jax.default_matmul_precision("highest"):
             first, shocks = state_factor @ noise[:order].ravel(), noise[order:] @ noise_factor.T
-        _, rest = jax.lax.scan(step, first, shocks)
+        leap = recurrence.Leap(*(jnp.asarray(x, jnp.float32) for x in (*self._leap, state_factor)))
+        rest = recurrence.linear(weights, first, shocks, leap)
         return jnp.concatenate([first.reshape(order, -1), rest])[:length]
 
     def best_predictor(
@@ -149,6 +146,10 @@ class AR(Process):
         with jax.default_matmul_precision("highest"):
             ahead = jax.lax.fori_loop(1, _checks.whole("horizon", horizon), further, weights)
             return states @ ahead.T
+
+    @functools.cached_property
+    def _leap(self) -> list[Any]:
+        return _ar_law.leap(self._law, recurrence.STRIDE)
 
     @functools.cached_property
     def _contraction(self) -> Contraction:

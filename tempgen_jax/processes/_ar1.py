@@ -4,7 +4,6 @@ import dataclasses
 import math
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -13,6 +12,7 @@ from scipy.special import ndtr
 
 from tempgen_jax import _checks, _random
 from tempgen_jax._settings import TRACED, assign, pytree
+from tempgen_jax.processes._base import recurrence
 from tempgen_jax.processes._base.process import Process
 
 
@@ -69,13 +69,8 @@ class AR1(Process):
         noise = _random.rows(key, _checks.whole("length", length), 1)
         rho = jnp.asarray(self.rho, jnp.float32)
         noise_share = jnp.sqrt((1 - rho) * (1 + rho))
-
-        def step(previous: Array, shock: Array) -> tuple[Array, Array]:
-            value = rho * previous + shock
-            return value, value
-
         shocks = (noise * noise_share).at[0].set(noise[0])
-        _, path = jax.lax.scan(step, jnp.zeros(1, jnp.float32), shocks)
+        path = recurrence.linear(rho.reshape(1, 1), jnp.zeros(1, jnp.float32), shocks)
         return path if self.scale == "marginal" else path / noise_share
 
     def best_predictor(self, x: Float[Array, "time 1"], horizon: int = 1) -> Float[Array, "time 1"]:

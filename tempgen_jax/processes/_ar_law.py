@@ -91,3 +91,16 @@ def whitened(law: Law) -> tuple[np.ndarray, np.ndarray]:
     shocks = np.pad(noise, ((len(state) - len(noise), 0), (0, 0)))
     whiten = functools.partial(scipy.linalg.solve_triangular, state, lower=True)
     return whiten(_companion(weights) @ state), whiten(shocks)
+
+
+def leap(law: Law, steps: int) -> list[np.ndarray]:
+    """M^steps less the identity, and the matrix that whitens a state.
+
+    Powers of the companion matrix itself lose every float32 digit near a repeated root.
+    """
+    rounded = law._replace(weights=np.asarray(law.weights, np.float32))  # as paths are drawn
+    identity = np.eye(len(law.state_factor))
+    return [
+        np.linalg.matrix_power(whitened(rounded)[0], steps) - identity,
+        scipy.linalg.solve_triangular(law.state_factor, identity, lower=True),
+    ]

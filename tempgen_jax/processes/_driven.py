@@ -38,9 +38,10 @@ class Driven(Process):
         """At row t, the mean of `x[t + horizon]` given the past: rho^horizon x[t]."""
         return jnp.asarray(self.rho, jnp.float32) ** _checks.whole("horizon", horizon) * x
 
-    def _step(self, previous: Array, noise: Array) -> Array:
+    def _terms(self) -> tuple[Array, Array]:
+        """The weights of the last value and of the noise."""
         rho = jnp.asarray(self.rho, jnp.float32)
-        return rho * previous + jnp.sqrt((1 - rho) * (1 + rho)) * noise
+        return rho, jnp.sqrt((1 - rho) * (1 + rho))
 
 
 def blocks_to_forget(decay: Any) -> jax.Array:

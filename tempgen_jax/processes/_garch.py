@@ -1,6 +1,7 @@
 """An autoregression whose noise has clusters of high variance."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -9,6 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from tempgen_jax import _checks, _random
 from tempgen_jax._settings import assign
+from tempgen_jax.processes._base import recurrence
 from tempgen_jax.processes._driven import BLOCK, SLOWEST, Driven, blocks_to_forget
 
 
@@ -51,12 +53,15 @@ class GARCH(Driven):
         """A float32 path. One key gives every setting and length the same z."""
         alpha, memory = (jnp.asarray(v, jnp.float32) for v in (self.alpha, self.memory))
         past, present = _random.streams(key, ["past", "present"])
+        rho, share = self._terms()
 
         def step(state: tuple[Array, Array], z: Array) -> tuple[tuple[Array, Array], Array]:
             previous, variance = state
             noise = jnp.sqrt(variance) * z
-            value = self._step(previous, noise)
+            value = rho * previous + share * noise
             return (value, 1 - alpha - memory + alpha * noise**2 + memory * variance), value
+
+        at_once = functools.partial(_at_once, rho, share, alpha, memory)
 
         # Against a stationary path with the same z, the mean error of h shrinks by alpha + memory
         # a step, and the squared error of X by rho^2. Blocks are keyed by their distance from
@@ -65,8 +70,24 @@ class GARCH(Driven):
 
         def burn(done: Array, state: Any) -> Any:
             z = _random.rows(jax.random.fold_in(past, blocks - done), BLOCK, 1)
-            return jax.lax.scan(step, state, z)[0]
+            return recurrence.scan(step, state, z, at_once)[0]
 
         start = jnp.zeros(1, jnp.float32), jnp.ones(1, jnp.float32)
         z = _random.rows(present, _checks.whole("length", length), 1)
-        return jax.lax.scan(step, jax.lax.fori_loop(0, blocks, burn, start), z)[1]
+        return recurrence.scan(step, jax.lax.fori_loop(0, blocks, burn, start), z, at_once)[1]
+
+
+@jax.jit
+def _at_once(rho: Array, share: Array, alpha: Array, memory: Array, state: Any, z: Array) -> Any:
+    """Given z, each variance is a gain times the one before, plus a constant."""
+
+    def then(first: Array, second: Array) -> Array:
+        return second[:, :1] * first + jnp.pad(second[:, 1:], ((0, 0), (1, 0)))
+
+    value, variance = state
+    maps = jnp.hstack([alpha * z**2 + memory, jnp.full_like(z, 1 - alpha - memory)])
+    maps = recurrence.prefixes(then, maps, jnp.array([1, 0], jnp.float32))
+    after = maps[:, :1] * variance + maps[:, 1:]
+    noise = jnp.sqrt(jnp.vstack([variance, after[:-1]])) * z
+    values = recurrence.linear_at_once(rho.reshape(1, 1), value, share * noise)
+    return (values[-1], after[-1]), values

@@ -15,6 +15,7 @@ from tempgen_jax import _checks, _random
 from tempgen_jax._settings import assign
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.processes import _arrays
+from tempgen_jax.processes._base import recurrence
 from tempgen_jax.processes._base.process import Process
 from tempgen_jax.processes._contraction import Contraction
 
@@ -116,12 +117,8 @@ class MarkovChain(Process):
         """A float32 path. One key gives every chain and length the same uniform draws."""
         draws = _random.rows(key, _checks.whole("length", length), 1, jax.random.uniform)
         edges = jnp.asarray(self._law.edges, jnp.float32)
-
-        def step(state: Array, draw: Array) -> tuple[Array, Array]:
-            state = jnp.sum(draw >= edges[state], dtype=jnp.int32)
-            return state, state
-
-        _, states = jax.lax.scan(step, jnp.int32(len(edges) - 1), draws)
+        step, at_once = functools.partial(_step, edges), functools.partial(_at_once, edges)
+        _, states = recurrence.scan(step, jnp.int32(len(edges) - 1), draws, at_once)
         return jnp.asarray(self._law.values, jnp.float32)[states]
 
     def best_predictor(
@@ -148,6 +145,24 @@ class MarkovChain(Process):
         # Taking pi out first keeps the relative accuracy of a tiny P^k - pi.
         pi = self.stationary
         return Contraction((np.asarray(self._law.transition) - pi) * np.sqrt(pi[:, None] / pi))
+
+
+def _step(edges: Array, state: Array, draw: Array) -> tuple[Array, Array]:
+    state = jnp.sum(draw >= edges[state], dtype=jnp.int32)
+    return state, state
+
+
+@jax.jit
+def _at_once(edges: Array, start: Array, draws: Array) -> tuple[Array, Array]:
+    """Given its draws, a block is a table from the state before it to the state after."""
+    step, blocks = functools.partial(_step, edges), recurrence.in_blocks(draws)
+    every = jnp.arange(len(edges), dtype=jnp.int32)
+    tables = jnp.broadcast_to(every, (blocks.shape[1], len(every)))
+    tables, _ = jax.lax.scan(jax.vmap(jax.vmap(step, (0, None))), tables, blocks)
+    tables = recurrence.prefixes(jax.vmap(lambda first, second: second[first]), tables, every)
+    starts = jnp.append(start, tables[:-1, start])
+    states = recurrence.from_starts(step, starts, blocks)[: len(draws)]
+    return states[-1], states
 
 
 def _stochastic(matrix: np.ndarray) -> np.ndarray:

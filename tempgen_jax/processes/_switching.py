@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from tempgen_jax import _checks, _random
 from tempgen_jax._settings import assign
+from tempgen_jax.processes._base import recurrence
 from tempgen_jax.processes._driven import BLOCK, Driven, blocks_to_forget
 
 
@@ -46,7 +47,8 @@ class Switching(Driven):
 
     def sample(self, key: PRNGKeyArray, length: int) -> Float[Array, "time 1"]:
         """A float32 path. One key gives every rho, ratio and length the same z and switches."""
-        rho, rate, ratio = (jnp.asarray(v, jnp.float32) for v in (self.rho, self.rate, self.ratio))
+        rho, share = self._terms()
+        rate, ratio = (jnp.asarray(v, jnp.float32) for v in (self.rate, self.ratio))
         coin, past, present = _random.streams(key, ["level", "past", "present"])
         calm = jnp.sqrt(2 / (1 + ratio**2))
 
@@ -68,9 +70,4 @@ class Switching(Driven):
         loud, zero = jax.random.bernoulli(coin, jnp.float32(0.5)), jnp.float32(0)
         total, _ = jax.lax.fori_loop(0, blocks_to_forget(rho**2), look_back, (zero, loud))
         shocks, _ = noise(present, _checks.whole("length", length), loud, back=False)
-
-        def step(previous: Array, shock: Array) -> tuple[Array, Array]:
-            value = self._step(previous, shock)
-            return value, value
-
-        return jax.lax.scan(step, self._step(zero, total), shocks)[1][:, None]
+        return recurrence.linear(rho.reshape(1, 1), share * total[None], share * shocks[:, None])

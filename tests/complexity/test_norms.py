@@ -1,9 +1,14 @@
+import dataclasses
+from unittest import mock
+
 import flax.linen as nn
 import jax
 import numpy as np
 import pytest
+from jax._src.interpreters import mlir
 
 import tempgen_jax as tg
+from tempgen_jax.complexity._logs import log
 
 operator_norm = jax.jit(tg.operator_norm)
 norms = jax.jit(tg.norms, static_argnums=0)
@@ -112,3 +117,66 @@ def test_an_own_module_is_measured_by_its_kernels():
     measured = norms(model, filled(model, np.ones))
     np.testing.assert_allclose([measured.frobenius, measured.spectral], [[2, 3], [4, 3]], 1e-3)
     assert np.isnan(norms(nn.LayerNorm(), {"params": {}}).log_l21_product)
+
+
+@pytest.mark.slow
+def test_the_bound_is_tight_however_close_the_singular_values():
+    rng = np.random.default_rng(0)
+    for spread in (0, 1e-4, 1e-3, 1e-2, 0.1, 1):  # each stops after another number of squarings
+        for taps in (3, 9):
+            kernel = (spread * rng.normal(size=(taps, 32, 32)) / 10).astype(np.float32)
+            kernel[-1] += np.eye(32)
+            response = np.fft.rfft(kernel.astype(float), n=256 * taps, axis=0)
+            assert 1 <= operator_norm(kernel) / np.linalg.norm(response, 2, (1, 2)).max() < 1.001
+
+
+def test_gradient_of_a_matrix_norm_is_its_top_singular_pair():
+    matrix = np.random.default_rng(0).normal(size=(4, 3)).astype(np.float32)
+    left, _, right = np.linalg.svd(matrix)
+    gradient = jax.jit(jax.grad(tg.operator_norm))
+    np.testing.assert_allclose(gradient(matrix), np.outer(left[:, 0], right[0]), atol=1e-4)
+    assert not np.any(gradient(0 * matrix)) and operator_norm(0 * matrix) == 0
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_diverged_weights_have_no_finite_norm(bad):
+    assert not np.isfinite(operator_norm(np.float32([[1, 2], [bad, 0]])))
+
+
+def test_log_is_exact_at_every_size():
+    x = np.float32([*np.geomspace(1e-37, 3e38, 999), 1, 1.0001, 0.9999, 0, np.inf, np.nan])
+    with np.errstate(divide="ignore"):
+        np.testing.assert_allclose(jax.jit(log)(x), np.log(x.astype(float)), rtol=3e-7)
+
+
+@pytest.fixture
+def coarse_logs():
+    """As on a TPU, but worse: the device's logs and exponentials all come out 1% low."""
+    rules = {}
+    for name in ("log", "log1p", "exp", "exp2", "expm1"):
+        primitive = getattr(jax.lax, f"{name}_p")
+
+        def lower(context, x, exact=mlir._lowerings[primitive].rule, **settings):
+            low = jax.interpreters.mlir.lower_fun(lambda y: y - 0.01 * abs(y), False)
+            return low(context, *exact(context, x, **settings))
+
+        rules[primitive] = dataclasses.replace(mlir._lowerings[primitive], rule=lower)
+    jax.clear_caches()
+    with mock.patch.dict(mlir._lowerings, rules):
+        yield
+    jax.clear_caches()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("coarse_logs")
+def test_the_bounds_hold_on_a_device_with_coarse_logs():
+    assert jax.jit(jax.numpy.log)(np.e) == pytest.approx(0.99)
+    model, rng = tg.TCN(depth=1, width=3, kernel_size=2, residual=True), np.random.default_rng(0)
+    params = filled(model, lambda shape: rng.normal(size=shape))
+    kernels = [layer.kernel for layer in model.network(params).layers]
+    responses = (np.fft.rfft(np.asarray(w, float), n=2048, axis=0) for w in kernels)
+    a, b, skip, readout = exact = [np.linalg.norm(x, 2, (1, 2)).max() for x in responses]
+    measured = norms(model, params)
+    for bounds in (measured.spectral, np.array([operator_norm(w) for w in kernels])):
+        assert np.all((bounds >= np.array(exact)) & (bounds < 1.001 * np.array(exact)))
+    assert 0 <= measured.log_spectral_product - np.log((a * b + skip) * readout) < 0.003

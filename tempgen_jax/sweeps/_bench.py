@@ -1,0 +1,193 @@
+"""Check that this machine's sweeps are right, and time the reference workload on it."""
+
+import contextlib
+import functools
+import json
+import math
+import statistics
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from tempgen_jax import _checks
+from tempgen_jax._workload import CHUNK, TAPS, WIDTH, useful_flops
+from tempgen_jax.errors import SettingsError, TempgenWarning
+from tempgen_jax.models import TCN
+from tempgen_jax.processes._ar1 import AR1
+from tempgen_jax.sweeps._machines import devices, hosts
+from tempgen_jax.sweeps._results import Results
+from tempgen_jax.sweeps._sweep import sweep
+from tempgen_jax.training import Training
+
+_DEPTH = 4
+_COLUMNS = ["train_loss", "test_loss", "log_spectral_product"]
+# Made on a CPU, by
+#   TEMPGEN_KERNEL=jax python -c \
+#     "from tempgen_jax.sweeps._bench import _small; print(_small('grouped').round(6).tolist())"
+_REFERENCE = [
+    [1.019956, 1.074393, 5.293993],
+    [1.151179, 1.26697, 5.404056],
+    [0.922897, 0.972841, 5.273857],
+    [0.992631, 1.091461, 5.390023],
+    [0.977364, 0.967744, 5.297409],
+    [1.272133, 1.233042, 5.402919],
+    [0.797661, 0.836131, 5.29104],
+    [0.936294, 1.024899, 5.392272],
+]
+_TOLERANCE = 2e-3  # rounding moves them by under 1e-5, and a learning rate 2% too high by 6e-3
+
+_CPU_TRIALS, _ACCELERATOR_TRIALS = 4, 256  # on each device
+_FIRST_STEPS = 32
+_ROUNDS = 3
+_LARGEST_MATMUL = 8192
+
+
+def bench(seconds: float = 30, *, quiet: bool = False) -> dict[str, Any]:
+    """Check that this machine trains rightly, then time the reference workload on it.
+
+    A small sweep, pooled and grouped, is compared with values from a CPU. Then the default TCN at
+    depth 4 is trained on 512 targets a step, pooled and one trial at a time. The report is printed,
+    with JSON as its last line. If JAX has not started, every CPU core becomes a device.
+
+    Args:
+        seconds: About how long to time for. Compiling comes on top.
+        quiet: Print nothing.
+
+    Returns:
+        What the JSON holds. "passed" says whether the check did. If not, a warning says so too.
+
+    Example:
+        >>> import tempgen_jax as tg
+        >>> found = tg.bench(seconds=1, quiet=True)
+        >>> found["passed"], found["pooled"]["trial_steps_per_second"] > 0
+        (True, True)
+    """
+    seconds = _checks.real("seconds", seconds, above=0, at_most=3600)
+    silent = _checks.flag("quiet", quiet)
+    if jax.config.values["jax_num_cpu_devices"] < 0:  # the user has not chosen
+        with contextlib.suppress(SettingsError):  # a backend that has started keeps its devices
+            devices.use_cpu_cores()
+
+    def say(text: str) -> None:
+        if not silent and hosts.is_leader():
+            print(text, flush=True)
+
+    found, count = devices.environment(), jax.device_count()
+    say(f"Device: {found['devices']}, with jax {jax.__version__}")
+    found |= _check()
+    errors = ", ".join(f"{name} {_shown(error)}" for name, error in found["errors"].items())
+    verdict = f"largest relative error: {errors} (allowed: {_TOLERANCE:.0e})"
+    say(f"Check: {'passed' if found['passed'] else 'FAILED'}, {verdict}")
+    if not found["passed"]:
+        text = f"This machine's sweeps differ from the reference, with {verdict}. Do not use them."
+        warnings.warn(text, TempgenWarning, stacklevel=2)
+
+    trials = count * (_CPU_TRIALS if devices.on_cpu() else _ACCELERATOR_TRIALS)
+    found["workload"] = {"depth": _DEPTH, "flops_per_step": useful_flops(_DEPTH)}
+    found["pooled"] = _throughput("pooled", trials, 0.5 * seconds)
+    found["one_at_a_time"] = _throughput("grouped", 1, 0.3 * seconds)
+    found["kernel"] = found["pooled"]["kernel"]
+    found["matmul_gflops"] = peak = _matmul_rate(0.1 * seconds) / 1e9
+    say(f"Kernel: {found['kernel']}\nMatmul: {peak:,.0f} GFLOP/s over all devices")
+    for name, used, whose in (("pooled", count, "the"), ("one_at_a_time", 1, "one device's")):
+        timed = found[name]
+        timed["matmul_share"] = timed["useful_gflops"] / (peak * used / count)
+        say(
+            f"{name.replace('_', ' ').capitalize()}: {timed['trial_steps_per_second']:,.0f} "
+            f"trial-steps a second, {timed['matmul_share']:.1%} of {whose} matmul rate"
+        )
+    say(json.dumps(found, allow_nan=False))
+    return found
+
+
+def _check() -> dict[str, Any]:
+    """Each layout's largest relative error, which is None where a value is missing."""
+    errors = {}
+    for layout in ("pooled", "grouped"):
+        error = float(np.max(np.abs(_small(layout) / np.array(_REFERENCE) - 1)))
+        errors[layout] = error if math.isfinite(error) else None
+    passed = all(error is not None and error <= _TOLERANCE for error in errors.values())
+    return {"passed": passed, "errors": errors, "tolerance": _TOLERANCE}
+
+
+def _shown(error: float | None) -> str:
+    return "not finite" if error is None else f"{error:.0e}"
+
+
+def _small(layout: str) -> np.ndarray:
+    """Trials of unequal length, so that lanes are refilled. Longer ones would amplify rounding."""
+    training = Training(chunk=CHUNK, test_size=4 * CHUNK, precision="float32")
+    over = {"n": [8 * CHUNK], "rho": [-0.5, 0.9], "steps": [3, 11]}
+    table = _sweep(training, over, 2, layout).table
+    return table.sort_values(["rho", "steps", "seed"])[_COLUMNS].to_numpy(float)
+
+
+def _sweep(training: Training, over: dict[str, Any], seeds: int, layout: str) -> Results:
+    model = TCN(depth=_DEPTH, width=WIDTH, kernel_size=TAPS)
+    with warnings.catch_warnings(action="ignore", category=TempgenWarning):  # of poor learning
+        return sweep(
+            AR1(), model, training, over, seeds, layout=layout, progress=False, keep_weights=False
+        )
+
+
+def _throughput(layout: str, trials: int, seconds: float) -> dict[str, Any]:
+    """The median of a few sweeps. Sampling, scoring, norms and saving count; compiling does not."""
+
+    def timed(steps: int) -> tuple[float, Results]:
+        training = Training(steps=steps, chunk=CHUNK, test_size=4 * CHUNK)
+        started = time.perf_counter()
+        results = _sweep(training, {"n": 8 * CHUNK}, trials, layout)
+        taken = time.perf_counter() - started - results.timings["compile"]
+        return hosts.from_leader(lambda: taken), results  # hosts must agree on the next size
+
+    # A short run is mostly fixed costs, so the size is found in steps.
+    steps, each = _FIRST_STEPS, seconds / (_ROUNDS + 1)
+    while (taken := timed(steps)[0]) < each / 4:
+        steps *= 4
+    steps = max(_FIRST_STEPS, _FIRST_STEPS * round(steps * each / taken / _FIRST_STEPS))
+    times, results = zip(*(timed(steps) for _ in range(_ROUNDS)), strict=True)
+    rate = trials * steps / statistics.median(times)
+    return {
+        "trials": trials,
+        "steps": steps,
+        "seconds": list(times),
+        "kernel": results[-1].info["kernel"],
+        "fallbacks": results[-1].info["fallbacks"],
+        "trial_steps_per_second": rate,
+        "useful_gflops": rate * useful_flops(_DEPTH) / 1e9,
+    }
+
+
+def _matmul_rate(seconds: float) -> float:
+    """The most FLOP/s of float32 matrices on all devices together, at training's precision."""
+    best, size, multiply = 0.0, 512, jax.jit(jax.numpy.matmul)
+    while size <= _LARGEST_MATMUL:
+        matrix = np.random.default_rng(0).standard_normal((size, size), np.float32)
+        copies = [jax.device_put(matrix, device) for device in jax.local_devices()]
+        calls = 1 if devices.on_cpu() else 8  # in flight, so that no launch is waited for
+
+        def on_devices(copies: list[Any] = copies * calls) -> None:
+            jax.block_until_ready([multiply(x, x) for x in copies])
+
+        taken = _quickest(on_devices, seconds / 8) / (len(copies) * calls)
+        if devices.on_cpu():  # either library may be twice as fast as the other
+            taken = min(taken, _quickest(functools.partial(np.matmul, matrix, matrix), seconds / 8))
+        best = max(best, 2 * size**3 / taken)
+        if 8 * taken * len(copies) * calls > seconds / 8:  # the next size would take too long
+            break
+        size *= 2
+    return best * jax.process_count()
+
+
+def _quickest(call: Callable[[], Any], seconds: float) -> float:
+    call()  # compiles
+    times: list[float] = []
+    while len(times) < 2 or sum(times) < seconds:
+        started = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - started)
+    return min(times)
