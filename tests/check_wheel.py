@@ -28,7 +28,8 @@ def check(compiler, kernel, pure):
         imported = run("-c", "import tempgen_jax; print(tempgen_jax.__file__)")
         assert Path(imported.strip()).is_relative_to(site), imported
         assert (site / "tempgen_jax" / "py.typed").exists()
-        assert (found := run("-c", KERNEL)).startswith(kernel), found
+        found = run("-c", KERNEL)
+        assert found.startswith(kernel), found
         (folder / "grid.toml").write_text(GRID)
         run(site / "bin" / "tempgen", "run", "grid.toml", "--out", "out")
         assert "<img" in (folder / "out" / "report.html").read_text()

@@ -12,6 +12,7 @@
 
 #define UNROLL _Pragma("GCC unroll 12")
 #define INLINE inline __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
 
 namespace {
 
@@ -25,7 +26,7 @@ constexpr int LANES = 4, ROWS = 8;
 #else
 constexpr int LANES = 4, ROWS = 4;
 #endif
-constexpr int BLOCK = 24;  // tiles that are transformed, multiplied and stored while in cache
+constexpr int BLOCK = 48;  // tiles that are transformed, multiplied and stored while in cache
 typedef float V __attribute__((vector_size(4 * LANES), aligned(4)));
 using Size = std::int64_t;
 
@@ -54,9 +55,10 @@ INLINE void panel(Strided a, Size rows, Size depth, const V* b, V* out, Size vec
 
 // out[rows][vectors] = a[rows][depth] b[depth][vectors], or += with Add.
 template <bool Add>
-__attribute__((noinline)) void product(Strided a, Size rows, Size depth, const V* b, V* out, Size vectors) {
-  for (Size c = 0; c + 1 < vectors; c += 2) panel<Add, ROWS, 2>(a, rows, depth, b + c, out + c, vectors);
-  if (vectors % 2) panel<Add, ROWS, 1>(a, rows, depth, b + vectors - 1, out + vectors - 1, vectors);
+NOINLINE void product(Strided a, Size rows, Size depth, const V* b, V* out, Size vectors) {
+  Size c = 0;
+  for (; c + 1 < vectors; c += 2) panel<Add, ROWS, 2>(a, rows, depth, b + c, out + c, vectors);
+  if (c < vectors) panel<Add, ROWS, 1>(a, rows, depth, b + c, out + c, vectors);
 }
 
 // ---- The transforms. Each has a transpose, which the gradient applies ----
@@ -107,7 +109,8 @@ INLINE void interpolate_transposed(const V* c, V* at) {
               2.f * c[1] - 2.5f * c[3] + .5f * c[5]};
   at[0] = c[0] - c[6] + 5.25f * (c[4] - c[2]);
   at[7] = c[7] - c[1] + 5.25f * (c[3] - c[5]);
-  UNROLL for (int p = 0; p < 3; p++) at[2 * p + 1] = even[p] + odd[p], at[2 * p + 2] = even[p] - odd[p];
+  UNROLL for (int p = 0; p < 3; p++)
+    at[2 * p + 1] = even[p] + odd[p], at[2 * p + 2] = even[p] - odd[p];
 }
 
 // ---- One layer on one series ----
@@ -137,7 +140,9 @@ struct Layer {
   Size u_plane() const { return inputs * out() + 1; }
   Size v_plane() const { return BLOCK * in() + 1; }
   Size m_plane() const { return BLOCK * out() + 1; }
-  Size scratch_size() const { return 8 * (is_direct() ? m_plane() : 2 * u_plane() + v_plane() + m_plane()); }
+  Size scratch_size() const {
+    return is_direct() ? m_plane() : 8 * (v_plane() + m_plane() + 2 * u_plane());
+  }
 };
 
 // A tile gives the M outputs first, first + dilation, and so on. Tiles go by their first rows.
@@ -181,6 +186,7 @@ int transform_inputs(const Layer l, Tiles<9 - TAPS> tiles, V* v) {
   });
 }
 
+// u, v and m are the kernel, the inputs and the outputs at the 8 points, where m = v u.
 template <int TAPS>
 void forward_toom_cook(const Layer l) {
   constexpr int M = 9 - TAPS;
@@ -203,6 +209,7 @@ void forward_toom_cook(const Layer l) {
   }
 }
 
+// The kernel as (taps, outputs, inputs).
 void swap_channels(const Layer l, float* to) {
   const float* from = (const float*)l.kernel;
   for (Size tap = 0; tap < l.taps; tap++, from += l.inputs * l.outputs, to += l.inputs * l.outputs)
@@ -258,8 +265,8 @@ void backward_toom_cook(const Layer l) {
 
 // A first layer has any number of inputs but no dilation, so each window is contiguous in x.
 void forward_direct(const Layer l) {
-  for (Size first = 0; first < l.rows; first += 2 * BLOCK) {
-    Size size = std::min<Size>(2 * BLOCK, l.rows - first);
+  for (Size first = 0; first < l.rows; first += BLOCK) {
+    Size size = std::min<Size>(BLOCK, l.rows - first);
     V* y = l.y + first * l.out();
     product<false>({(const float*)l.x + first * l.inputs, l.inputs, 1}, size, l.taps * l.inputs,
                    l.kernel, y, l.out());
@@ -268,11 +275,11 @@ void forward_direct(const Layer l) {
   }
 }
 
-// It leaves out the gradient of x, which training does not need.
+// It leaves dx unwritten: training has no use for the gradient of the series.
 void backward_direct(const Layer l) {
   std::memset(l.dkernel, 0, l.taps * l.inputs * l.out() * sizeof(V));
-  for (Size first = 0; first < l.rows; first += 2 * BLOCK) {
-    Size size = std::min<Size>(2 * BLOCK, l.rows - first), start = first * l.out();
+  for (Size first = 0; first < l.rows; first += BLOCK) {
+    Size size = std::min<Size>(BLOCK, l.rows - first), start = first * l.out();
     for (Size c = 0; c < l.out(); c++) {
       V sum{};
       for (Size i = c; i < size * l.out(); i += l.out())
@@ -292,8 +299,11 @@ using Buffer = const XLA_FFI_Buffer*;
 // those of size 1 are broadcast against the result's.
 V* series(Buffer buffer, Buffer result, int leading, Size index) {
   Size stride = 1, offset = 0;
-  for (int axis = buffer->rank - 1; axis >= 0; stride *= buffer->dims[axis--])
-    if (axis < leading) offset += index % result->dims[axis] % buffer->dims[axis] * stride, index /= result->dims[axis];
+  for (int axis = buffer->rank - 1; axis >= 0; stride *= buffer->dims[axis--]) {
+    if (axis >= leading) continue;
+    offset += index % result->dims[axis] % buffer->dims[axis] * stride;
+    index /= result->dims[axis];
+  }
   return (V*)((float*)buffer->data + offset);
 }
 
@@ -328,10 +338,14 @@ XLA_FFI_Error* run(XLA_FFI_CallFrame* frame, bool backward) {
       l.y = of(args[2]), l.dy = of(args[3]);
       l.dx = of(results[0]), l.dkernel = of(results[1]), l.dbias = of(results[2]);
       std::memset(l.dbias, 0, l.out() * sizeof(V));
-      (l.is_direct() ? backward_direct : l.taps == 3 ? backward_toom_cook<3> : backward_toom_cook<5>)(l);
+      if (l.is_direct()) backward_direct(l);
+      else if (l.taps == 3) backward_toom_cook<3>(l);
+      else backward_toom_cook<5>(l);
     } else {
       l.bias = of(args[2]), l.y = of(results[0]);
-      (l.is_direct() ? forward_direct : l.taps == 3 ? forward_toom_cook<3> : forward_toom_cook<5>)(l);
+      if (l.is_direct()) forward_direct(l);
+      else if (l.taps == 3) forward_toom_cook<3>(l);
+      else forward_toom_cook<5>(l);
     }
   }
   std::free(memory);

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from property_tools import seeded
 
 import tempgen_jax as tg
-from property_tools import seeded
 from tempgen_jax._windows import Task
 from tempgen_jax.models import initialise, kernel_for, predict
 from tempgen_jax.models._native.build import FORMS
@@ -86,15 +86,15 @@ def assert_paths_agree(apply, params, shape):
 @pytest.mark.slow
 @seeded(25)
 @given(
-    rows=st.integers(1, 400),
+    rows=st.integers(1, 700),
     taps=st.sampled_from([3, 5]),
     dilation=st.integers(1, 70),
     inputs=st.sampled_from([16, 32, 48, 80, 1, 3, 21]),
     outputs=st.sampled_from([16, 32, 48, 64]),
 )
 @example(rows=1, taps=5, dilation=9, inputs=16, outputs=16)
-@example(rows=6 * 24, taps=3, dilation=1, inputs=32, outputs=48)
-@example(rows=4 * 24 + 1, taps=5, dilation=24, inputs=48, outputs=32)
+@example(rows=6 * 48, taps=3, dilation=1, inputs=32, outputs=48)
+@example(rows=4 * 48 + 1, taps=5, dilation=48, inputs=48, outputs=32)
 def test_a_layer_matches_the_definition_in_float64(form, rows, taps, dilation, inputs, outputs):
     dilation = 1 if inputs % 16 else dilation
     shapes = (rows + (taps - 1) * dilation, inputs), (taps, inputs, outputs), (outputs,)
