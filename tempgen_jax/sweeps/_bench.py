@@ -40,8 +40,8 @@ _REFERENCE = [
 ]
 _TOLERANCE = 2e-3  # rounding moves them by under 1e-5, and a learning rate 2% too high by 6e-3
 
-_CPU_TRIALS, _ACCELERATOR_TRIALS = 4, 256  # on each device
-_FIRST_STEPS = 32
+_CPU_TRIALS, _ACCELERATOR_TRIALS = 2, 256  # on each device
+_STEPS = 1024  # the longest segment, so that every multiple runs the same program
 _ROUNDS = 3
 _LARGEST_MATMUL = 8192
 
@@ -142,21 +142,20 @@ def _throughput(layout: str, trials: int, seconds: float) -> dict[str, Any]:
         started = time.perf_counter()
         results = _sweep(training, {"n": 8 * CHUNK}, trials, layout)
         taken = time.perf_counter() - started - results.timings["compile"]
-        return hosts.from_leader(lambda: taken), results  # hosts must agree on the next size
+        return hosts.from_leader(lambda: taken), results  # hosts must agree on the size
 
-    # A short run is mostly fixed costs, so the size is found in steps.
-    steps, each = _FIRST_STEPS, seconds / (_ROUNDS + 1)
-    while (taken := timed(steps)[0]) < each / 4:
-        steps *= 4
-    steps = max(_FIRST_STEPS, _FIRST_STEPS * round(steps * each / taken / _FIRST_STEPS))
-    times, results = zip(*(timed(steps) for _ in range(_ROUNDS)), strict=True)
+    first, results = timed(_STEPS)
+    steps, times = _STEPS, [first]
+    if (rounds := min(_ROUNDS, int(seconds / first) - 1)) > 0:  # else the time is already spent
+        steps *= round((seconds / first - 1) / rounds)
+        times = [timed(steps)[0] for _ in range(rounds)]
     rate = trials * steps / statistics.median(times)
     return {
         "trials": trials,
         "steps": steps,
-        "seconds": list(times),
-        "kernel": results[-1].info["kernel"],
-        "fallbacks": results[-1].info["fallbacks"],
+        "seconds": times,
+        "kernel": results.info["kernel"],
+        "fallbacks": results.info["fallbacks"],
         "trial_steps_per_second": rate,
         "useful_gflops": rate * useful_flops(_DEPTH) / 1e9,
     }

@@ -98,4 +98,4 @@ def test_an_accelerator_takes_log_n_iterations(process):
     assert long.count(None) == isinstance(process, tg.GARCH | tg.Switching)
     short, long = (sum(filter(None, counts)) for counts in (short, long))
     assert 0 < long - short <= 2 * 5 and long <= 110
-    assert 2**17 - 2 <= max(filter(None, trip_counts(process, 2**17, "cpu")))
+    assert max(filter(None, trip_counts(process, 2**17, "cpu"))) >= 2**17 - 2
