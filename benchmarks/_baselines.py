@@ -1,16 +1,18 @@
-"""Time the PyTorch baselines in worker processes, each at the best of its settings."""
+"""Time the PyTorch baselines and sgemm in worker processes, each at the best of its settings."""
 
 import multiprocessing
 import os
 import statistics
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple, Self
 
 from _output import cores
-from _workload import CHUNK, context
+from _workload import CHUNK, TAPS, WIDTH, context
 
 _MATMUL_FORMS = ("time first", "time last", "gather")
+_JAX_OPTIONS = {"jax": {}, "jax, no YNNPACK": {"xla_cpu_experimental_ynn_fusion_type": ""}}
 _barrier: Any = None  # set in each worker
 
 
@@ -40,7 +42,7 @@ class Baselines:
     """The workers. They use the GPU if JAX does and PyTorch can, and otherwise the CPU."""
 
     def __init__(self, backend: str, smoke: bool) -> None:
-        self._trying, self._timing = (0.0, 0.02) if smoke else (0.15, 0.5)
+        self._trying, self._timing = (0.0, 0.02) if smoke else (0.15, 0.3)
         # Workers inherit these. OpenBLAS picks its own best kernels, and glibc keeps freed
         # tensors' pages instead of faulting them in again at every step.
         for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
@@ -48,10 +50,14 @@ class Baselines:
         os.environ["MALLOC_MMAP_THRESHOLD_"] = str(2**25)
         os.environ["MALLOC_TRIM_THRESHOLD_"] = str(2**30)
         spawn = multiprocessing.get_context("spawn")
-        self._pools = {
-            count: ProcessPoolExecutor(count, spawn, _start_worker, (spawn.Barrier(count),))
-            for count in {1, cores()}
-        }
+        # JAX's sgemm has workers of its own, so that its threads never sit beside PyTorch's.
+        self._pools, self._jax_pools = (
+            {
+                count: ProcessPoolExecutor(count, spawn, start, (spawn.Barrier(count),))
+                for count in {1, cores()}
+            }
+            for start in (_start_worker, _start_jax_worker)
+        )
         on_gpu = backend == "gpu" and self._pools[1].submit(_has_cuda).result()
         self.device = "cuda" if on_gpu else "cpu"
         self.compile_errors: list[str] = []
@@ -65,7 +71,7 @@ class Baselines:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for pool in self._pools.values():
+        for pool in (*self._pools.values(), *self._jax_pools.values()):
             pool.shutdown(cancel_futures=True)
 
     def check(self, depth: int) -> None:
@@ -128,12 +134,12 @@ class Baselines:
         return self._best("evaluate", settings)
 
     def sgemm(self) -> Best:
-        """The most float32 FLOP/s that a large matmul reaches. On a GPU it may use TF32."""
+        """The most float32 FLOP/s that any library's large matmul reaches. A GPU may use TF32."""
         on_cpu = self.device == "cpu"
         settings = [
             Setting(*team, {"library": library, "size": size})
             for team in self._teams
-            for library in (("numpy", "torch") if on_cpu else ("torch",))
+            for library in (("numpy", "torch", *_JAX_OPTIONS) if on_cpu else ("torch",))
             for size in self._sizes
         ]
         return self._best("sgemm", settings)
@@ -152,10 +158,22 @@ class Baselines:
         return max(finalists, key=lambda best: best.rate)
 
     def _rate(self, job: str, setting: Setting, seconds: float) -> float:
-        pool = self._pools[setting.processes]
-        task = (_time, self.device, job, setting, seconds)
+        pool, task = self._pools[setting.processes], (_time, self.device, job, setting, seconds)
+        if setting.arguments.get("library") in _JAX_OPTIONS:
+            pool, task = self._jax_pools[setting.processes], (_time_jax, setting, seconds)
         futures = [pool.submit(*task) for _ in range(setting.processes)]
         return sum(future.result() for future in futures)
+
+
+def kernel() -> tuple[bool, str]:
+    """Whether a sweep of the reference workload uses the native kernel, and which path it takes."""
+    import jax
+
+    from tempgen_jax.models import TCN, kernel_for
+
+    if jax.default_backend() != "cpu":
+        return False, "jax: on an accelerator"
+    return kernel_for(TCN(width=WIDTH, kernel_size=TAPS))
 
 
 def _start_worker(barrier: Any) -> None:
@@ -168,6 +186,16 @@ def _start_worker(barrier: Any) -> None:
     if torch.cuda.is_available():
         torch.set_float32_matmul_precision("high")
         torch.backends.cudnn.benchmark = True
+
+
+def _start_jax_worker(barrier: Any) -> None:
+    global _barrier
+    _barrier = barrier
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    if barrier.parties > 1 and hasattr(
+        os, "sched_setaffinity"
+    ):  # JAX starts a thread for each core
+        os.sched_setaffinity(0, {sorted(os.sched_getaffinity(0))[barrier.wait(timeout=300)]})
 
 
 def _has_cuda() -> bool:
@@ -193,12 +221,32 @@ def _time(device: str, job: str, setting: Setting, seconds: float) -> float:
     wait = torch.cuda.synchronize if device == "cuda" else lambda: None
     call, units = getattr(_torch_tcn, job)(device, **setting.arguments)
     with threadpoolctl.threadpool_limits(setting.threads, "blas"):
+        return units * _calls_a_second(call, wait, seconds)
+
+
+def _time_jax(setting: Setting, seconds: float) -> float:
+    """As `_time`, for JAX's sgemm."""
+    import jax
+    import numpy as np
+
+    size, options = setting.arguments["size"], _JAX_OPTIONS[setting.arguments["library"]]
+    a, b = map(jax.device_put, np.random.default_rng(0).standard_normal((2, size, size), "f"))
+    lowered = jax.jit(jax.numpy.matmul).lower(a, b)
+    try:
+        product = lowered.compile(options)
+    except jax.errors.JaxRuntimeError:  # this XLA lacks the option
+        product = lowered.compile()
+    rate = _calls_a_second(lambda: product(a, b).block_until_ready(), lambda: None, seconds)
+    return 2 * size**3 * rate
+
+
+def _calls_a_second(call: Callable[[], Any], wait: Callable[[], Any], seconds: float) -> float:
+    call()
+    wait()
+    _barrier.wait(timeout=300)
+    calls, started = 0, time.perf_counter()
+    while not calls or time.perf_counter() - started < seconds:
         call()
-        wait()
-        _barrier.wait(timeout=300)
-        calls, started = 0, time.perf_counter()
-        while not calls or time.perf_counter() - started < seconds:
-            call()
-            calls += 1
-        wait()
-        return calls * units / (time.perf_counter() - started)
+        calls += 1
+    wait()
+    return calls / (time.perf_counter() - started)

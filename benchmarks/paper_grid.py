@@ -11,7 +11,7 @@ import time
 from typing import Any
 
 import tempgen_jax as tg
-from _baselines import Baselines
+from _baselines import Baselines, kernel
 from _output import is_smoke, save
 from _workload import CHUNK, DEPTHS, TAPS, WIDTH
 
@@ -75,7 +75,7 @@ def main() -> None:
     print(
         f"tg.sweep: {len(table)} trials ({diverged} diverged) in {sweep['wall_seconds']:.1f} s, "
         f"{sweep['compile_seconds']:.1f} s of it compiling. "
-        f"Peak RSS: {sweep['peak_rss_mib']:,.0f} MiB.",
+        f"Peak RSS: {sweep['peak_rss_mib']:,.0f} MiB. Kernel: {kernel()[1]}",
         flush=True,
     )
     import jax
@@ -89,6 +89,7 @@ def main() -> None:
         f"or {ratio:.2f} times as long."
     )
     measured = {
+        "kernel": kernel()[1],
         "torch_device": baselines.device,
         "trials": len(table),
         "diverged": diverged,

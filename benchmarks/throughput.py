@@ -1,35 +1,45 @@
-"""The reference workload through `tg.sweep`, beside a PyTorch loop and tuned PyTorch.
+"""The reference workload through `tg.sweep`, beside its plain path and two forms of PyTorch.
 
 A trial-step is one Adam step of one trial on 512 targets. A sweep is timed by the wall clock once
 it has compiled, so its sampling, evaluation, norms and saving all count against it. PyTorch is
 timed on training steps alone. A shared machine's speed drifts, so the engines and sgemm take turns,
-and each ratio is the median of those within a round. Use an idle machine.
+and each ratio is the median of those within a round. Use an idle machine. The plain path is the
+same sweep with TEMPGEN_KERNEL=jax, and is left out where the native kernel does not run.
 """
 
 import collections
+import os
 import statistics
 import time
 from typing import Any
+from unittest import mock
 
 import tempgen_jax as tg
-from _baselines import Baselines, Best
+from _baselines import Baselines, Best, kernel
 from _output import is_smoke, save
 from _workload import CHUNK, DEPTHS, TAPS, WIDTH, useful_flops
 
 STEPS = 1000  # a trial of the paper's grid takes about 870
 CPU_TRIALS = {2: 8, 4: 4, 6: 2, 8: 1}  # on each device, for a few seconds at each depth
 ACCELERATOR_TRIALS = 256
-ROUNDS = 9
-ENGINES = {"sweep": "tg.sweep", "tuned": "PyTorch, tuned", "loop": "PyTorch loop"}
+ROUNDS = 5
+ENGINES = {
+    "sweep": "tg.sweep",
+    "plain": "tg.sweep, plain path",
+    "tuned": "PyTorch, tuned",
+    "loop": "PyTorch loop",
+}
+RATIOS = ("plain", "tuned", "loop")
 
 
-def time_sweep(depth: int, trials: int, steps: int) -> float:
+def time_sweep(depth: int, trials: int, steps: int, plain: bool = False) -> float:
     """Wall-clock seconds. Only the first of several equal calls compiles."""
     model = tg.TCN(depth=depth, width=WIDTH, kernel_size=TAPS)
     training = tg.Training(steps=steps, chunk=CHUNK, test_size=4 * CHUNK)
-    started = time.perf_counter()
-    tg.sweep(tg.AR1(), model, training, {"n": 8 * CHUNK}, trials, progress=False)
-    return time.perf_counter() - started
+    with mock.patch.dict(os.environ, {"TEMPGEN_KERNEL": "jax"} if plain else {}):
+        started = time.perf_counter()
+        tg.sweep(tg.AR1(), model, training, {"n": 8 * CHUNK}, trials, progress=False)
+        return time.perf_counter() - started
 
 
 def choose(depth: int, baselines: Baselines, smoke: bool) -> dict[str, Best]:
@@ -46,14 +56,17 @@ def compare(
     """One depth's row of the results."""
     import jax
 
-    first_call = time_sweep(depth, trials, steps)
+    paths = {"sweep": False} | ({"plain": True} if kernel()[0] else {})
+    first_calls = {name: time_sweep(depth, trials, steps, plain) for name, plain in paths.items()}
     rates = collections.defaultdict(list)
     for _ in range(rounds):
-        rates["sweep"].append(trials * steps / time_sweep(depth, trials, steps))
+        for name, plain in reversed(paths.items()):
+            rates[name].append(trials * steps / time_sweep(depth, trials, steps, plain))
         for name, best in reversed(chosen.items()):
             rates[name].append(baselines.again(best))
     medians = {name: statistics.median(found) for name, found in rates.items()}
     tuned = max(medians.keys() & {"eager", "compiled"}, key=medians.__getitem__)
+    medians["tuned"] = medians[tuned]
 
     # The workers use every core, but only one GPU.
     devices = jax.device_count() if baselines.device == "cuda" else 1
@@ -66,12 +79,13 @@ def compare(
 
     return {
         "depth": depth,
-        "ms": {name: 1e3 / medians[tuned if name == "tuned" else name] for name in ENGINES},
+        "ms": {name: 1e3 / medians[name] for name in ENGINES if name in medians},
+        "against_plain": against("plain") if "plain" in paths else None,
         "against_loop": against("loop"),
         "against_tuned": against(tuned),
         "sgemm_share": against("sgemm", useful_flops(depth)) if baselines.shares_device else None,
         "useful_gflops": useful_flops(depth) * medians["sweep"] / 1e9,
-        "sweep": {"trials": trials, "steps": steps, "first_call_seconds": first_call},
+        "sweep": {"trials": trials, "steps": steps, "first_call_seconds": first_calls},
         "tuned": tuned,
         "settings": {name: best.setting for name, best in chosen.items()},
         "rates": rates,
@@ -81,20 +95,19 @@ def compare(
 def show(row: dict[str, Any]) -> None:
     """Print a row under the heading that `main` prints."""
     share = "" if row["sgemm_share"] is None else f"{row['sgemm_share']['median']:.0%}"
-    times = "".join(f"{row['ms'][name]:10.4f}" for name in ENGINES)
-    print(
-        f"{row['depth']:5}{times}"
-        f"{row['against_tuned']['median']:9.2f}x{row['against_loop']['median']:9.2f}x"
-        f"{row['useful_gflops']:10.0f}{share:>10}",
-        flush=True,
-    )
+    times = [f"{row['ms'][name]:.4f}" if name in row["ms"] else "" for name in ENGINES]
+    ratios = [row[f"against_{name}"] for name in RATIOS]
+    cells = [*times, *(f"{ratio['median']:.2f}x" if ratio else "" for ratio in ratios)]
+    cells += [f"{row['useful_gflops']:.0f}", share]
+    print(f"{row['depth']:5}" + "".join(f"{cell:>10}" for cell in cells), flush=True)
 
 
 def plot(rows: list[dict[str, Any]]) -> Any:
     """Each engine's time against depth."""
     ax, depths = tg.plot.figure(), [row["depth"] for row in rows]
-    for (name, label), marker in zip(ENGINES.items(), "osD", strict=True):
-        ax.plot(depths, [row["ms"][name] for row in rows], marker=marker, label=label)
+    for (name, label), marker in zip(ENGINES.items(), "o^sD", strict=True):
+        if name in rows[0]["ms"]:
+            ax.plot(depths, [row["ms"][name] for row in rows], marker=marker, label=label)
     ax.set(xlabel="depth", ylabel="ms per trial-step", xticks=depths, yscale="log")
     ax.legend(frameon=False)
     return ax
@@ -110,7 +123,8 @@ def main() -> None:
     with Baselines(backend, smoke) as baselines:
         sgemm = baselines.sgemm()
         print(f"Milliseconds per trial-step. JAX is on {backend}, PyTorch on {baselines.device}.")
-        headings = (*ENGINES, "vs tuned", "vs loop", "GFLOP/s", "of sgemm")
+        print(f"Kernel: {kernel()[1]}")
+        headings = (*ENGINES, *(f"vs {name}" for name in RATIOS), "GFLOP/s", "of sgemm")
         print("depth" + "".join(f"{heading:>10}" for heading in headings))
         for depth in DEPTHS[:1] if smoke else DEPTHS:
             each = 2 if smoke else CPU_TRIALS[depth] if backend == "cpu" else ACCELERATOR_TRIALS
@@ -126,9 +140,11 @@ def main() -> None:
     gflops = statistics.median(rate for row in rows for rate in row["rates"]["sgemm"]) / 1e9
     print(
         f"Geometric mean: {means['against_loop']:.2f}x the loop, {means['against_tuned']:.2f}x "
-        f"tuned PyTorch. The best sgemm on {baselines.device}: {gflops:.0f} GFLOP/s."
+        f"tuned PyTorch. The best sgemm on {baselines.device}: {gflops:.0f} GFLOP/s "
+        f"({sgemm.setting['library']})."
     )
     measured = {
+        "kernel": kernel()[1],
         "torch_device": baselines.device,
         "torch_compile_errors": baselines.compile_errors,
         "geometric_means": means,
