@@ -65,7 +65,7 @@ class Results:
     def curves(self) -> pd.DataFrame:
         """A row for each check of each trial: trial, step, train_loss and validation_loss.
 
-        The training loss is on a fixed sixteenth of the targets. Without `checks` it is empty.
+        The training loss is on a fixed eighth of the targets. Without `checks` it is empty.
         """
         return self._frame("curve", ["step", "train_loss", "validation_loss"]).astype({"step": int})
 

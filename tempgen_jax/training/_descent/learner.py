@@ -36,7 +36,7 @@ from tempgen_jax.training._settings import PRECISIONS, Training
 from tempgen_jax.training._targets import Count, Run, Targets, run_reader, run_starts
 
 _DEFAULT_CHECKS = 20
-_SUBSET = 16  # a curve's training loss is on one block of targets in this many
+_SUBSET = 8  # a curve's training loss is on one block of targets in this many
 
 
 class State(NamedTuple):
@@ -268,7 +268,7 @@ class Learner:
 
         def mean_loss(params: Params, needed: Array) -> Array:
             def add(index: Array, sums: Array) -> Array:
-                run = read(starts[index * every])
+                run = read(starts[index * every + (blocks - 1) % every // 2])  # centred
                 added = jnp.stack([self._total_loss(params, run), run.scored.sum()])
                 return sums + added.astype(jnp.float32)
 
