@@ -98,7 +98,7 @@ def norms(model: Model, params: Params, *, depth: Int[Array, ""] | None = None) 
     each, products = _along(network, _each_layer(network), depth)
     path = log_path_norm(network, depth=depth) if is_builtin(model) else jnp.float32(jnp.nan)
     frobenius, l21, spectral, _ = each.T
-    return Norms(frobenius, l21, spectral, l21.sum(), *products, path)
+    return Norms(frobenius, l21, spectral, l21.sum(), *products, log_path_norm=path)
 
 
 def _each_layer(network: Network) -> Float[Array, "layers 4"]:

@@ -94,7 +94,8 @@ def from_starts(step: Step, starts: Array, blocks: Array) -> Array:
 
 def _linear_step(weights: Array, state: Array, shock: Array) -> tuple[Array, Array]:
     if weights.size == 1:  # a sum of one term is slower to compile
-        return (weights[0] * state + shock,) * 2
+        value = weights[0] * state + shock
+        return value, value
     value = jnp.sum(weights * state, axis=1) + shock
     return jnp.concatenate([state[len(value) :], value]), value
 
