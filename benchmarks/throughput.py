@@ -11,6 +11,7 @@ import collections
 import os
 import statistics
 import time
+import warnings
 from typing import Any
 from unittest import mock
 
@@ -115,6 +116,7 @@ def plot(rows: list[dict[str, Any]]) -> Any:
 
 def main() -> None:
     smoke = is_smoke(__doc__)
+    warnings.filterwarnings("ignore", "The model loses")  # only its speed matters here
     tg.use_cpu_cores()
     import jax  # here, so that the baselines' workers do not import it
 
