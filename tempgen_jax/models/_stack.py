@@ -16,6 +16,7 @@ from tempgen_jax._windows import Task
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import _starts
 from tempgen_jax.models._conventions import checked_input
+from tempgen_jax.models._native.convolution import native_forward
 from tempgen_jax.models._network import Layer, Network, Signal, forward
 
 Shape = tuple[int, int, int]  # taps, inputs, outputs
@@ -57,6 +58,7 @@ class Stack(nn.Module):
         valid: bool = False,
         depth: Int[Array, ""] | None = None,
         task: Task | None = None,
+        native: bool = False,
     ) -> Float[Array, "..."]:
         """Predict from each prefix of `x`: output row t reads input rows up to t.
 
@@ -70,6 +72,7 @@ class Stack(nn.Module):
                 input row, and the first `receptive_field - 1` read zeros from before the start.
             depth: Use only this many blocks. It may be traced.
             task: Sizes the read-out of fresh weights. Weights that exist tell their own size.
+            native: With `valid`, use the CPU kernel if it fits. A sweep's training steps do.
         """
         x = checked_input(x, self.receptive_field if valid else 0, batches=True)
         if self.is_initializing() and not self.variables.get("params"):
@@ -88,7 +91,8 @@ class Stack(nn.Module):
             if x.ndim > 2:
                 return jax.vmap(run)(x, None if key is None else jax.random.split(key, len(x)))
             drop = None if key is None else functools.partial(_dropout, key, rate)
-            y = forward(network, x, valid=valid, depth=depth, drop=drop)
+            path = native_forward if native and valid else functools.partial(forward, valid=valid)
+            y = path(network, x, depth=depth, drop=drop)
             return y.reshape(len(y), *weights["readout"]["kernel"].shape[2:])
 
         return run(x, self.make_rng("dropout") if rate else None)
@@ -105,6 +109,15 @@ class Stack(nn.Module):
         """Those layers of a deeper model's weights that this model has."""
         channels = params["params"]["conv_0"]["kernel"].shape[-2]
         return {"params": {name: params["params"][name] for name in self._shapes(channels, 1)}}
+
+    @nn.nowrap
+    def _outline(self) -> Network:
+        """The network on one channel, with shapes in place of weights."""
+
+        def make(_: str, shape: Shape, dilation: int) -> Layer:
+            return Layer(jax.ShapeDtypeStruct(shape, jnp.float32), None, dilation)  # pyright: ignore[reportArgumentType]
+
+        return self._build(make, 1, 1)
 
     @nn.nowrap
     def _network(self, weights: Mapping[str, Any], channels: int) -> Network:

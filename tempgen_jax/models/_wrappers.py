@@ -21,6 +21,7 @@ from tempgen_jax.models._adapter import (
 )
 from tempgen_jax.models._conventions import Model, Params, checked_input
 from tempgen_jax.models._describe import WRAPPED, is_builtin, kind
+from tempgen_jax.models._native.convolution import form_for
 from tempgen_jax.models._nnx import Adapter, as_model
 
 
@@ -63,6 +64,7 @@ class PerChannel(nn.Module):
         valid: bool = False,
         depth: Int[Array, ""] | None = None,
         task: Task | None = None,
+        native: bool = False,
     ) -> Float[Array, "_ *leads outputs"]:
         """The model's predictions for each channel, side by side."""
         x, inner = checked_input(x), _unbound(self.model)
@@ -73,9 +75,10 @@ class PerChannel(nn.Module):
             for name, weights in start.get("params", {}).items():
                 self.put_variable("params", name, weights)
         params = {"params": self.variables.get("params", {})}
+        extras = {"task": task, "valid": valid, "depth": depth, "native": native}
 
         def one(column: Array, key: PRNGKeyArray | None) -> Array:
-            y = call(inner, params, column[:, None], key, task=task, valid=valid, depth=depth)
+            y = call(inner, params, column[:, None], key, **extras)
             if len(shape := getattr(y, "shape", ())) < 2 or shape[-1] != 1:
                 raise SettingsError(
                     f"Inside PerChannel, {kind(inner)} maps one channel to shape {shape}. It must "
@@ -174,6 +177,15 @@ def unwrapped(model: Model) -> Model:
     while isinstance(model, PerChannel) and type(model).__call__ is PerChannel.__call__:
         model = model.model
     return model
+
+
+def kernel_for(model: Model) -> tuple[bool, str]:
+    """Whether `predict(..., native=True)` uses the CPU kernel, and which path runs and why."""
+    inner = unwrapped(as_model(model))
+    if not is_builtin(inner):
+        return False, f"jax: the kernel is for tg.TCN, not {kind(inner)}"
+    form, why = form_for(inner._outline())
+    return form is not None, why
 
 
 def readout_shape(model: Model, params: Params) -> tuple[int, ...] | None:
