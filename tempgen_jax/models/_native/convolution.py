@@ -1,6 +1,5 @@
 """`_network.forward` on full windows, with its layers in the native kernel and time first."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -61,8 +60,7 @@ def _dense(layer: Layer, h: Array) -> Array:
     return y if layer.bias is None else y + layer.bias
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def activated(form: str, dilation: int, x: Array, kernel: Array, bias: Array) -> Array:
+def _activated(form: str, dilation: int, x: Array, kernel: Array, bias: Array) -> Array:
     """A valid convolution of (time, inputs), its bias and a ReLU."""
     taps, _, outputs = kernel.shape
     y = jax.ShapeDtypeStruct((len(x) - (taps - 1) * dilation, outputs), x.dtype)
@@ -78,7 +76,7 @@ def _activated_forward(
 
 def _activated_backward(
     form: str, dilation: int, saved: tuple[Array, ...], dy: Array
-) -> tuple[Array, ...]:
+) -> tuple[Any, ...]:
     x, kernel, y = saved
     shapes = [jax.ShapeDtypeStruct(s, x.dtype) for s in (x.shape, kernel.shape, y.shape[1:])]
     dx, dkernel, dbias = _call("backward", form, shapes)(x, kernel, y, dy)
@@ -88,6 +86,7 @@ def _activated_backward(
     return dx, dkernel, dbias
 
 
+activated: Any = jax.custom_vjp(_activated, nondiff_argnums=(0, 1))
 activated.defvjp(_activated_forward, _activated_backward)
 
 
