@@ -49,14 +49,15 @@ def build(folder: Path = HERE) -> list[Path]:
     """The libraries that could be made in `folder`, or else a file that says why none could."""
     on_x86 = platform.machine().lower() in ("x86_64", "amd64")
     made = []
-    try:
-        for form in FORMS if on_x86 else ["portable"]:
+    for form in FORMS if on_x86 else ["portable"]:
+        try:
             made.append(_compile(form, folder))
-    except _BuildError as error:
-        print(f"tempgen_jax: the {form} kernel was not built, since {error}.", file=sys.stderr)
-        if not made:
-            (folder / FAILURE).write_text(str(error), "utf-8")
-            made.append(folder / FAILURE)
+        except _BuildError as error:
+            print(f"tempgen_jax: the {form} kernel was not built, since {error}.", file=sys.stderr)
+            if not made:
+                (folder / FAILURE).write_text(str(error), "utf-8")
+                made.append(folder / FAILURE)
+            break
     for stale in {*folder.glob("kernel-*.so"), folder / FAILURE}.difference(made):
         stale.unlink(missing_ok=True)
     return made
