@@ -13,11 +13,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from tempgen_jax import _checks
+from tempgen_jax import AR1, _checks
 from tempgen_jax._workload import CHUNK, TAPS, WIDTH, useful_flops
 from tempgen_jax.errors import SettingsError, TempgenWarning
 from tempgen_jax.models import TCN
-from tempgen_jax.processes._ar1 import AR1
 from tempgen_jax.sweeps._machines import devices, hosts
 from tempgen_jax.sweeps._results import Results
 from tempgen_jax.sweeps._sweep import sweep

@@ -43,7 +43,7 @@ def _kept(job: Job, args: Any, purpose: Hashable, make: Callable[[], Any]) -> An
     leaves, structure = jax.tree.flatten(args)
     key = (
         job.key,
-        (job.static.rows, job.static.segment, job.static.native),
+        (job.static.rows, job.static.segment, job.kernel),
         purpose,
         structure,
         tuple(np.shape(leaf) for leaf in leaves),
