@@ -1,0 +1,376 @@
+"""How often each 95% interval and bound misses, on five kinds of series.
+
+Each cell is in %: missed / missed silently, which is with no warning, not flagged unreliable and
+`certified`. docs/coverage.md has the table, and says what each row and column is.
+"""
+
+import argparse
+import dataclasses
+import functools
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import signal, special
+
+import tempgen_jax as tg
+
+LEVEL, BURN_IN, HORIZON, SEEDS = 0.05, 500, 24, 5
+RHO, SWITCHES, MEMORY = 0.8, 0.005, 0.3
+OMEGA, ALPHA, BETA = 0.02, 0.08, 0.90
+WEIGHTS = np.linspace(-1, 1, 21)  # on the last value, at which the true risk is tabulated
+HALF = 0.5  # the fixed linear model's weight
+
+Risk = Callable[[int, float, int], np.ndarray]  # of a path, a constant forecast and a horizon
+Sample = tuple[np.ndarray, Risk]  # values of shape (paths, length), and each step's clipped risk
+Outcomes = Iterator[tuple[str, bool, bool]]  # a row's name, whether it missed, and if it said so
+
+
+def clipped(error: np.ndarray) -> np.ndarray:
+    return np.minimum(1, error**2 / 4)
+
+
+def normal_risk(mean: Any, sd: Any) -> np.ndarray:
+    """The mean of `clipped` for a normal error."""
+    low, high = (-2 - mean) / sd, (2 - mean) / sd
+    inside = special.ndtr(high) - special.ndtr(low)
+    edges = (mean - 2) * np.exp(-(low**2) / 2) - (mean + 2) * np.exp(-(high**2) / 2)
+    return 1 - inside + ((mean**2 + sd**2) * inside + sd * edges / np.sqrt(2 * np.pi)) / 4
+
+
+def ar_weights(n: int) -> np.ndarray:
+    return np.sqrt(1 - RHO**2) * RHO ** np.arange(100)
+
+
+def memory_weights(n: int) -> np.ndarray:
+    lags = np.arange(1, 2 * n)
+    weights = np.cumprod(np.append(1, (lags - 1 + MEMORY) / lags))
+    return weights / np.linalg.norm(weights)
+
+
+def linear(weights_for: Callable, rng: np.random.Generator, paths: int, n: int) -> Sample:
+    weights = weights_for(n)
+    shocks = rng.normal(size=(paths, n + len(weights) - 1))
+    x = signal.fftconvolve(shocks, weights[None], "valid", axes=1)
+
+    def risk(path: int, forecast: float, horizon: int) -> np.ndarray:
+        unseen = np.convolve(shocks[path], weights[:horizon], "valid")[-n:]
+        return normal_risk(x[path] - unseen - forecast, np.linalg.norm(weights[:horizon]))
+
+    return x, risk
+
+
+@functools.cache
+def garch_risk(forecast: float, horizon: int) -> tuple[np.ndarray, np.ndarray]:
+    """The risk at `horizon` for each variance of the next step, by quadrature."""
+    grid = np.geomspace(OMEGA, 1e4, 2000)
+    nodes, shares = np.polynomial.hermite_e.hermegauss(41)
+    risk = normal_risk(-forecast, np.sqrt(grid))
+    for _ in range(horizon - 1):
+        following = OMEGA + np.outer(grid, ALPHA * nodes**2 + BETA)
+        risk = np.interp(following, grid, risk) @ shares / shares.sum()
+    return grid, risk
+
+
+def garch(rng: np.random.Generator, paths: int, n: int) -> Sample:
+    x, variance = rng.normal(size=(BURN_IN + n, paths)), np.ones((BURN_IN + n + 1, paths))
+    for step, row in enumerate(x):
+        row *= np.sqrt(variance[step])
+        variance[step + 1] = OMEGA + ALPHA * row**2 + BETA * variance[step]
+
+    def risk(path: int, forecast: float, horizon: int) -> np.ndarray:
+        known = variance[BURN_IN - horizon + 1 :, path][:n]
+        return np.interp(known, *garch_risk(forecast, horizon))
+
+    return np.ascontiguousarray(x[BURN_IN:].T), risk
+
+
+def scaled(rng: np.random.Generator, sd: np.ndarray) -> Sample:
+    """Independent noise, whose deviations count as known from the start."""
+    return sd * rng.normal(size=sd.shape), lambda path, c, _: normal_risk(-c, sd[path])
+
+
+def switching(rng: np.random.Generator, paths: int, n: int) -> Sample:
+    flips = rng.random((paths, n)) < np.append(0.5, np.full(n - 1, SWITCHES))
+    return scaled(rng, np.where(np.logical_xor.accumulate(flips, axis=1), 1.3, 0.55))
+
+
+def drifting(first: float, rng: np.random.Generator, paths: int, n: int) -> Sample:
+    return scaled(rng, np.broadcast_to(np.linspace(first, 1.2, n), (paths, n)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Process:
+    draw: Callable[[np.random.Generator, int, int], Sample]
+    mixing: Any = None  # a true assumption, if there is one
+    weights: Callable[[int], np.ndarray] = lambda n: np.ones(1)  # that give its correlations
+    later: Callable[[np.random.Generator, int, int], Sample] | None = None  # if the law changes
+
+
+PROCESSES = {
+    "AR(1)": Process(functools.partial(linear, ar_weights), tg.AR1(RHO), ar_weights),
+    "GARCH": Process(garch),
+    "Switching": Process(switching, tg.Mixing.exponential(-np.log(1 - 2 * SWITCHES), 0.5)),
+    "Drifting": Process(functools.partial(drifting, 0.8), later=functools.partial(drifting, 1.2)),
+    "Long memory": Process(functools.partial(linear, memory_weights), weights=memory_weights),
+}
+
+
+class Case:
+    """A process at one length, with independent paths from which true values are read."""
+
+    def __init__(self, name: str, length: int, reference: int) -> None:
+        self.name, self.process, self.n = name, PROCESSES[name], length
+        rng = np.random.default_rng(0)
+        self.same = self.later = self.process.draw(rng, reference, length)[0]
+        if self.process.later:
+            self.later = self.process.later(rng, reference, length)[0]
+
+    def start(self, check: Callable) -> None:
+        """Give each check its own stream, so that it gives the same figures when run alone."""
+        self.rng = np.random.default_rng(list(f"{self.name} {check.__name__}".encode()))
+
+    def draw(self, paths: int) -> Sample:
+        return self.process.draw(self.rng, paths, self.n)
+
+    @functools.cache  # noqa: B019
+    def risk(self, weight: float) -> float:
+        """Of forecasting `weight` times the last value."""
+        return float(clipped(errors(self.later, weight)).mean())
+
+    def assumptions(self) -> dict[str, Any]:
+        true = {"true mixing": self.process.mixing} if self.process.mixing else {}
+        return true | {"false independence": tg.Mixing.independent()}
+
+
+def errors(x: np.ndarray, weight: Any) -> np.ndarray:
+    return x[..., 1:] - weight * x[..., :-1]
+
+
+def heard(function: Callable, *args: Any) -> tuple[Any, bool]:
+    """The result, and whether it came with a warning."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        found = function(*args)
+    return found, any(issubclass(one.category, tg.TempgenWarning) for one in caught)
+
+
+def outside(found: Any, truth: float) -> bool:
+    """An interval that is NaN claims nothing."""
+    return truth < found.low or truth > found.high
+
+
+def n_eff(case: Case, paths: int) -> Outcomes:
+    weights = case.process.weights(case.n)
+    values = case.n**2 * (weights @ weights) / np.sum(np.convolve(weights, np.ones(case.n)) ** 2)
+    distance = np.abs(case.later).var() / np.abs(case.later).mean(axis=1).var(ddof=1)
+    for found in map(tg.dependence, case.draw(paths)[0]):
+        low, high = found.interval
+        yield "N_eff", not low <= values <= high, not found.reliable
+        low, high = found.distance_interval
+        yield "N_eff of the distance", not low <= distance <= high, not found.distance_reliable
+
+
+def over_time(case: Case, paths: int) -> Outcomes:
+    square = np.mean(case.later**2)
+    for x in case.draw(paths)[0]:
+        sums = np.convolve(x, np.ones(HORIZON), "valid")
+        for name, values, horizon, truth in (
+            ("values", x, 1, 0),
+            (f"sums at horizon {HORIZON}", sums, HORIZON, 0),
+            ("squares", x**2, 1, square),
+            ("the last 200 squares", x[-200:] ** 2, 1, square),
+            ("infinite variance", (x * case.rng.standard_t(3, case.n)) ** 2, 1, 3 * square),
+        ):
+            found, warned = heard(tg.stats.mean_over_time, values, horizon)
+            yield f"`mean_over_time`, {name}", outside(found, truth), warned
+
+
+def ranking(case: Case, paths: int) -> Outcomes:
+    zero, half = (np.mean(errors(case.later, weight) ** 2) for weight in (0, HALF))
+    tied = 0.3 * np.array([np.ones(case.n), -np.ones(case.n), (-1) ** np.arange(case.n)])
+    for x in case.draw(paths)[0]:
+        found, warned = heard(tg.rank, {"zero": errors(x, 0) ** 2, "half": errors(x, HALF) ** 2})
+        [loss] = (row for row in found.table.itertuples() if row.model == "half")
+        yield "`rank`, a loss", outside(loss, half), warned
+        yield "`rank`, a pair", outside(found.pairs.iloc[0], zero - half), warned
+        found, warned = heard(tg.rank, (x - tied).T ** 2)
+        yield "`rank`, may be best", not found.table["may_be_best"].all(), warned
+
+
+def seeds_and_time(case: Case, paths: int) -> Outcomes:
+    square = np.mean(case.later**2)
+    for x in case.draw(paths)[0]:
+        for seeds, spread in (2, 1), (3, 1), (5, 1), (3, 0.02):
+            values = 10 + x**2 + spread * case.rng.normal(size=(seeds, 1))
+            found, warned = heard(tg.stats.mean_over_time, values)
+            missed = outside(found, 10 + square)
+            yield f"Seeds and time, {seeds} seeds of deviation {spread}", missed, warned
+
+
+def by_seed(x: np.ndarray) -> np.ndarray:
+    """For each path: its loss at three weights, then its squared mean over three lengths."""
+    losses = [clipped(errors(x, weight)).mean(axis=1) for weight in (0, HALF / 2, HALF)]
+    return np.column_stack(losses + [x[:, : x.shape[1] // k].mean(axis=1) ** 2 for k in (16, 4, 1)])
+
+
+def over_seeds(case: Case, paths: int) -> Outcomes:
+    true, weights, lengths = by_seed(case.same).mean(axis=0), [0, HALF / 2, HALF], [1, 4, 16]
+    slope = np.polyfit(weights, true[:3], 1)[0]
+    exponent = np.polyfit(np.log(lengths), np.log(true[3:]), 1)[0]
+    for rows in by_seed(case.draw(paths * SEEDS)[0]).reshape(paths, SEEDS, -1):
+        a, b, law = rows[:, 0], rows[:, 2], tg.power_law(lengths, rows[:, 3:])
+        yield "`mean`", outside(tg.stats.mean(a), true[0]), False
+        yield "`difference`", outside(tg.stats.difference(a, b), true[0] - true[2]), False
+        yield "`ratio`", outside(tg.stats.ratio(a, b), true[0] / true[2]), False
+        yield "`line`", outside(tg.stats.line(weights, rows[:, :3]).slope, slope), False
+        yield "`power_law`", outside(law.exponent, exponent), bool(law.note)
+
+
+def trials(x: np.ndarray) -> pd.DataFrame:
+    """Eight stretches of each path: a loss, and a measure that reads half of the stretch."""
+    parts = x[:, : x.shape[1] // 8 * 8].reshape(len(x) * 8, -1)
+    measure = np.abs(parts[:, : parts.shape[1] // 2]).mean(axis=1)
+    seed = np.arange(len(parts)) // 8
+    return pd.DataFrame({"seed": seed, "gap": clipped(parts).mean(axis=1), "l21_sum": measure})
+
+
+def resampled_and_ranked(case: Case, paths: int) -> Outcomes:
+    correlation = tg.stats.rank_measures(trials(case.same))["correlation"][0]
+    gap = np.mean(clipped(errors(case.same, 0)) - clipped(errors(case.same, HALF)))
+    for x in case.draw(paths * SEEDS)[0].reshape(paths, SEEDS, -1):
+        a, b = by_seed(x).T[[0, 2]]
+        found = tg.stats.bootstrap(lambda a, b: (a - b).sum() / SEEDS, a, b, resamples=500)
+        yield "`bootstrap`", outside(found, gap), False
+        found = tg.stats.rank_measures(trials(x)).iloc[0]
+        yield "`rank_measures`", outside(found, correlation), False
+
+
+def monitor(case: Case, paths: int) -> Outcomes:
+    values, risk = case.draw(paths)
+    for path, x in enumerate(values):
+        near, far = risk(path, 0, 1), risk(path, 0, HORIZON)
+        for name, versus, horizon, risks in (
+            ("alone", None, 1, near),
+            ("versus", clipped(x - 0.5), 1, near - risk(path, 0.5, 1)),
+            (f"horizon {HORIZON}", None, HORIZON, far),
+            (f"horizon {HORIZON} falsely given as 1", None, 1, far),
+        ):
+            seen, warned = heard(tg.monitor, clipped(x), versus, horizon)
+            truth = np.cumsum(risks) / np.arange(1, case.n + 1)
+            yield f"`monitor`, {name}", np.any((truth < seen.lower) | (truth > seen.upper)), warned
+
+
+def certify(case: Case, paths: int) -> Outcomes:
+    for x in case.draw(paths)[0]:
+        losses, estimated = clipped(errors(x, HALF)), heard(tg.Mixing.estimate, x)[0]
+        for name, mixing in (case.assumptions() | {"estimated mixing": estimated}).items():
+            for method in "betting", "bernstein", "kl", "hoeffding":
+                try:
+                    found = tg.certify(
+                        losses, window=1, mixing=mixing, method=method, trained="elsewhere"
+                    )
+                    outcome = found.value < case.risk(HALF), not found.certified
+                except tg.NotCovered:  # a refusal claims nothing
+                    outcome = False, True
+                yield f"`certify`, {method}, {name}", *outcome
+
+
+def online(case: Case, paths: int) -> Outcomes:
+    """The learner is least squares on the last value, from the windows that it may have seen."""
+    risks, n = [case.risk(weight) for weight in WEIGHTS], case.n - 1
+    for name, mixing in case.assumptions().items():
+        delay = tg.bounds.online_delay(mixing, n, window=1)
+        for x in case.draw(paths)[0]:
+            fits = np.cumsum(x[1:] * x[:-1]) / (1 + np.cumsum(x[:-1] ** 2))
+            weights = np.append(np.zeros(delay), fits[:-delay]).clip(-1, 1)
+            losses = clipped(errors(x, weights))
+            found = tg.bounds.online(losses, mixing=mixing, delay=delay, window=1, values=x)
+            truth = np.interp(weights[: n // delay * delay], WEIGHTS, risks).mean()
+            yield f"`bounds.online`, {name}", found.value < truth, not found.certified
+
+
+def closed_forms(case: Case, paths: int) -> Outcomes:
+    """These see no data, so they cannot warn. Each is given the smallest class that it takes."""
+    gaps = case.risk(HALF) - clipped(errors(case.draw(paths)[0], HALF)).mean(axis=1)
+    for name, mixing in case.assumptions().items():
+        for form in "finite_class", "parameter_counting", "vc", "rademacher_gap":
+            size = (lambda points: 0.0) if form == "rademacher_gap" else 1
+            found = getattr(tg.bounds, form)(size, case.n - 1, mixing=mixing, window=1)
+            yield from ((f"`{form}`, {name}", gap > found.value, False) for gap in gaps)
+
+
+def class_wide(case: Case, paths: int) -> Outcomes:
+    model = tg.Linear(lags=1)
+    params = {"params": {"readout": {"kernel": np.full((1, 1, 1), HALF, np.float32)}}}
+    methods = [one for one in tg.bounds.METHODS if one not in ("neyshabur-2018", "paper-v1")]
+    for x in case.draw(paths)[0]:
+        for name, mixing in case.assumptions().items():
+            found = [tg.bound(method, model, params, x, mixing=mixing) for method in methods]
+            missed = [one for one in found if one.value < case.risk(HALF)]
+            flagged = not any(one.certified for one in missed)
+            yield f"`bound`, any of {len(methods)} methods, {name}", bool(missed), flagged
+
+
+CHECKS = {  # the slower ones get a share of the paths
+    n_eff: 0.3,
+    over_time: 0.6,
+    ranking: 0.2,
+    seeds_and_time: 0.6,
+    over_seeds: 0.2,
+    resampled_and_ranked: 0.1,
+    monitor: 0.06,
+    certify: 0.03,
+    online: 0.05,
+    closed_forms: 1,
+    class_wide: 0.015,
+}
+
+
+def counts(check: Callable, case: Case, paths: int) -> dict[str, np.ndarray]:
+    """For each row of `check`: the paths that missed, and those that did so silently."""
+    case.start(check)
+    found: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2, int))
+    for name, missed, flagged in check(case, paths):
+        found[name] += (missed, missed and not flagged)
+    return dict(found)
+
+
+def fails(missed: int, paths: int) -> bool:
+    """Whether a true rate of 5% gives so many misses less than once in 100."""
+    return bool(special.bdtrc(missed - 1, paths, LEVEL) < 0.01)
+
+
+def cell(found: np.ndarray | None, paths: int) -> str:
+    if found is None:
+        return "n/a"
+    text = " / ".join(f"{100 * count / paths:.0f}" for count in found)
+    return f"**fails {text}**" if fails(found[0], paths) else text
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--paths", type=int, default=1000, help="for the fastest rows")
+    parser.add_argument("--length", type=int, default=2000)
+    parser.add_argument("--reference", type=int, default=3000, help="paths for the true values")
+    parser.add_argument("--only", nargs="+", choices=[check.__name__ for check in CHECKS])
+    options = parser.parse_args()
+    cases = [Case(name, options.length, options.reference) for name in PROCESSES]
+    print("| Interval or bound | Paths |", *(f"{name} |" for name in PROCESSES))
+    print("|---" * (2 + len(cases)) + "|")
+    for check, share in CHECKS.items():
+        if options.only and check.__name__ not in options.only:
+            continue
+        paths = max(1, round(share * options.paths))
+        columns = [counts(check, case, paths) for case in cases]
+        for name in columns[0]:
+            cells = (f"{cell(column.get(name), paths)} |" for column in columns)
+            print(f"| {name} | {paths:,} |", *cells, flush=True)
+    print(f"\n{time.process_time():.0f} CPU-seconds")
+
+
+if __name__ == "__main__":
+    main()
