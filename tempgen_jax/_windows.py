@@ -41,7 +41,7 @@ class Task(NamedTuple):
     @property
     def outputs(self) -> int | None:
         """How many numbers are predicted at each lead, or None if the model chooses."""
-        return self.classes or (self.targets and len(self.targets)) or None
+        return self.classes or len(self.targets or ()) or None
 
     @property
     def channels(self) -> int:

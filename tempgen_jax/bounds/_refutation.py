@@ -13,6 +13,7 @@ from tempgen_jax.mixing import Mixing, dependence
 
 # A true assumption can lie exactly on its limit, where the interval alone errs 1 time in 40.
 _MARGIN = 1.25
+_DRIFT = 4.5  # standard errors. A normal value passes it 1 time in 150,000
 _MIN_VALUES = 100
 _MIN_EVENTS = 10  # with fewer, two that meet by chance look like dependence
 _MAX_CHANNELS = 16
@@ -35,6 +36,15 @@ def refutation(
             return (
                 f"{name} are worth at most {math.ceil(most):,} independent ones, but would be "
                 f"worth at least {math.floor(least):,} if {mixing.description}"
+            )
+        # A steady rise hides from the autocorrelations. The limit also bounds the spectrum, and so
+        # the variance of the slowest cosine's coefficient.
+        slowest = np.cos(np.pi * (np.arange(len(column)) + 0.5) / len(column))
+        fall = math.sqrt(2) * np.mean(slowest * column) / column.std() * math.sqrt(least)
+        if abs(fall) > _DRIFT:
+            return (
+                f"{name} {'fall' if fall > 0 else 'rise'} over time, by {abs(fall):.1f} times the "
+                f"standard error that they would have if {mixing.description}"
             )
     return None
 

@@ -10,13 +10,13 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter
 
 from tempgen_jax import __version__
-from tempgen_jax.cli._bench import bench
-from tempgen_jax.cli._certify import certify, plan
-from tempgen_jax.cli._compare import compare
-from tempgen_jax.cli._inspect import inspect
-from tempgen_jax.cli._monitor import monitor
-from tempgen_jax.cli._rank import rank
-from tempgen_jax.cli._studies import report, run, studies
+from tempgen_jax.cli._commands.bench import bench
+from tempgen_jax.cli._commands.certify import certify, plan
+from tempgen_jax.cli._commands.compare import compare
+from tempgen_jax.cli._commands.inspect import inspect
+from tempgen_jax.cli._commands.monitor import monitor
+from tempgen_jax.cli._commands.rank import rank
+from tempgen_jax.cli._commands.studies import report, run, studies
 from tempgen_jax.errors import DataError, TempgenError, TempgenWarning
 
 _MISTAKE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141

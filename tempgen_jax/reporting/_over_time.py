@@ -149,9 +149,10 @@ def ratio(a: Any, b: Any, confidence: float = 0.95) -> Estimate:
         return stats.ratio(a[0], b[0], confidence)
     value, base = float(a[0].sum() / b[0].sum()), b[0].mean()
     residual, relative = (a - value * b) / base, b / base
-    se, freedom = _pooled(noises(residual))
-    errors = np.array([np.concatenate(_errors(rows)) for rows in (residual, relative)])
-    (own, cross), (_, below) = (_quantile(freedom, confidence) ** 2 * errors @ errors.T).tolist()
+    (over_seeds, seeds), (over_time, cosines) = noises(residual)
+    se, t = math.hypot(over_seeds, over_time), [_quantile(x, confidence) for x in (seeds, cosines)]
+    errors = np.array([np.r_[t[0] * s, t[1] * w] for s, w in map(_errors, (residual, relative))])
+    (own, cross), (_, below) = (errors @ errors.T).tolist()
     if below >= 1:
         return Estimate(value, -math.inf, math.inf, se, len(a))
     centre = value - cross / (1 - below)
@@ -182,9 +183,9 @@ def noises(rows: Any) -> list[Noise]:
 
 
 def estimate(value: float, parts: Sequence[Noise], count: int, level: float = 0.95) -> Estimate:
-    """`value` with the t interval of independent sources of noise."""
-    se, freedom = _pooled(parts)
-    half = _quantile(freedom, level) * se
+    """`value` with an interval for independent sources of noise, each at its own t quantile."""
+    se = math.hypot(*(error for error, _ in parts))
+    half = math.hypot(*(_quantile(freedom, level) * error for error, freedom in parts))
     return Estimate(value, value - half, value + half, se, count)
 
 
@@ -212,15 +213,8 @@ def _errors(rows: Any) -> tuple[np.ndarray, np.ndarray]:
     return seeds, time / math.sqrt(max(len(time), 1))
 
 
-def _pooled(parts: Sequence[Noise]) -> Noise:
-    """With Satterthwaite's degrees of freedom."""
-    se = math.hypot(*(error for error, _ in parts))
-    shares = sum((error / se) ** 4 / freedom for error, freedom in parts if error)
-    return se, 1 / shares if shares else math.inf
-
-
 def _quantile(freedom: float, confidence: float) -> float:
-    return float(stdtrit(freedom, (1 + confidence) / 2))
+    return float(stdtrit(max(freedom, 1), (1 + confidence) / 2))
 
 
 def _is_doubted(losses: Any, horizon: int) -> bool:

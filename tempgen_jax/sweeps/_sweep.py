@@ -150,7 +150,7 @@ def plan(
     jobs = _checked_jobs(experiment, layout, machine, wanted)
     uses = [use_of(job, machine.devices) for job in jobs]
     steps, sequential, useful, spent = (float(sum(use[i] for use in uses)) for i in range(4))
-    elsewhere = accelerator_gib and f"1 x accelerator of {accelerator_gib:g} GiB"
+    elsewhere = f"1 x accelerator of {accelerator_gib:g} GiB" if accelerator_gib else ""
     return Plan(
         trials=len(experiment.trials),
         remaining=sum(len(job.trials) for job in jobs),

@@ -92,3 +92,11 @@ def test_true_assumptions_on_their_very_limit_stand(n):
             refutation(tg.Mixing.of(tg.AR1(0.8)), 0, {}, autoregression(0.8, rng, n)[:, None]),
         ]
     assert sum(alarm is not None for alarm in alarms) <= 2
+
+
+def test_a_steady_rise_refutes_independence_and_no_rise_does_not():
+    random, independent = np.random.default_rng(0), tg.Mixing.independent()
+    for rise, refuted in ((0.0, 0), (0.15, 20)):
+        paths = random.random((20, 4000)) < 0.2 + np.linspace(0, rise, 4000)
+        bounds = [tg.certify(x, mixing=independent, window=0, method="hoeffding") for x in paths]
+        assert sum(not bound.certified for bound in bounds) == refuted

@@ -40,7 +40,7 @@ def test_help_imports_nothing_heavy():
 
 def test_studies_are_listed(capsys):
     assert main(["studies"]) == 0
-    assert capsys.readouterr().out.startswith("fair ")
+    assert "\nfair " in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def _channels(process: "Process") -> int:
         return jax.eval_shape(lambda: path(process, jax.random.key(0), 300)).shape[1]
 
 
-@typing.dataclass_transform()
+@typing.dataclass_transform(eq_default=False)
 class Process(abc.ABC):
     """A stationary process. Subclass it with annotated fields and `sample`.
 

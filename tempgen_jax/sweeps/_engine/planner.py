@@ -224,6 +224,7 @@ def _pool(steps: np.ndarray, devices: int, most: int, affordable: float) -> tupl
 
     No pool ends before its longest trial, so it needs just the lanes that fit the others beside it.
     """
+    width = 1
     for segment in _SEGMENTS:
         segments = -(-steps // segment)
         needed = -(-segments.sum() // (segments.max() * devices))
@@ -234,7 +235,7 @@ def _pool(steps: np.ndarray, devices: int, most: int, affordable: float) -> tupl
             and segment * width <= affordable
         ):
             return width, segment
-    return width, 1  # pyright: ignore[reportPossiblyUnbound]
+    return width, 1
 
 
 def _makespan(lengths: np.ndarray, lanes: int) -> int:

@@ -54,10 +54,13 @@ def run_slots(static: Static, stage: str, work: Work, recording: Recording | Non
 
     @jax.jit  # traced once, for its shapes and for the loop
     def run_lanes(slot: Any, saved: Saved) -> Any:
-        inputs, *shared = jax.tree.map(lambda x: x[slot], (work.inputs, work.steps, work.finish))
+        inputs, steps, finish = jax.tree.map(
+            lambda x: x[slot], (work.inputs, work.steps, work.finish)
+        )
         if width > 1:
-            return jax.vmap(lane, (0, 0, None, None, None))(inputs, saved, slot == 0, *shared)
-        one = lane(*jax.tree.map(lambda x: x[0], (inputs, saved)), slot == 0, *shared)
+            return jax.vmap(lane, (0, 0, None, None, None))(inputs, saved, slot == 0, steps, finish)
+        inputs, saved = jax.tree.map(lambda x: x[0], (inputs, saved))
+        one = lane(inputs, saved, slot == 0, steps, finish)
         return jax.tree.map(lambda x: x[None], one)
 
     def run_slot(slot: Any, carry: Any) -> Any:
@@ -98,7 +101,7 @@ def _run_lane(
 
 
 def _is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)  # a noisy optimiser keeps one
+    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)  # a noisy optimiser keeps one
 
 
 def _saved(state: Any) -> Saved:

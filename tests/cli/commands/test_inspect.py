@@ -8,7 +8,7 @@ import pytest
 from scipy.signal import lfilter
 
 from tempgen_jax.cli import main
-from tempgen_jax.cli._inspect import _facts
+from tempgen_jax.cli._commands.inspect import _facts
 from tempgen_jax.data import Series
 
 NOISE = np.random.default_rng(0).normal(size=20_000)

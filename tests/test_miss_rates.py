@@ -1,4 +1,4 @@
-"""A small seeded part of benchmarks/coverage.py."""
+"""A small seeded part of benchmarks/miss_rates.py."""
 
 import functools
 import runpy
@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 SCRIPT = SimpleNamespace(
-    **runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/coverage.py"))
+    **runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/miss_rates.py"))
 )
 
 
