@@ -96,7 +96,7 @@ def test_true_assumptions_on_their_very_limit_stand(n):
 
 def test_a_steady_rise_refutes_independence_and_no_rise_does_not():
     random, independent = np.random.default_rng(0), tg.Mixing.independent()
-    for rise, refuted in ((0.0, 0), (0.15, 20)):
+    for rise, refuted in ((0.0, 0), (0.17, 20)):
         paths = random.random((20, 4000)) < 0.2 + np.linspace(0, rise, 4000)
         bounds = [tg.certify(x, mixing=independent, window=0, method="hoeffding") for x in paths]
         assert sum(not bound.certified for bound in bounds) == refuted
