@@ -40,6 +40,7 @@ def test_weights_for_another_task_are_refused(model, task, message):
             attempt()
 
 
+@pytest.mark.slow
 def test_norm_balls_cover_neither_wrappers_nor_leads():
     wrapped, plain, x = tg.PerChannel(tg.Linear(2)), tg.Linear(2), X[:, :1]
     with pytest.raises(tg.NotCovered, match=r"PerChannel\(Linear\)"):

@@ -39,6 +39,7 @@ def test_long_paths_are_within_ten_percent(weights):
     assert (found.reliable, found.warnings) == (True, ())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", PROCESSES, ids=str)
 def test_the_interval_covers_and_stationary_paths_are_reliable(weights):
     found = [tg.dependence(path(weights, 20_000, seed)) for seed in range(100)]

@@ -16,6 +16,7 @@ def holed(rho, missing, rng):
     return x, seen.sum() ** 2 / (2 * seen @ lfilter([1], [1, -rho], seen) - seen.sum())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rho", [0.5, 0.9])
 @pytest.mark.parametrize("missing", [0.02, 0.1, 0.5, 0.85])
 def test_the_interval_covers_at_any_share_missing(rho, missing):

@@ -25,6 +25,7 @@ def assert_mean(values, expected):
     assert abs(each.mean() - expected) < 4 * each.std() / np.sqrt(len(each))
 
 
+@pytest.mark.slow
 @BOTH
 def test_variance_autocorrelation_and_best_predictor(process):
     x = paths(process)
@@ -37,6 +38,7 @@ def test_variance_autocorrelation_and_best_predictor(process):
     assert process.tau == pytest.approx(1 + 2 * np.sum(process.rho ** np.arange(1, 500)))
 
 
+@pytest.mark.slow
 def test_garch_noise():
     a, b = 0.1, 0.8
     e = noise(tg.GARCH(0.8, a, b))
@@ -49,12 +51,14 @@ def test_garch_noise():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised")
 def test_garch_starts_in_its_stationary_law_even_if_it_forgets_slowly():
     x = np.abs(paths(tg.GARCH(0, 0.08, 0.915)))
     assert_mean(x[:, 0] - x[:, -1], 0)
     assert x[:, 0].mean() < 0.75  # a start at the mean variance would give 0.80
 
 
+@pytest.mark.slow
 def test_switching_noise():
     e, spread = noise(tg.Switching(-0.8, 0.02, 3)), 0.8**2  # the squared levels are 1 +- 0.8
     assert_mean(e**4, 3 * (1 + spread))
@@ -62,12 +66,14 @@ def test_switching_noise():
         assert_mean((e[:, lag:] ** 2 - 1) * (e[:, :-lag] ** 2 - 1), spread * 0.96**lag)
 
 
+@pytest.mark.slow
 def test_switching_rate():
     loud = np.abs(paths(tg.Switching(0, 0.05, 1e6))) > 1e-5
     assert_mean(loud[:, 1:] != loud[:, :-1], 0.05)
     assert_mean(loud[:, 0], 0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rho", "rate"), [(0.9, 0.02), (0.7, 0.9), (0.97, 0.001)])
 def test_switching_starts_in_its_stationary_law(rho, rate):
     first, echo = paths(tg.Switching(rho, rate, 3))[:, 0], rho**2 * (1 - 2 * rate)

@@ -52,6 +52,7 @@ def assert_only_added(name, folder, table, count):
     assert len(trained) == count
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", own_modules.MODELS)
 def test_a_store_of_a_users_module_opens_whole_and_is_recognised(name, folder):
     loaded, x = tg.load(folder), np.zeros((8, 1), np.float32)

@@ -30,6 +30,7 @@ def ridge(tmp_path_factory):
         return tg.sweep(SERIES, tg.Ridge(4), LEADS, over, 2, store=store, metrics="mae"), store
 
 
+@pytest.mark.slow
 def test_forecasts_are_in_the_datas_units_and_times(ridge):
     results, row = ridge[0], ridge[0].table.iloc[5]
     made = results.forecasts(row)

@@ -18,6 +18,7 @@ def assert_close(first, second):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-5), first, second)
 
 
+@pytest.mark.slow
 def test_converges_to_least_squares_on_the_unbroken_windows():
     x = X[:, 0].copy()
     x[[0, 50, 51, 200]] = np.nan
@@ -38,6 +39,7 @@ def test_converges_to_least_squares_on_the_unbroken_windows():
     assert (fitted.n, fitted.steps, fitted.diverged) == (len(windows), 4000, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "optimizer"),
     [
@@ -73,6 +75,7 @@ def test_equals_a_plain_optax_loop(settings, optimizer):
     assert_close((fitted.params, fitted.train_loss), (params, jax.jit(loss)(params)))
 
 
+@pytest.mark.slow
 def test_a_member_that_blows_up_under_vmap_touches_no_other():
     model = tg.MLP(lags=2, depth=1, width=3, bias=True)
 

@@ -95,6 +95,7 @@ def test_a_fitted_step_never_sees_the_validation_stretch():
     np.testing.assert_array_equal(first.train, second.train)
 
 
+@pytest.mark.slow
 def test_a_model_that_has_not_learnt_says_so():
     x = tg.AR1(rho=0.8).sample(KEY, 2000)
     with pytest.warns(tg.TempgenWarning, match="loses to repeating the last value"):

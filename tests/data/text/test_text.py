@@ -57,6 +57,7 @@ def test_every_dialect_reads_the_same(read):
         assert_allclose(series.values[:, 0], values, rtol=1e-15, err_msg=f"seed {seed}")
 
 
+@pytest.mark.slow
 def test_damaged_files_raise_only_data_errors(read):
     refused = 0
     for seed in range(200):

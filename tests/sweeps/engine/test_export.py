@@ -42,14 +42,20 @@ def lowered(source, layout, stage="whole", **changes):
 
 
 def loops(text):
-    """Each loop of a module as (its condition, its body with the functions that it calls)."""
+    """Each loop of a module as (its length if that is a constant, its body with what that calls)."""
     functions = dict(re.findall(r"func\.func \w+ @([\w.]+)(.*?)\n  }", text, re.S))
 
     def whole(body):
         return body + "".join(whole(functions[f]) for f in set(re.findall(r"call @([\w.]+)", body)))
 
+    def length(loop):
+        limit = re.search(r"compare +LT, %\w+, (%\w+),", loop[2])
+        made = re.findall(rf"{limit[1]} = (.*)", text[: loop.end(2)]) if limit else []
+        constant = made and re.match(r"stablehlo.constant dense<(\d+)>", made[-1])
+        return int(constant[1]) if constant else None
+
     found = re.finditer(r"(?=\n( +)cond {(.*?)\n\1} do {(.*?)\n\1})", text, re.S)
-    return [(loop[2], whole(loop[3])) for loop in found]
+    return [(length(loop), whole(loop[3])) for loop in found]
 
 
 @pytest.mark.slow
@@ -67,6 +73,6 @@ def test_a_segments_steps_are_one_loop_of_fixed_length():
     options = {"validation_size": 99, "checks": 3, "keep": "best", "batch": 2, "precision": "tf32"}
     text, job = lowered(tg.AR1(), "pooled", "train", epochs=8, **options)
     (steps,) = [loop for loop in loops(text) if "precision = [HIGH, HIGH]" in loop[1]]
-    assert job.segment > 3 and f"stablehlo.constant dense<{job.segment}>" in steps[0]
+    assert steps[0] == job.segment > 3
     assert "stablehlo.while" not in steps[1] and "HIGHEST" not in steps[1]
     assert "HIGHEST" in text  # the checks, after it

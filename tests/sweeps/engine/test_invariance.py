@@ -88,6 +88,7 @@ def test_four_devices_equal_one_and_do_not_communicate(grid, tmp_path, private):
     assert not any(op in out for op in ("all-reduce", "all-gather", "collective-permute"))
 
 
+@pytest.mark.slow
 def test_small_batches_change_nothing(grid, monkeypatch, tmp_path):
     monkeypatch.setattr(runner, "ROUND_SECONDS", 1e-9)  # a step at a time
     results = tg.sweep(tg.AR1(), MODEL, TRAINING, over=OVER, seeds=3, store=tmp_path)

@@ -49,6 +49,7 @@ def counts(monkeypatch):
     return counted
 
 
+@pytest.mark.slow
 def test_a_pool_does_what_its_plan_says(counts):
     sweep = (
         tg.AR1(),
@@ -64,6 +65,7 @@ def test_a_pool_does_what_its_plan_says(counts):
     assert_same(pooled.table, tg.sweep(*sweep, layout="grouped").table, 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("epochs", "checks"), [(2, 9), (12, 3)])  # more and fewer than a segment
 def test_a_pool_of_fused_depths_equals_grouped(epochs, checks, monkeypatch):
     training = dataclasses.replace(VALIDATED, epochs=epochs, checks=checks)
@@ -77,6 +79,7 @@ def test_a_pool_of_fused_depths_equals_grouped(epochs, checks, monkeypatch):
     chex.assert_trees_all_close(pooled.weights(0), grouped.weights(0), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_users_code_on_a_recording_with_holes_is_the_same_in_a_pool():
     values = np.random.default_rng(0).normal(size=(900, 2))
     values[[5, 300, 850], 0] = np.nan
@@ -97,6 +100,7 @@ def test_a_users_code_on_a_recording_with_holes_is_the_same_in_a_pool():
     pd.testing.assert_series_equal(pooled.losses(1), grouped.losses(1), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["grouped", "pooled"])
 def test_a_stopped_trial_goes_on_from_its_saved_state(layout, tmp_path, monkeypatch):
     sweep = tg.AR1(), DROPPING, dataclasses.replace(VALIDATED, epochs=12), {"n": [150, 500]}, 1

@@ -217,6 +217,7 @@ def test_an_edited_global_gives_a_new_result_within_one_run():
         results.forecasts(0)
 
 
+@pytest.mark.slow
 def test_format_1_is_checked_once_by_its_hash_and_by_scoring_again(tmp_path, monkeypatch):
     store = shutil.copytree(FIXTURES / "store_own_module", tmp_path / "store")
     source, model, training, over = own_modules.arguments("store_own_module")

@@ -32,6 +32,7 @@ def one_trial_a_batch(monkeypatch):
     monkeypatch.setattr(planner, "_MAX_WIDTH", 1)
 
 
+@pytest.mark.slow
 def test_an_interrupted_sweep_resumes_to_the_same_table(tmp_path, monkeypatch, one_trial_a_batch):
     add = folder.Store.add
 
