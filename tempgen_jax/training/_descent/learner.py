@@ -61,7 +61,7 @@ class Learner:
     """One model's training. It holds only what never changes, so each method is pure.
 
     `depth` and `ridge` stand in for the model's own depth and penalty, and may be traced. With
-    `native`, steps ask for the native convolution.
+    `native`, steps and checks ask for the native convolution.
     """
 
     def __init__(
@@ -192,7 +192,7 @@ class Learner:
         return run_reader(targets, self._model.receptive_field, self._task, length)
 
     def _total_loss(self, params: Params, run: Run, key: PRNGKeyArray | None = None) -> Array:
-        loss, native = self._training.loss, self._native and key is not None
+        loss, native = self._training.loss, self._native
         prediction = self.predictor(params)(run.inputs, dropout_key=key, native=native)
         if callable(loss):  # its gradient may be NaN on the zeros that stand in unscored rows
             prediction = jnp.where(run.scored, prediction.T, jax.lax.stop_gradient(prediction.T)).T

@@ -42,7 +42,7 @@ def lowered(source, layout, stage="whole", **changes):
 
 
 def loops(text):
-    """Each loop of a module as (its length if that is a constant, its body with what that calls)."""
+    """Each loop of a module as (its length if constant, its body with what that calls)."""
     functions = dict(re.findall(r"func\.func \w+ @([\w.]+)(.*?)\n  }", text, re.S))
 
     def whole(body):
