@@ -12,6 +12,7 @@ from tempgen_jax import _checks, stats
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.sweeps._choice import Row, cell_value, check_comparable
 from tempgen_jax.sweeps._design.cells import trial_id
+from tempgen_jax.sweeps._design.grid import PARTS
 from tempgen_jax.sweeps._store.manifest import Manifest
 
 Folds = dict[int, Row]  # one contender's cell in each fold
@@ -72,10 +73,13 @@ def _contenders(
         raise SettingsError(f'where must be a dict, such as {{"horizon": 1}}, not {where!r}.')
     for axis in (*by, *where):
         _checks.choice("axis", axis, axes)
+    for axis, value in where.items():
+        if value not in [cell_value(cell, axis) for cell in manifest["cells"] if _has(cell, axis)]:
+            raise SettingsError(f"No cell has {axis} = {value!r}. Take the values from the table.")
     found: dict[str, Folds] = collections.defaultdict(dict)
     for cell in manifest["cells"]:
         # A model that has no such setting, as a baseline has no depth, stands at every value.
-        if any(cell_value(cell, axis) not in (value, None) for axis, value in where.items()):
+        if any(cell_value(cell, k) != value and _has(cell, k) for k, value in where.items()):
             continue
         values = {axis: cell_value(cell, axis) for axis in by}
         shown = [
@@ -94,8 +98,16 @@ def _contenders(
     if not found:
         raise SettingsError(f"No cell has {dict(where)}. Take the values from the table.")
     if len({frozenset(folds) for folds in found.values()}) > 1:
-        raise SettingsError("The models were tested on different folds. Fix one with where=.")
+        raise SettingsError(
+            "The models were tested on different folds. Leave fold out of by, or fix one with where=."
+        )
     return found
+
+
+def _has(cell: Row, axis: str) -> bool:
+    """Whether `cell` has that setting at all. One that it has may still be None."""
+    field = axis.rpartition(".")[2]
+    return cell_value(cell, axis) is not None or any(field in cell[part] for part in PARTS)
 
 
 def _shared_seeds(cells: list[Row], columns: Mapping[str, Row]) -> tuple[list[int], list[str]]:

@@ -64,10 +64,13 @@ def test_losses_that_were_not_kept_are_made_again_or_said_to_be_missing(swept, t
 @pytest.mark.slow
 def test_on_a_process_seeds_are_paired_and_horizons_are_never_mixed():
     over = {"model": {k: MODELS[k] for k in ("last", "ridge")}, "horizon": [1, 2], "n": 500}
+    over["clip_norm"] = [None]
     results = tg.sweep(tg.AR1(), None, tg.Training(test_size=500), over, 5)
     losses = results.table.query("horizon == 2").pivot(index="seed", columns="model")["test_loss"]
     pair = results.rank(where={"horizon": 2}).pairs.iloc[0]
     assert pair.p == pytest.approx(stats.ttest_rel(losses["last"], losses["ridge"]).pvalue)
+    with pytest.raises(tg.SettingsError, match="No cell has clip_norm = 7"):
+        results.rank(where={"horizon": 2, "clip_norm": 7})
     with pytest.raises(tg.SettingsError, match="differ in horizon"):
         results.rank()
     with pytest.raises(tg.SettingsError, match="The horizon changes among the models"):

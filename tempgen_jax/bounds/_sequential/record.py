@@ -104,6 +104,10 @@ class Monitor:
             lines.append(
                 f"The cap changed {self.clipped:,} of {self.mean.size * len(self.names):,} losses."
             )
+            if 2 * self.clipped > self.mean.size * len(self.names):
+                lines.insert(
+                    0, "Most losses lie beyond the cap, so this says little. Are they losses?"
+                )
         if self.skipped:
             lines.append(
                 f"Steps skipped for want of a loss: {self.skipped:,}. Nothing is said of them."

@@ -13,6 +13,7 @@ from tempgen_jax._windows import Task
 from tempgen_jax.models import Model, cached_by_model, initialise, is_solved, kind, predict
 from tempgen_jax.training import SCORE_BLOCK, Training
 
+_LEAST_STEP = 5e5  # what even an empty step costs
 _COPIES_OF_A_PATH = 10  # noise, values, ranks, masks and their padded copies
 _COPIES_OF_AN_ERROR = 6  # targets, rivals and their errors
 _COPIES_OF_WEIGHTS = 6  # with gradients, optimiser state and updates
@@ -40,7 +41,9 @@ class Footprint(NamedTuple):
 
     def step_cost(self, training: Training) -> float:
         """Roughly the floating-point operations of one step, to balance and to time rounds."""
-        return 3 * training.batch * (training.chunk + self.field / 2) * self.cost_per_row
+        return (
+            3 * training.batch * (training.chunk + self.field / 2) * self.cost_per_row + _LEAST_STEP
+        )
 
     def scoring_cost(self, n: int, test_rows: int) -> float:
         """The same for all that is no step."""

@@ -8,10 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tempgen_jax.sweeps._design.cells import Trial
-from tempgen_jax.sweeps._engine.planner import Job
+from tempgen_jax.sweeps._engine.planner import ROUND_SECONDS, Job
 
 _SLACK = 0.03  # of a round. A shorter piece of a trial would not repay drawing its data again
 _SCORED_TOGETHER = 16
+_FIRST_SHARE = 1 / 128  # of the guessed budget, since the guess can be far too high
+_GROWTH = 8
+_TIMES_FIXED = 3
 
 
 class Slot(NamedTuple):
@@ -31,6 +34,20 @@ class Round(NamedTuple):
     batch: list[list[Slot]]  # by device
     load: float  # the cost on the busiest device
     useful: float  # the cost of its trials alone, on all
+
+
+class Pace:
+    """The cost that a device gets through in a round. Costs are rough, so it follows the clock."""
+
+    def __init__(self, rate: float) -> None:
+        self.budget, self._fixed = _FIRST_SHARE * rate * ROUND_SECONDS, math.inf
+
+    def learn(self, load: float, seconds: float) -> None:
+        """Size the next round by how long this one took."""
+        # Every round draws its data again. If even the shortest is slow, shrinking cannot help.
+        self._fixed = min(self._fixed, seconds)
+        target = max(ROUND_SECONDS, _TIMES_FIXED * self._fixed)
+        self.budget = min(load * target / seconds, _GROWTH * max(self.budget, load))
 
 
 def rounds(

@@ -13,11 +13,11 @@ from tempgen_jax.sweeps._design.cells import Trial
 from tempgen_jax.sweeps._engine.arguments import as_arrays, shared_rows, trial_inputs, work_of
 from tempgen_jax.sweeps._engine.columns import arrays, columns
 from tempgen_jax.sweeps._engine.compile import blank_state, compiled
-from tempgen_jax.sweeps._engine.planner import ROUND_SECONDS, Job
+from tempgen_jax.sweeps._engine.planner import Job
 from tempgen_jax.sweeps._engine.program import Saved
 from tempgen_jax.sweeps._engine.progress import Progress
 from tempgen_jax.sweeps._engine.rademacher import rademacher_columns
-from tempgen_jax.sweeps._engine.rounds import Round, rounds
+from tempgen_jax.sweeps._engine.rounds import Pace, Round, rounds
 from tempgen_jax.sweeps._machines import devices, hosts
 from tempgen_jax.sweeps._store import states
 from tempgen_jax.sweeps._store.folder import Store
@@ -71,7 +71,7 @@ class _Run:
         self, job: Job, stored: dict[str, states.Arrays], extras: Extras, timings: dict[str, float]
     ) -> None:
         self._job, self._extras, self._timings = job, extras, timings
-        self._recording, self._rate = shared_rows(job), job.rate
+        self._recording, self._pace = shared_rows(job), Pace(job.rate)
         inputs = as_arrays(trial_inputs(job, job.trials[0]))
         self._blank = self._compiling(blank_state, job, inputs, self._recording)
         found = {
@@ -105,9 +105,9 @@ class _Run:
         while trials := [trial for trial in self._job.trials if trial not in self._finished]:
             job = dataclasses.replace(self._job, trials=trials)
             count = jax.local_device_count()
-            for made in rounds(job, count, self._made(), lambda: self._rate * ROUND_SECONDS):
+            for made in rounds(job, count, self._made(), lambda: self._pace.budget):
                 if (results := self._call(made)) is None:
-                    self._halve()
+                    self._halve(made)
                     break
                 yield made, self._take(made, *results)
 
@@ -121,8 +121,7 @@ class _Run:
             if "RESOURCE_EXHAUSTED" not in str(error) and "out of memory" not in str(error).lower():
                 raise
             return None  # not retried in here, where the error still holds the device's buffers
-        # Costs are rough, so the next round is sized by how long this one took.
-        self._rate = min(made.load / (time.perf_counter() - before), 4 * self._rate)
+        self._pace.learn(made.load, time.perf_counter() - before)
         self._note(*fallbacks)
         return results
 
@@ -163,13 +162,13 @@ class _Run:
         if new := tuple(text for text in fallbacks if text not in self._job.fallbacks):
             self._job = dataclasses.replace(self._job, fallbacks=self._job.fallbacks + new)
 
-    def _halve(self) -> None:
+    def _halve(self, made: Round) -> None:
         self._note("A device ran out of memory, so later batches were made smaller.")
         job = self._job
-        if job.width == job.slots == 1:
+        if made.width == job.slots == 1:
             raise SettingsError(
                 "A device ran out of memory on a single trial. Finished trials are kept. Lower n, "
                 "test_size, batch, chunk or the model's size, or free the device."
             )
-        smaller = {"width": job.width // 2} if job.width > 1 else {"slots": 1}
+        smaller = {"width": made.width // 2} if made.width > 1 else {"slots": 1}
         self._job = dataclasses.replace(job, **smaller)

@@ -188,3 +188,9 @@ def test_what_is_printed():
 def test_refusals(losses, settings, message):
     with pytest.raises(tg.TempgenError, match=message):
         tg.monitor(losses, **settings)
+
+
+def test_a_cap_below_most_losses_is_said_first():
+    losses = np.arange(100.0)
+    assert str(tg.monitor(losses, cap=10)).startswith("Most losses lie beyond the cap")
+    assert "beyond the cap" not in str(tg.monitor(losses, cap=90))

@@ -11,7 +11,7 @@ from sweep_tools import compilations
 import tempgen_jax as tg
 from tempgen_jax.sweeps._design.cells import resolve
 from tempgen_jax.sweeps._engine import planner
-from tempgen_jax.sweeps._engine.rounds import rounds
+from tempgen_jax.sweeps._engine.rounds import Pace, rounds
 from tempgen_jax.sweeps._machines import devices
 
 N = {"n": [100]}
@@ -124,6 +124,15 @@ def test_rounds_give_each_trial_its_steps_and_score_it_once(count, layout):
                     assert not slot.finish or all(steps[t] >= t.cell.steps for t in slot.trials)
                     scored += slot.trials * slot.finish
     assert sorted(t.id for t in scored) == sorted(t.id for t in experiment.trials)
+
+
+@pytest.mark.parametrize(("fixed", "rate"), [(0.001, 1e11), (0.001, 1e9), (5, 1e11)])
+def test_rounds_stay_short_and_mostly_train_whatever_the_guess(fixed, rate):
+    pace, times = Pace(7e10), []
+    for _ in range(15):
+        times.append(fixed + pace.budget / rate)
+        pace.learn(pace.budget, times[-1])
+    assert max(times) < max(5, 4 * fixed) and times[-1] > 2.9 * fixed and times[-1] > 1.9
 
 
 def test_the_papers_grid_fills_an_accelerator():

@@ -8,7 +8,7 @@ import pytest
 from sweep_tools import LINEAR, MODEL, TRAINING, assert_same, compilations, run_python
 
 import tempgen_jax as tg
-from tempgen_jax.sweeps._engine import runner
+from tempgen_jax.sweeps._engine import rounds
 
 OVER = {"rho": [0.2, 0.8], "depth": [1, 2], "n": [150, 900]}
 
@@ -90,7 +90,8 @@ def test_four_devices_equal_one_and_do_not_communicate(grid, tmp_path, private):
 
 @pytest.mark.slow
 def test_small_batches_change_nothing(grid, monkeypatch, tmp_path):
-    monkeypatch.setattr(runner, "ROUND_SECONDS", 1e-9)  # a step at a time
+    monkeypatch.setattr(rounds, "_TIMES_FIXED", 0)
+    monkeypatch.setattr(rounds, "ROUND_SECONDS", 1e-9)  # a step at a time
     results = tg.sweep(tg.AR1(), MODEL, TRAINING, over=OVER, seeds=3, store=tmp_path)
     assert len(list(tmp_path.glob("shards/*"))) > 2 or jax.default_backend() != "cpu"
     assert_same(results.table, grid.table)

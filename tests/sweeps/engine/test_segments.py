@@ -12,7 +12,7 @@ import pytest
 from sweep_tools import LINEAR, MODEL, TRAINING, assert_same
 
 import tempgen_jax as tg
-from tempgen_jax.sweeps._engine import planner, runner
+from tempgen_jax.sweeps._engine import planner, rounds, runner
 from tempgen_jax.sweeps._machines import devices
 from tempgen_jax.sweeps._store.folder import Store
 
@@ -114,7 +114,8 @@ def test_a_stopped_trial_goes_on_from_its_saved_state(layout, tmp_path, monkeypa
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(runner, "ROUND_SECONDS", 1e-9)
+        patch.setattr(rounds, "_TIMES_FIXED", 0)
+        patch.setattr(rounds, "ROUND_SECONDS", 1e-9)
         patch.setattr(runner, "_SECONDS_BETWEEN_SAVES", 0)
         patch.setattr(Store, "save_state", save_then_stop)
         tg.sweep(*sweep, layout=layout, store=tmp_path)
