@@ -99,7 +99,7 @@ def _contenders(
         raise SettingsError(f"No cell has {dict(where)}. Take the values from the table.")
     if len({frozenset(folds) for folds in found.values()}) > 1:
         raise SettingsError(
-            "The models were tested on different folds. Leave fold out of by, or fix one with where=."
+            "The models were tested on different folds. Take fold out of by, or fix it in where."
         )
     return found
 

@@ -52,6 +52,7 @@ def _kept(job: Job, args: Any, purpose: Hashable, make: Callable[[], Any]) -> An
     )
     if key not in _compiled:
         _compiled[key] = make()
+        compiler.release_memory()
         if len(_compiled) > _KEPT:
             _compiled.popitem(last=False)
     _compiled.move_to_end(key)

@@ -1,5 +1,7 @@
 """The options that make XLA's CPU programs fast, as far as this XLA still has them."""
 
+import contextlib
+import ctypes
 import functools
 import os
 from typing import Any
@@ -34,6 +36,12 @@ def fallbacks(one_thread: bool) -> list[str]:
         f"This version of XLA refuses the option {name}, so programs are compiled without it."
         for name in _refused(*_wanted(one_thread).items())
     ]
+
+
+def release_memory() -> None:
+    """Give back what compiling freed. glibc keeps it, so each program would raise the peak."""
+    with contextlib.suppress(AttributeError, OSError, TypeError):  # other systems lack the call
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _wanted(one_thread: bool) -> dict[str, Any]:
