@@ -68,7 +68,7 @@ def monitor(
     facts |= {"null": seen.null, "statement": " ".join(str(seen).split())}
     text = str(seen)
     if plot is not None:
-        figure = tg.plot.monitor(seen).get_figure(root=True)
+        figure = tg.plot.monitor(seen).figure
         facts["plot"] = save_plot(figure, plot, f"{file.stem}_monitor")
         text += f"\nPlot: {facts['plot']}"
     print(dumps(facts, indent=2, allow_nan=False) if json else text)

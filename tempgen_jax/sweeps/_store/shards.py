@@ -51,7 +51,7 @@ def pack(finished: list[Finished], environment: dict[str, Any]) -> bytes:
 def as_npz(arrays: Mapping[str, Any]) -> bytes:
     """The content of an npz file."""
     buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
+    np.savez(buffer, **arrays)
     return buffer.getvalue()
 
 
