@@ -53,6 +53,7 @@ def value(bound, mixing, memory, **options):
         return 1.0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bound", BOUNDS)
 @seeded(15)
 @given(st.sampled_from(list(MIXINGS)), st.fixed_dictionaries(PAIRS))

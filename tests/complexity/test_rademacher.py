@@ -75,6 +75,7 @@ def test_a_tcn_stays_between_a_member_of_its_class_and_the_upper_bounds():
         assert one_path < found.value < upper * scale / 40
 
 
+@pytest.mark.slow
 def test_overlapping_taps_gain_the_root_of_the_kernel_size_at_each_layer():
     model = tg.TCN(depth=3, width=2, kernel_size=3)
     found = tg.rademacher(

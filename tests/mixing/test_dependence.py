@@ -222,6 +222,7 @@ def test_the_period_of_a_slow_cycle_is_found_between_frequencies():
     assert int(period.replace(",", "")) == pytest.approx(2330, rel=0.02)
 
 
+@pytest.mark.slow
 def test_added_noise_does_not_bias_the_estimate():
     paths = (
         path([0.9], 20_000, seed) * np.sqrt(0.19) + path([0.0], 20_000, 100 + seed)

@@ -16,6 +16,7 @@ def switching(length, seed, rate=0.01):
     return scale * rng.normal(size=length), 1 + slow / total * (1 - 2 * rate) / rate
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("length", "missing"), [(20_000, 0), (100_000, 0), (100_000, 0.3)])
 def test_the_interval_covers_the_exact_size(length, missing):
     hits = []

@@ -46,6 +46,7 @@ def walk(length=300, channels=3):
     return np.float32(np.random.default_rng(0).normal(size=(length, channels)).cumsum(0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("season", [1, 3])
 def test_naive_continues_a_periodic_series_from_its_latest_season(season):
     x, task = walk(10), Task(3, (1, 2, 3, 4, 7), (2, 0))
@@ -91,6 +92,7 @@ def test_ridge_matches_lstsq_for_a_batch_of_penalties(model, task):
             np.testing.assert_allclose(found["bias"][index].ravel(), bias, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_ridge_takes_the_smallest_weights_when_channels_repeat_or_are_constant():
     x = walk(5000, 1)
     task, rows = Task(3), np.hstack([x, 2 * x, np.full_like(x, 300)])

@@ -127,6 +127,7 @@ def test_weight_norm_keeps_the_he_initialisation():
     assert second.var() == pytest.approx(2 / (5 * 32), rel=4 * (2 / second.size) ** 0.5)
 
 
+@pytest.mark.slow
 def test_a_gated_deep_model_is_the_shallow_one():
     deep, shallow = (tg.TCN(depth=depth, width=4, kernel_size=2, **BAI) for depth in (2, 1))
 

@@ -26,6 +26,7 @@ class Net(nnx.Module):
         return self.layers(x)
 
 
+@pytest.mark.slow
 def test_each_seed_has_its_own_weights_and_they_are_what_is_applied():
     model = models.as_model(Net)
     both = jax.jit(jax.vmap(lambda key: models.initialise(key, model, 1)))(KEYS)

@@ -22,6 +22,7 @@ def features(model, params):
     return np.asarray(jax.jit(models.forward)(network, X))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

@@ -30,6 +30,7 @@ def start(model, task):
     return jax.jit(lambda: models.initialise(KEY, model, task))()
 
 
+@pytest.mark.slow
 def test_each_lead_is_the_model_with_that_slice_of_the_read_out():
     model = tg.TCN(depth=1, width=4, kernel_size=2, bias=True)
     params = jax.tree.map(lambda w: w + np.arange(w.shape[-1]), start(model, LEADS))
@@ -65,6 +66,7 @@ def test_a_module_must_give_the_shape_of_its_task(shape, task, message):
             models.predict(model, {}, X, task=task)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "inner", [tg.MLP(3, 1, 4), Own(lambda x, _: nn.Conv(4, 3, padding="CAUSAL")(x)[..., None])]
 )
@@ -86,6 +88,7 @@ def test_each_channel_and_window_has_its_own_dropout_in_training_only(wrap):
     assert (models.predict(model, {}, ones) == 1).all()
 
 
+@pytest.mark.slow
 def test_a_windowed_cell_matches_a_loop_over_each_window():
     cell = nn.GRUCell(3)  # as wide as the input, and still no forecast
     model = tg.Windowed(cell, window=4)

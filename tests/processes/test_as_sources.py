@@ -30,6 +30,7 @@ def test_an_axis_over_the_numbers_is_one_program(process, axis, values, losses):
     assert results.summary("gap", by=axis)["seeds"].tolist() == [2, 2]
 
 
+@pytest.mark.slow
 @EACH
 def test_a_longer_path_begins_with_the_shorter_under_vmap(process, axis, values, losses):
     each = [dataclasses.replace(process, **{axis: value}) for value in values]

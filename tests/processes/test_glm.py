@@ -19,6 +19,7 @@ def test_the_default_matrix_has_the_published_spectrum():
     assert np.abs(weights - tg.StableGLM(matrix_seed=1).weights).max() > 0.05
 
 
+@pytest.mark.slow
 def test_the_first_rows_have_the_law_of_a_long_run():
     random, count = np.random.default_rng(0), 5000
     keys = jax.random.split(jax.random.key(0), count)

@@ -52,6 +52,7 @@ def test_waves_give_the_intervals_of_the_whole_losses(seeds):
         assert (found.low, found.high) == pytest.approx((oracle.low, oracle.high), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_ratios_cover_over_time_and_over_seeds_alone_they_do_not():
     rng, covered = np.random.default_rng(2), []
     for _ in range(200):

@@ -36,6 +36,7 @@ def test_the_curve_and_the_best_weights_are_those_of_shorter_runs():
     assert len(fitted) == 5
 
 
+@pytest.mark.slow
 def test_no_row_of_a_validation_target_is_trained_on_at_any_lead():
     training = tg.Training(horizon=range(1, 6), validation_size=50)
     changed = X.copy()

@@ -75,6 +75,7 @@ def test_units_and_redundant_parameters_change_nothing(problem):
     )
 
 
+@pytest.mark.slow
 def test_a_model_gives_what_its_jacobians_give():
     x, model = ar1(0.8, 3000), tg.Linear(lags=2)
     params = model.init(jax.random.key(0), np.zeros((2, 1), np.float32))

@@ -157,6 +157,7 @@ def test_training_finds_the_weight_from_a_data_free_prior(path, data_free):
     assert scalar(data_free.scale) < scalar(other.scale) < 1
 
 
+@pytest.mark.slow
 def test_another_loss_and_another_key(path, learnt):
     signs = certify(path, learnt, loss=lambda error: error[:, 0] > 0)
     assert 0.5 < signs.value < 0.56

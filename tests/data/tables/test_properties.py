@@ -47,6 +47,7 @@ def check(write, frame, values):
     assert series.rate == pytest.approx(1 / 86_400)
 
 
+@pytest.mark.slow
 @seeded(40)
 @given(
     table=tables(),

@@ -16,6 +16,7 @@ def arfima(d, rng):
     return fftconvolve(rng.normal(size=5 * N - 1), weights, "valid")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("d", [0.2, 0.3, 0.4])
 def test_long_memory_is_unreliable(d):
     rng = np.random.default_rng(0)
@@ -24,6 +25,7 @@ def test_long_memory_is_unreliable(d):
     assert np.mean(["long memory" in "".join(one.warnings) for one in found]) > 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rho", [0, 0.5, 0.8, 0.95])
 def test_short_memory_is_seldom_doubted(rho):
     paths = lfilter([1], [1, -rho], np.random.default_rng(1).normal(size=(100, N + 200)))[:, 200:]
@@ -40,6 +42,7 @@ def test_a_smoothed_series_has_no_long_memory(ma, ar):
     assert sum("long memory" in "".join(tg.dependence(x).warnings) for x in paths) <= 4
 
 
+@pytest.mark.slow
 def test_one_long_hole_is_no_long_memory():
     paths = lfilter([1], [1, -0.8], np.random.default_rng(2).normal(size=(100, N)))
     paths[:, 2000:-100] = np.nan

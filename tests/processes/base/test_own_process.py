@@ -178,6 +178,7 @@ def test_sound_processes_pass(process):
     assert path(process, KEY, 4).dtype == np.float32
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("process", "message"),
     [

@@ -91,6 +91,7 @@ def trip_counts(process, length, platform):
     return counts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("process", PROCESSES, ids=name)
 def test_an_accelerator_takes_log_n_iterations(process):
     short, long = (trip_counts(process, 2**power, "cuda") for power in (12, 17))

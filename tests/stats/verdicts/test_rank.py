@@ -158,6 +158,7 @@ def test_seeds_alone_give_the_paired_t_test():
     assert alone.table["may_be_best"].all() and "One seed" in alone.warnings[0]
 
 
+@pytest.mark.slow
 def test_seeds_alone_are_covered():
     rng, runs = np.random.default_rng(0), 300
     draws = rng.normal(size=(runs, 2, 3)) + 5 * rng.normal(size=(runs, 1, 3))

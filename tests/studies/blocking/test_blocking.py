@@ -37,6 +37,7 @@ def test_the_costs_meet_their_closed_forms_and_the_best_delay_is_best():
     assert table.loc[("best", 13), "radius"] == pytest.approx(radii.min())
 
 
+@pytest.mark.slow
 def test_miss_rates_meet_the_arcsine_law():
     # The signs of Gaussians with correlation r have covariance arcsin(r) / (2 pi).
     n, paths, process = 2000, 2000, tg.AR1(1e-9)

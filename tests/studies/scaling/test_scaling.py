@@ -62,6 +62,7 @@ def test_the_verdicts_follow_the_data(analyse, gap, verdict):
     assert ("Fixed N: In 12 of 12 cells" in " ".join(found.warnings)) == (gap is opposite)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("gap", "verdicts"),
     [

@@ -55,6 +55,7 @@ def test_the_cases_where_dependence_costs_meet_their_closed_forms(case, path, fr
     assert found["excess_risk"].tolist() == pytest.approx([path, free], rel=4 * np.sqrt(2 / 800))
 
 
+@pytest.mark.slow
 def test_a_run_writes_its_table_and_report(tmp_path, monkeypatch):
     monkeypatch.setattr(design, "RHOS", {"glm": (0.5,), "horizon": (0.8,)})
     monkeypatch.setitem(design.PRESETS, "quick", (2, (200, 1000)))

@@ -81,6 +81,7 @@ def test_a_model_that_reads_the_future_is_refused():
         tg.sweep(tg.AR1(), Centred(), over=N)
 
 
+@pytest.mark.slow
 def test_a_subclass_need_not_have_a_hash():
     class Labelled(tg.TCN):
         labels: list | None = None

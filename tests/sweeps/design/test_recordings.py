@@ -20,6 +20,7 @@ def values():
     return x
 
 
+@pytest.mark.slow
 def test_losses_equal_brute_force_over_complete_windows(values):
     results = tg.sweep(tg.Series(values), LINEAR, TRAINING, {"n": 1500}, seeds=3)
     z = (values - np.nanmean(values[:3900])) / np.nanstd(values[:3900])
@@ -46,16 +47,19 @@ def test_test_rows_cannot_reach_the_weights(values):
     assert b.table["test_loss"][0] > 1000 * a.table["test_loss"][0]
 
 
+@pytest.mark.slow
 def test_n_eff_is_matched_on_the_thinned_training_rows(values):
     table = tg.sweep(tg.Series(values), LINEAR, TRAINING, {"stride": [1, 2], "n_eff": 250}, 1).table
     taus = [tg.dependence(values[:3900:stride]).tau for stride in (1, 2)]
     assert table["n"].tolist() == pytest.approx([250 * tau for tau in taus], abs=1)
 
 
+@pytest.mark.slow
 def test_without_a_size_every_target_trains(values):
     assert tg.sweep(tg.Series(values[:600]), LINEAR, TRAINING, seeds=1).table["n"][0] == 468 - 4 - 5
 
 
+@pytest.mark.slow
 def test_matching_on_an_unreliable_n_eff_warns():
     series = tg.Series(np.sin(np.arange(600) / 3) + np.random.default_rng(0).normal(0, 0.1, 600))
     with pytest.warns(tg.TempgenWarning, match="N_eff of x is unreliable"):
@@ -75,6 +79,7 @@ def test_a_store_refuses_other_data_but_not_another_name(values, tmp_path):
         tg.sweep(tg.Series(np.append(values[:-1], 0)), *arguments, store=tmp_path)
 
 
+@pytest.mark.slow
 def test_filled_rows_are_not_scored_and_preprocessing_names_the_trial(values):
     over = {"preprocess": [(), ["fill:2"]], "n": 3800}
     results = tg.sweep(tg.Series(values), LINEAR, TRAINING, over, seeds=1)

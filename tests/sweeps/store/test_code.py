@@ -97,6 +97,7 @@ def test_a_threshold_that_the_probe_never_reaches_is_seen(tmp_path):
         begin(tmp_path, model=net(body="h.clip(-1e7, 1e7)"))
 
 
+@pytest.mark.slow
 def test_a_rewording_and_a_new_version_rename_nothing(tmp_path, monkeypatch):
     first = begin(tmp_path, model=net(body="2 * nn.relu(h)"))
     helper = "def twice(z):  # a comment\n    return z + z\n"
@@ -105,6 +106,7 @@ def test_a_rewording_and_a_new_version_rename_nothing(tmp_path, monkeypatch):
     assert begin(tmp_path, model=net(body="nn.relu(h) * 6 / 3")) == first
 
 
+@pytest.mark.slow
 def test_an_edit_is_refused_though_it_comes_with_new_values(tmp_path):
     begin(tmp_path, model=net(body="3 * h"), over=N | {"receptive_field": 2})
     with pytest.raises(tg.StoreError, match="other code"):
@@ -131,6 +133,7 @@ def late_drop(step):
     return optax.sgd(optax.piecewise_constant_schedule(0.1, {step: 0.1}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "make"),
     [
@@ -235,6 +238,7 @@ def test_format_1_is_checked_once_by_its_hash_and_by_scoring_again(tmp_path, mon
     assert tg.plan(source, reworded["Gated"](), training, over, 2, store=store).remaining == 0
 
 
+@pytest.mark.slow
 def test_a_later_setting_cannot_slip_into_a_format_1_store(tmp_path):
     store = shutil.copytree(FIXTURES / "store_own_module", tmp_path / "store")
     source, model, training, over = own_modules.arguments("store_own_module")
@@ -244,6 +248,7 @@ def test_a_later_setting_cannot_slip_into_a_format_1_store(tmp_path):
     assert tg.load(store).table["keep"].tolist() == ["last"] * 4
 
 
+@pytest.mark.slow
 def test_the_format_2_fixture_opens_whole_and_is_recognised(tmp_path):
     store = shutil.copytree(FIXTURES / "store_format_2", tmp_path / "store")
     loaded = tg.load(store)

@@ -30,6 +30,7 @@ def linear_weights(**control):
     return params["params"]["readout"]["kernel"].ravel()
 
 
+@pytest.mark.slow
 def test_on_a_linear_model_the_path_penalty_and_cap_are_the_lasso():
     newest = DESIGN[:, 1]
     expected = (np.mean(newest * TARGET) - 0.5 / 2) / np.mean(newest**2)

@@ -25,6 +25,7 @@ def relative(prediction, target):
     return jnp.abs(prediction / target - 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "optimizer", "loss"),
     [
@@ -81,6 +82,7 @@ def test_a_line_search_reaches_the_closed_form():
     chex.assert_trees_all_close(searched.params, fit(X, tg.Ridge(2, bias=True)).params, atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("loss", "classes", "outputs"),
     [
