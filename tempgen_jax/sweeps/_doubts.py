@@ -5,7 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-_RIVALS = {"mean_loss": "predicting the mean", "persistence_loss": "repeating the last value"}
+from tempgen_jax.training import RIVALS
+
+_RIVALS = {f"{name}_loss": words for name, words in RIVALS.items()}
 _ROUNDING = 1e-4
 _CONSTANT = 1e-3  # of the targets' standard deviation
 

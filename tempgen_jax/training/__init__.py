@@ -15,13 +15,21 @@ from tempgen_jax.training._losses import (
 from tempgen_jax.training._online.fit import OnlineFit, fit_online
 from tempgen_jax.training._predict import predict, predict_rows
 from tempgen_jax.training._rows import arranged, task_of
-from tempgen_jax.training._score import SCORE_BLOCK, Predictor, baselines, has_diverged, score
+from tempgen_jax.training._score import (
+    RIVALS,
+    SCORE_BLOCK,
+    Predictor,
+    baselines,
+    has_diverged,
+    score,
+)
 from tempgen_jax.training._settings import Training, as_horizon, check_training
 from tempgen_jax.training._split import Split, split
 from tempgen_jax.training._targets import Targets, select_targets, target_rows, usable_rows
 
 __all__ = [
     "LOSSES",
+    "RIVALS",
     "SCORE_BLOCK",
     "Fitted",
     "Learner",

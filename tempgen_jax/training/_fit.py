@@ -16,11 +16,9 @@ from tempgen_jax.training._descent.learner import Learner, check_steps
 from tempgen_jax.training._fitted import Fitted
 from tempgen_jax.training._losses import as_metrics
 from tempgen_jax.training._rows import arranged, as_rows, task_of
-from tempgen_jax.training._score import baselines, has_diverged, score
+from tempgen_jax.training._score import RIVALS, baselines, has_diverged, score
 from tempgen_jax.training._settings import Training, check_training
 from tempgen_jax.training._targets import Count, Targets, select_targets, target_rows
-
-_RIVALS = {"mean": "predicting the mean", "persistence": "repeating the last value"}
 
 
 def fit(
@@ -145,10 +143,10 @@ def _check_length(
 def _warn_if_beaten(losses: dict[str, Array], part: str) -> None:
     if any(map(_checks.is_traced, losses.values())):
         return
-    rival = min(_RIVALS.keys() & losses.keys(), key=lambda name: float(losses[name]))
+    rival = min(RIVALS.keys() & losses.keys(), key=lambda name: float(losses[name]))
     if losses["model"] > losses[rival] + 1e-4 * abs(losses[rival]) + 1e-9:  # more than rounding
         warnings.warn(
-            f"The model loses to {_RIVALS[rival]}: its {part} loss is {losses['model']:.3g}, "
+            f"The model loses to {RIVALS[rival]}: its {part} loss is {losses['model']:.3g}, "
             f"against {losses[rival]:.3g}. Train for longer, change learning_rate, or try "
             'weight_init="identity". tg.Ridge solves a linear model exactly.',
             TempgenWarning,

@@ -13,7 +13,7 @@ from tempgen_jax.models import Params
 from tempgen_jax.processes import path
 from tempgen_jax.sweeps._design.cells import Trial
 from tempgen_jax.sweeps._design.sources import Recorded, reach
-from tempgen_jax.training import predict_rows, target_losses
+from tempgen_jax.training import LOSSES, predict_rows, target_losses
 
 
 class _Tested(NamedTuple):
@@ -34,7 +34,7 @@ def forecasts(trial: Trial, weights: Params, test_loss: float) -> pd.DataFrame:
     cell, (origins, predictions, actual, _) = trial.cell, _tested(trial, weights, test_loss)
     if cell.task.classes:
         two = predictions.shape[-1] == 1
-        cut = 0.5 if cell.training.loss in ("squared", "absolute", "huber", "clipped") else 0
+        cut = 0.5 if cell.training.loss in tuple(LOSSES) else 0
         predictions = predictions > cut if two else predictions.argmax(axis=-1, keepdims=True)
     outputs = predictions.shape[-1]
     values = np.stack([actual[..., :outputs], predictions]).astype(np.float64)
