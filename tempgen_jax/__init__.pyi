@@ -11,6 +11,8 @@ from .bounds import fit_posterior as fit_posterior
 from .bounds import monitor as monitor
 from .bounds import noise_level as noise_level
 from .bounds import points_needed as points_needed
+from .caveats import Cause as Cause
+from .caveats import Caveat as Caveat
 from .complexity import Norms as Norms
 from .complexity import Rademacher as Rademacher
 from .complexity import norms as norms

@@ -1,5 +1,7 @@
 """The errors and warnings that a user can cause. Each message names the cause and the fix."""
 
+from tempgen_jax.caveats import Caveat, as_caveat
+
 
 class TempgenError(ValueError):
     """The base of every error that a user can cause.
@@ -67,6 +69,11 @@ class TempgenWarning(UserWarning):
         >>> training = tg.Training(steps=5, learning_rate=1e30)
         >>> with warnings.catch_warnings(record=True, action="always") as caught:
         ...     _ = tg.sweep(tg.AR1(), tg.Linear(lags=1), training, over={"n": [100]}, seeds=1)
-        >>> [str(w.message)[:23] for w in caught if w.category is tg.TempgenWarning]
-        ['1 of 1 trials diverged.']
+        >>> [w.message.caveat.code.value for w in caught if w.category is tg.TempgenWarning]
+        ['diverged']
     """
+
+    @property
+    def caveat(self) -> Caveat:
+        """The message, with its code and its figures."""
+        return as_caveat(self.args[0])

@@ -21,6 +21,7 @@ TITLES = {
     "reporting": "Reports",
     "studies": "Studies",
     "errors": "Errors",
+    "caveats": "Warnings",
 }
 
 

@@ -1,0 +1,89 @@
+"""Warnings as values: a sentence that also holds its cause and its figures."""
+
+import enum
+from collections.abc import Mapping
+from typing import Any, Self
+
+
+class Cause(enum.StrEnum):
+    """The code of a warning. Stores and records keep these values, so none is ever reused.
+
+    Example:
+        >>> import tempgen_jax as tg
+        >>> tg.Cause.DIVERGED == "diverged"
+        True
+    """
+
+    UNKNOWN = enum.auto()  # plain text, from a user or from a record that kept no codes
+
+    # Reading data
+
+    # Dependence and mixing
+
+    # Training and sweeps
+    DIVERGED = enum.auto()
+    COLLAPSED = enum.auto()
+    UNDERFITTED = enum.auto()
+    OVERFITTED = enum.auto()
+    SHIFTED = enum.auto()
+    NOT_LEARNT = enum.auto()
+    NO_VALIDATION = enum.auto()
+    UNSEEN_CLASS = enum.auto()
+    CONSTANT_INPUT = enum.auto()
+    UNEQUAL_TARGETS = enum.auto()
+    SHORT_BUFFER = enum.auto()
+    UNRELIABLE_N_EFF = enum.auto()
+    UNKNOWN_TRUTH = enum.auto()
+    SEEDS_ONLY = enum.auto()
+    SEEDS_LEFT_OUT = enum.auto()
+
+    # Stores and machines
+
+    # Intervals and rankings
+
+    # Bounds
+
+    # Studies and reports
+
+
+class Caveat(str):
+    """One warning. It is its own text, and programs read its `code` and `figures`.
+
+    Every `warnings` attribute holds these, and so does each `TempgenWarning`.
+
+    Attributes:
+        code: The cause.
+        figures: The numbers and names in the sentence, as plain JSON values.
+
+    Example:
+        >>> import tempgen_jax as tg
+        >>> caveat = tg.Caveat("2 of 6 trials diverged.", tg.Cause.DIVERGED, count=2, of=6)
+        >>> print(caveat, caveat.code, caveat.figures)
+        2 of 6 trials diverged. diverged {'count': 2, 'of': 6}
+    """
+
+    code: Cause
+    figures: dict[str, Any]
+
+    def __new__(cls, message: str, code: Cause = Cause.UNKNOWN, /, **figures: Any) -> Self:
+        self = super().__new__(cls, message)
+        self.code = code
+        self.figures = {k: x.tolist() if hasattr(x, "tolist") else x for k, x in figures.items()}
+        return self
+
+    def reworded(self, message: str, /, **figures: Any) -> "Caveat":
+        """The same cause in other words, with any further figures."""
+        return Caveat(message, self.code, **(self.figures | figures))
+
+    def to_json(self) -> dict[str, Any]:
+        """The code, the message and the figures."""
+        return {"code": self.code.value, "message": str(self), "figures": self.figures}
+
+
+def as_caveat(saved: str | Mapping[str, Any]) -> Caveat:
+    """A caveat from itself, from what `to_json` gave, or from plain text."""
+    if isinstance(saved, str):
+        return saved if isinstance(saved, Caveat) else Caveat(saved)
+    known = saved["code"] in list(Cause)  # a later version may have more
+    code = Cause(saved["code"]) if known else Cause.UNKNOWN
+    return Caveat(saved["message"], code, **saved["figures"])
