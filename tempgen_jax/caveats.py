@@ -19,6 +19,17 @@ class Cause(enum.StrEnum):
     # Reading data
 
     # Dependence and mixing
+    CYCLE = enum.auto()
+    DRIFT = enum.auto()
+    MEMORY = enum.auto()  # long memory
+    SPIKE = enum.auto()
+    BURST = enum.auto()
+    SHORT = enum.auto()  # too few values to show how long dependence lasts
+    FILTERED = enum.auto()
+    SPARSE = enum.auto()  # almost no two neighbouring rows are observed
+    HOLES = enum.auto()  # enough are, but too few to measure tau
+    CAPPED_N_EFF = enum.auto()
+    NO_MIXING_RATE = enum.auto()
 
     # Training and sweeps
     DIVERGED = enum.auto()

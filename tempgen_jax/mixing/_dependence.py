@@ -2,17 +2,20 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.mixing._channels import Channel, channels
 from tempgen_jax.mixing._correlation import Correlogram, correlogram
 from tempgen_jax.mixing._distance import Distance, distance_size
 from tempgen_jax.mixing._doubts.cycles import find_cycle
 from tempgen_jax.mixing._doubts.reasons import MAX_GAIN, find_doubts, sizes
 from tempgen_jax.mixing._spectrum import level_at_zero
+
+_NAMED = 5  # further columns in a warning
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +31,8 @@ class Dependence:
             is missing, and exceeds n under negative correlation.
         interval: The 95% interval of `n_eff`, as (low, high).
         reliable: False if, for any channel, these numbers should not be used to match series.
-        warnings: Each reason, with what to do about it, and any cap that was applied.
+        warnings: Each reason, with what to do about it, and any cap that was applied. Channels
+            that share a cause share a warning, whose figure "columns" names them.
         column: The name of the most dependent channel, if it has one.
         distance_n_eff: The `n_eff` of |x - mean|. It suits losses and variances, as `n_eff` suits
             the mean of the values, and is far smaller where large values come in clusters. Of
@@ -51,12 +55,12 @@ class Dependence:
     n_eff: float
     interval: tuple[float, float]
     reliable: bool
-    warnings: tuple[str, ...]
+    warnings: tuple[Caveat, ...]
     column: str | None = None
     distance_n_eff: float = math.nan
     distance_interval: tuple[float, float] = (math.nan, math.nan)
     distance_reliable: bool = False
-    distance_warnings: tuple[str, ...] = ()
+    distance_warnings: tuple[Caveat, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -66,7 +70,7 @@ class Diagnosis:
     found: Dependence
     moments: Correlogram
     period: float | None  # of its cycle, in rows
-    reasons: frozenset[str]  # the keys of `find_doubts`, and "holes"
+    reasons: frozenset[Cause]  # why it is unreliable
 
 
 def dependence(x: ArrayLike) -> Dependence:
@@ -104,14 +108,29 @@ def dependence(x: ArrayLike) -> Dependence:
     return dataclasses.replace(
         min(found, key=lambda one: one.n_eff),
         reliable=all(one.reliable for one in found),
-        warnings=tuple(f"Column {one.column!r}: {text}" for one in found for text in one.warnings),
+        warnings=_by_cause((one.column, one.warnings) for one in found),
         distance_n_eff=distance.distance_n_eff,
         distance_interval=distance.distance_interval,
         distance_reliable=all(one.distance_reliable for one in found),
-        distance_warnings=tuple(
-            f"Column {one.column!r}: {text}" for one in found for text in one.distance_warnings
-        ),
+        distance_warnings=_by_cause((one.column, one.distance_warnings) for one in found),
     )
+
+
+def _by_cause(found: Iterable[tuple[str | None, Iterable[Caveat]]]) -> tuple[Caveat, ...]:
+    """One warning for each cause, in the words and figures of the first column that has it."""
+    groups: dict[Cause, dict[str | None, Caveat]] = {}
+    for column, warnings in found:
+        for warning in warnings:
+            groups.setdefault(warning.code, {})[column] = warning
+    joined = []
+    for group in groups.values():
+        first, *others = group
+        text = f"Column {first!r}: {group[first]}"
+        if others:
+            more = f" and {len(others) - _NAMED:,} more" * (len(others) > _NAMED)
+            text += f" The same cause affects {', '.join(map(repr, others[:_NAMED]))}{more}."
+        joined.append(group[first].reworded(text, columns=list(group)))
+    return tuple(joined)
 
 
 def diagnose(x: ArrayLike) -> Iterator[Diagnosis]:
@@ -127,20 +146,21 @@ def _measure(channel: Channel) -> Diagnosis:
     least = 1 / min(count, MAX_GAIN)
     n_eff, low, high = sizes(count, level.value, level.high, level.low)
     cycle = find_cycle(channel.values, moments)
-    doubts = find_doubts(channel, moments, level, n_eff, cycle)
+    doubts = list(find_doubts(channel, moments, level, n_eff, cycle))
     tau = count / n_eff
     if channel.observed is not None:
         share = _share_paired(moments)
         tau = min(max(1 + (tau - 1) / share, least), moments.length)
         longest = 1 + (count / low - 1) / share
         if not doubts and moments.scattered and longest > 2 * tau + 3:
-            doubts["holes"] = (
+            text = (
                 f"Too few nearby rows are both observed to measure tau, which may be as long as "
                 f"{longest:,.0f} rows. The interval of N_eff still holds for the observed values. "
                 "Record more, or with fewer holes."
             )
+            doubts.append(Caveat(text, Cause.HOLES, longest_tau=longest))
     # A distance that is constant is that of two values, which is otherwise linear in them.
-    distance = distance_size(channel, doubts) or Distance(n_eff, (low, high), (*doubts.values(),))
+    distance = distance_size(channel, doubts) or Distance(n_eff, (low, high), tuple(doubts))
     caps = []
     if level.value < least:
         caps.append(f"N_eff is capped at {n_eff:,.0f}, since the values cancel almost exactly.")
@@ -154,14 +174,15 @@ def _measure(channel: Channel) -> Diagnosis:
         n_eff=n_eff,
         interval=(low, high),
         reliable=not doubts,
-        warnings=(*doubts.values(), *caps),
+        warnings=(*doubts, *(Caveat(text, Cause.CAPPED_N_EFF, n_eff=n_eff) for text in caps)),
         column=channel.name,
         distance_n_eff=distance.n_eff,
         distance_interval=distance.interval,
         distance_reliable=not distance.warnings,
         distance_warnings=distance.warnings,
     )
-    return Diagnosis(found, moments, cycle.period if cycle else None, frozenset(doubts))
+    reasons = frozenset(doubt.code for doubt in doubts)
+    return Diagnosis(found, moments, cycle.period if cycle else None, reasons)
 
 
 def _share_paired(moments: Correlogram) -> float:

@@ -1,11 +1,12 @@
 """The effective sample size of the distance from the mean, which stands in for a loss."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.mixing._channels import Channel, standardised
 from tempgen_jax.mixing._correlation import correlogram
 from tempgen_jax.mixing._doubts.cycles import find_cycle
@@ -13,16 +14,17 @@ from tempgen_jax.mixing._doubts.reasons import find_doubts, in_brief, sizes
 from tempgen_jax.mixing._spectrum import Z, level_at_zero
 
 _BLOCKS = 2**15
-_INHERITED = {"cycle", "drift", "spike", "burst"}  # what unsettles the values unsettles this too
+# What unsettles the values unsettles this too.
+_INHERITED = {Cause.CYCLE, Cause.DRIFT, Cause.SPIKE, Cause.BURST}
 
 
 class Distance(NamedTuple):
     n_eff: float
     interval: tuple[float, float]
-    warnings: tuple[str, ...]
+    warnings: tuple[Caveat, ...]
 
 
-def distance_size(channel: Channel, reasons: Collection[str]) -> Distance | None:
+def distance_size(channel: Channel, doubts: Iterable[Caveat]) -> Distance | None:
     """Of |x - mean|, given the doubts about x. None if it is constant.
 
     A long series is first summed in blocks. That keeps the variance of the total, and spares a
@@ -49,9 +51,10 @@ def distance_size(channel: Channel, reasons: Collection[str]) -> Distance | None
     error = math.exp(Z * math.sqrt(2 / moments.variance_count)) if step > 1 else 1  # of `share`
     levels = share * level.value, share * level.high * error, share * level.low / error
     n_eff, low, high = sizes(channel.count, *levels)
-    found = _INHERITED.intersection(reasons)
+    found = [doubt for doubt in doubts if doubt.code in _INHERITED]
     if not found:
         (own,) = sizes(blocks.count, level.value)
         found = find_doubts(blocks, moments, level, own, find_cycle(blocks.values, moments))
-    why = in_brief(found)
-    return Distance(n_eff, (low, high), (f"The distance from the mean {why}.",) if why else ())
+    why = in_brief(found).items()
+    warnings = (Caveat(f"The distance from the mean {phrase}.", cause) for cause, phrase in why)
+    return Distance(n_eff, (low, high), tuple(warnings))

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.mixing._beta_estimate import pair_histograms
 from tempgen_jax.mixing._channels import Channel, channels
 from tempgen_jax.mixing._correlation import Correlogram, correlogram
@@ -15,13 +16,13 @@ from tempgen_jax.mixing._spectrum import level_at_zero
 _BINS = 8
 _STANDARD_ERRORS = 5.5
 _FORGOTTEN = 0.05  # what an envelope must fall to within a quarter of the path
-_LASTING = {"cycle", "drift", "memory", "burst"}  # no exponential covers these
+_LASTING = {Cause.CYCLE, Cause.DRIFT, Cause.MEMORY, Cause.BURST}  # no exponential covers these
 
 
 class Envelope(tuple[float, float]):
-    """The pair (C0, c0). `failure` is None, or sentences on why the pair means nothing."""
+    """The pair (C0, c0). `failure` is None, or a warning that says why the pair means nothing."""
 
-    failure: str | None = None
+    failure: Caveat | None = None
 
 
 def fit_envelope(x: ArrayLike) -> Envelope:
@@ -53,9 +54,11 @@ def fit_envelope(x: ArrayLike) -> Envelope:
     scales, rates, failures = zip(*map(_of_channel, channels(x)), strict=True)
     envelope = Envelope((max(scales), min(rates)))
     if causes := "; ".join(filter(None, failures)):
-        envelope.failure = (
+        envelope.failure = Caveat(
             f"The fit of a mixing rate failed: {causes}. Remove any cycle or trend, record more, "
-            "or state a rate as an assumption."
+            "or state a rate as an assumption.",
+            Cause.NO_MIXING_RATE,
+            channels=[index for index, failure in enumerate(failures) if failure],
         )
     return envelope
 
@@ -65,7 +68,8 @@ def _of_channel(channel: Channel) -> tuple[float, float, str | None]:
     scale, rate = _widen(channel, *_fit(moments))
     level, cycle = level_at_zero(moments), find_cycle(channel.values, moments)
     (n_eff,) = sizes(channel.count, level.value)
-    lasting = in_brief(_LASTING.intersection(find_doubts(channel, moments, level, n_eff, cycle)))
+    doubts = find_doubts(channel, moments, level, n_eff, cycle)
+    lasting = " and ".join(in_brief(x for x in doubts if x.code in _LASTING).values())
     subject = "the series" if channel.name is None else f"column {channel.name!r}"
     failure = None
     if lasting:

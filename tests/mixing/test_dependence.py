@@ -230,3 +230,15 @@ def test_added_noise_does_not_bias_the_estimate():
     )
     errors = np.array([tg.dependence(x).n_eff / 2000 - 1 for x in paths])  # tau is (19 + 1) / 2
     assert abs(errors.mean()) < 4 * errors.std() / np.sqrt(errors.size)
+
+
+def test_columns_that_share_a_cause_share_a_warning():
+    noise = np.random.default_rng(0).normal(size=(4000, 9))
+    noise[:, 1:8] += 3 * np.sin(2 * np.pi * np.arange(4000) / 40)[:, None]
+    noise[1234, 8] = 1e4
+    cycle, spike = tg.dependence(noise).warnings
+    assert (cycle.code, cycle.figures["columns"]) == (tg.Cause.CYCLE, list("1234567"))
+    assert cycle.figures["period"] == pytest.approx(40, abs=1)
+    assert cycle.endswith("affects '2', '3', '4', '5', '6' and 1 more.")
+    assert (spike.code, spike.figures["columns"]) == (tg.Cause.SPIKE, ["8"])
+    assert spike.figures["index"] == 1234

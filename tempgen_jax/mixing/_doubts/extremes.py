@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.mixing._channels import Channel, standardised
 from tempgen_jax.mixing._correlation import correlogram
 from tempgen_jax.mixing._spectrum import level_at_zero
@@ -16,8 +17,8 @@ _BLOCKS, _STRETCH = 100, 5  # a burst lies in 5 blocks of 100
 _BURST = 0.8  # of the variance
 
 
-def extremes(channel: Channel, n_eff: float) -> dict[str, str]:
-    """The warning of a "spike" or a "burst", if there is one."""
+def extremes(channel: Channel, n_eff: float) -> Caveat | None:
+    """The warning of a spike or a burst, if there is one."""
     values = channel.values
     largest = max(float(values.max()), -float(values.min()))
     if largest <= _FAR:
@@ -37,15 +38,21 @@ def extremes(channel: Channel, n_eff: float) -> dict[str, str]:
         without = rest.count / min(max(level, 1 / rest.count), rest.count)
     if not alone and without * masking > n_eff:
         return _burst(channel)
-    place = f"at index {channel.first + int(far[np.abs(values[far]).argmax()]):,}"
+    index = channel.first + int(far[np.abs(values[far]).argmax()])
+    place = f"at index {index:,}"
     subject, them = f"One value, {place}, holds", "it"
     if far.size > 1:
         subject, them = f"Only {far.size:,} values, the furthest {place}, hold", "them"
     outcome = "The rest is constant" if rest is None else f"N_eff is {without:,.0f} without {them}"
-    return {
-        "spike": f"{subject} {_percent(share)} of the variance, so N_eff says little of the rest. "
-        f"{outcome}. Mark glitches as missing, or take logs of a heavy tail."
-    }
+    return Caveat(
+        f"{subject} {_percent(share)} of the variance, so N_eff says little of the rest. "
+        f"{outcome}. Mark glitches as missing, or take logs of a heavy tail.",
+        Cause.SPIKE,
+        count=far.size,
+        index=index,
+        share=share,
+        n_eff_without=None if rest is None else without,
+    )
 
 
 def _without(channel: Channel, far: np.ndarray) -> Channel | None:
@@ -57,19 +64,23 @@ def _without(channel: Channel, far: np.ndarray) -> Channel | None:
     return standardised(values) if np.nanmin(values) < np.nanmax(values) else None
 
 
-def _burst(channel: Channel) -> dict[str, str]:
+def _burst(channel: Channel) -> Caveat | None:
     values = channel.values if channel.observed is None else channel.values[channel.observed]
     squares = [np.einsum("i,i", block, block) for block in np.array_split(values, _BLOCKS)]
     shares = np.convolve(squares, np.ones(_STRETCH), "valid") / channel.count
     if shares.max() < _BURST:
-        return {}
+        return None
     start = int(shares.argmax())
     place = {0: "The first", shares.size - 1: "The last"}.get(start, "One stretch of")
-    return {
-        "burst": f"{place} {_STRETCH / _BLOCKS:.0%} of the series holds {_percent(shares[start])} "
+    return Caveat(
+        f"{place} {_STRETCH / _BLOCKS:.0%} of the series holds {_percent(shares[start])} "
         "of its variance, as in explosive growth, a transient or a burst, so N_eff says little "
-        "of the rest. Take logs of what grows, or analyse each steady stretch alone."
-    }
+        "of the rest. Take logs of what grows, or analyse each steady stretch alone.",
+        Cause.BURST,
+        start=start / _BLOCKS,
+        length=_STRETCH / _BLOCKS,
+        share=shares[start],
+    )
 
 
 def _percent(share: float) -> str:
