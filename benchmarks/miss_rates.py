@@ -266,10 +266,11 @@ def monitor(case: Case, paths: int) -> Outcomes:
 
 def certify(case: Case, paths: int) -> Outcomes:
     for x in case.draw(paths)[0]:
-        losses, estimated = clipped(errors(x, HALF)), heard(tg.Mixing.estimate, x)[0]
-        for name, mixing in (case.assumptions() | {"estimated mixing": estimated}).items():
+        losses = clipped(errors(x, HALF))
+        for name, mixing in (case.assumptions() | {"estimated mixing": None}).items():
             for method in "betting", "bernstein", "kl", "hoeffding":
                 try:
+                    mixing = mixing or tg.Mixing.estimate(x)
                     found = tg.certify(
                         losses, window=1, mixing=mixing, method=method, trained="elsewhere"
                     )

@@ -19,6 +19,20 @@ def reach_of(field: Any, horizon: Any) -> Any:
     return field + horizon - 1
 
 
+def checked_reach(window: Any, horizon: Any) -> int:
+    """`reach_of` the `window` and `horizon` that a user gave.
+
+    At a horizon of 1 it is the window, so a known reach can be passed on as a window alone.
+    """
+    if window is None:
+        raise SettingsError(
+            "Windows overlap, so this needs window=: the receptive field, the number of past steps "
+            "that one prediction reads. Give horizon= too if it is above 1. For a loss that reads "
+            "one row only, pass window=0."
+        )
+    return reach_of(_checks.whole("window", window, 0), _checks.whole("horizon", horizon))
+
+
 def as_horizon(horizon: Any) -> int | Sequence[int]:
     """A whole number, or rising leads: a range if they are consecutive, and else a tuple."""
     horizon = _checks.plain(horizon)

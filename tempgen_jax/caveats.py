@@ -53,6 +53,8 @@ class Cause(enum.StrEnum):
     # Intervals and rankings
 
     # Bounds
+    NOISY_NOISE_LEVEL = enum.auto()
+    NOT_LEAST_SQUARES = enum.auto()
 
     # Studies and reports
 

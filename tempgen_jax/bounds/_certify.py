@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from tempgen_jax import _checks
-from tempgen_jax._windows import reach_of
+from tempgen_jax._windows import checked_reach, reach_of
 from tempgen_jax.bounds import _losses
 from tempgen_jax.bounds._holdout.certificate import Holdout
 from tempgen_jax.bounds._holdout.trivial import paired
@@ -46,6 +46,7 @@ def certify(
     and its `params`; or, with a `Posterior` as `params`, the whole path that it was fitted on.
 
     Choose every setting before seeing the result. Keeping the best of K tries needs `delta / K`.
+    The window, the horizon and the split set the buffer, so no value of this path may choose them.
 
     A module of your own must pass `check_causality` with these weights. If the losses or the values
     refute `mixing`, the result is not `certified`, and says why.
@@ -54,7 +55,7 @@ def certify(
         data: Consecutive held-out losses in [0, 1], or the values of the series. Oldest first.
         mixing: A process, or a `Mixing`. It is required: `monitor` is the guarantee without one.
         window: With losses: the receptive field, the number of past steps that one prediction
-            reads. The horizon is added for you, unlike in `blocking` and `bounds.online`.
+            reads.
         model: With values: the model.
         params: Its weights, or a `Posterior` for a PAC-Bayes certificate.
         horizon: How many steps ahead of the newest input the target lies.
@@ -113,7 +114,7 @@ def certify(
             key=key,
         )
     if model is None:
-        reach = reach_of(_checks.whole("window", window, 0), horizon)
+        reach = checked_reach(window, horizon)
         losses, values = _losses.checked_losses(data), None
     else:
         reach = reach_of(check_model(model), horizon)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tempgen_jax import _checks
+from tempgen_jax._windows import checked_reach
 from tempgen_jax.errors import NotCovered
 from tempgen_jax.mixing._mixing import Mixing
 
@@ -36,8 +37,8 @@ class Blocking:
 
     Example:
         >>> import tempgen_jax as tg
-        >>> tg.blocking(tg.AR1(rho=0.8), 100, route="anchors", spacing=25).indices.tolist()
-        [24, 49, 74, 99]
+        >>> tg.blocking(tg.AR1(rho=0.8), 100, window=1, route="anchors", spacing=25).indices
+        array([24, 49, 74, 99])
     """
 
     route: str
@@ -60,7 +61,8 @@ def blocking(
     mixing: Any,
     n: int,
     *,
-    window: int = 0,
+    window: int | None = None,
+    horizon: int = 1,
     delta: float = 0.05,
     route: str = "blocking",
     spacing: int | None = None,
@@ -68,7 +70,7 @@ def blocking(
 ) -> Blocking:
     """The best way to treat `n` dependent windows as independent ones. It looks at no data.
 
-    With spacing a, B = n // a blocks and b = beta(a - window), the routes are:
+    With spacing a, B = n // a blocks and b = beta(a - window - horizon + 1), the routes are:
 
     - "anchors": one window from each block (Yu 1994). It spends (B - 1) b of delta.
     - "coupling": every window, as a interleaved sequences of anchors. It spends a (B - 1) b.
@@ -79,8 +81,9 @@ def blocking(
     Args:
         mixing: A `Mixing` or a process.
         n: The number of complete windows.
-        window: The reach: the receptive field plus the horizon, less 1. `certify`'s `window`
-            leaves the horizon out, and here would make a bound too optimistic.
+        window: The receptive field: the number of past steps that one prediction reads.
+            It is required. With 0, a loss reads only its target.
+        horizon: How many steps ahead of the newest input the target lies.
         delta: The failure probability that the route and the bound share.
         route: See above.
         spacing: Use this spacing, not the best one.
@@ -95,7 +98,7 @@ def blocking(
         16
     """
     mixing, n = Mixing.of(mixing), _checks.whole("n", n, 1, 2**53)
-    reach, route = _checks.whole("window", window, 0), _checks.choice("route", route, ROUTES)
+    reach, route = checked_reach(window, horizon), _checks.choice("route", route, ROUTES)
     delta = _checks.probability("delta", delta)
     width = _hoeffding_width if width is None else width
     _checks.instance("width", width, Callable, "a function")

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks
-from tempgen_jax.errors import SettingsError, TempgenWarning
+from tempgen_jax._windows import checked_reach
+from tempgen_jax.errors import NotCovered, SettingsError
 from tempgen_jax.mixing._envelope import fit_envelope
 
 
@@ -92,34 +92,33 @@ class Mixing:
         No path can certify its own mixing: a regime that switches rarely enough is never seen to
         switch. So a result that rests on this is never a certificate.
 
-        If the path's dependence does not die away, as with a cycle, a trend or long memory, the
-        fit fails. A `TempgenWarning` and the description then say so, and why.
+        Raises:
+            NotCovered: If the path's dependence does not die away, as with a cycle, a trend or
+                long memory. No rate describes such a path.
         """
         scale, rate = envelope = fit_envelope(path)
+        if envelope.failure:
+            raise NotCovered(f"{envelope.failure} tg.monitor needs no rate.")
         fitted = cls.exponential(rate, scale) if math.isfinite(rate) else cls.independent()
         description = f"{fitted.description}, as fitted to one path"
-        if envelope.failure:
-            warnings.warn(envelope.failure, TempgenWarning, stacklevel=2)
-            description += f". {envelope.failure.removesuffix('.')}"
         return dataclasses.replace(fitted, label="estimated", description=description)
 
-    def beta(self, k: ArrayLike, window: int = 0) -> Any:
-        """The bound at lag `k`, for the values or for windows of `window + 1` of them.
+    def beta(self, k: ArrayLike, window: int = 0, horizon: int = 1) -> Any:
+        """The bound at lag `k`, for the values, or for a model's windows with their targets.
 
-        Windows k apart are only k - window apart at their nearest, and overlap if k <= window.
-        Here `window` is the reach: the receptive field plus the horizon, less 1. `certify`'s
-        `window` leaves the horizon out, and here would make the bound too optimistic.
+        `window` is the receptive field. With w = window + horizon - 1, windows k apart are only
+        k - w apart at their nearest, and overlap if k <= w.
         """
-        lag = _checks.lags(k) - _checks.whole("window", window, 0)
+        lag = _checks.lags(k) - checked_reach(window, horizon)
         beta = np.where(lag >= 1, np.minimum(self._beta(np.maximum(lag, 1)), 1), 1.0)
         return beta if beta.ndim else float(beta)
 
-    def gaussian_tau(self, window: int) -> float | None:
+    def gaussian_tau(self, window: int, horizon: int = 1) -> float | None:
         """For a Gaussian process, how many windows count as one independent one. Otherwise None.
 
-        As in `beta`, `window` is the reach: the receptive field plus the horizon, less 1.
+        As in `beta`, `window` is the receptive field.
         """
-        return self._gaussian_tau(_checks.whole("window", window, 0))
+        return self._gaussian_tau(checked_reach(window, horizon))
 
     def slower(self, factor: float) -> "Mixing":
         """The assumption that forgetting takes `factor` times as long: beta(k / factor)."""

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks, _random
 from tempgen_jax._settings import assign
+from tempgen_jax._windows import checked_reach
 from tempgen_jax.processes import _ar_law, _arrays
 from tempgen_jax.processes._ar_law import Law
 from tempgen_jax.processes._base import recurrence
@@ -106,14 +107,14 @@ class AR(Process):
         beta = np.where(lags >= 1, beta, 1.0)
         return _checks.plain(beta)
 
-    def gaussian_tau(self, window: int) -> float:
-        """How many windows of `window + 1` values count as one, on a path of any length.
+    def gaussian_tau(self, window: int, horizon: int = 1) -> float:
+        """How many windows of `window + horizon` values count as one, on a path of any length.
 
         It is the supremum over frequencies of the spectral density, seen through a whitened
         window, rounded up by one part in 10^7. Each value past the first q adds exactly 1.
-        Here `window` is the reach: the receptive field plus the horizon, less 1.
+        `window` is the receptive field.
         """
-        values = _checks.whole("window", window, 0) + 1
+        values = checked_reach(window, horizon) + 1
         head = min(values, self.order)
         if head not in self._gains:
             self._gains[head] = peak_gain(*_ar_law.whitened(self._law), head * self.channels)
@@ -124,8 +125,7 @@ class AR(Process):
         length, order = _checks.whole("length", length), self.order
         weights, noise_factor, state_factor = (jnp.asarray(x, jnp.float32) for x in self._law)
         noise = _random.rows(key, max(length, order), self.channels)
-        with jax.default_matmul_precision("highest"):
-            first, shocks = state_factor @ noise[:order].ravel(), noise[order:] @ noise_factor.T
+        first, shocks = state_factor @ noise[:order].ravel(), noise[order:] @ noise_factor.T
         leap = recurrence.Leap(*(jnp.asarray(x, jnp.float32) for x in (*self._leap, state_factor)))
         rest = recurrence.linear(weights, first, shocks, leap)
         return jnp.concatenate([first.reshape(order, -1), rest])[:length]
@@ -143,9 +143,8 @@ class AR(Process):
 
         padded = jnp.pad(x, ((self.order - 1, 0), (0, 0)))
         states = jnp.concatenate([padded[i : i + len(x)] for i in range(self.order)], axis=1)
-        with jax.default_matmul_precision("highest"):
-            ahead = jax.lax.fori_loop(1, _checks.whole("horizon", horizon), further, weights)
-            return states @ ahead.T
+        ahead = jax.lax.fori_loop(1, _checks.whole("horizon", horizon), further, weights)
+        return states @ ahead.T
 
     @functools.cached_property
     def _leap(self) -> list[Any]:

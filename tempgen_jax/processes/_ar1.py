@@ -12,6 +12,7 @@ from scipy.special import ndtr
 
 from tempgen_jax import _checks, _random
 from tempgen_jax._settings import TRACED, assign, pytree
+from tempgen_jax._windows import checked_reach
 from tempgen_jax.processes._base import recurrence
 from tempgen_jax.processes._base.process import Process
 
@@ -57,12 +58,12 @@ class AR1(Process):
         """`(1, -ln |rho|)`, since beta(k) <= |rho|^k."""
         return 1.0, -math.log(abs(self.rho)) if self.rho else math.inf
 
-    def gaussian_tau(self, window: int) -> float:
-        """How many windows of `window + 1` values count as one: window + (1+|rho|) / (1-|rho|).
+    def gaussian_tau(self, window: int, horizon: int = 1) -> float:
+        """How many windows count as one: window + horizon - 1 + (1 + |rho|) / (1 - |rho|).
 
-        Here `window` is the reach: the receptive field plus the horizon, less 1.
+        `window` is the receptive field.
         """
-        return _checks.whole("window", window, 0) + (1 + abs(self.rho)) / (1 - abs(self.rho))
+        return checked_reach(window, horizon) + (1 + abs(self.rho)) / (1 - abs(self.rho))
 
     def sample(self, key: PRNGKeyArray, length: int) -> Float[Array, "time 1"]:
         """A float32 path. One key gives every rho, scale and length the same noise."""

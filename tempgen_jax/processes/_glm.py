@@ -151,11 +151,10 @@ class StableGLM(Process):
             )
         _arrays.check_path(x, self.channels)
         weights = jnp.asarray(self._weights, jnp.float32)
-        with jax.default_matmul_precision("highest"):
-            ahead = self._link(x @ weights.T)
-            if horizon == 1:
-                return ahead
-            mean = ahead @ weights.T
+        ahead = self._link(x @ weights.T)
+        if horizon == 1:
+            return ahead
+        mean = ahead @ weights.T
         # Two steps on, each input of the link is Gaussian, and its ReLU has a known mean.
         spread = jnp.asarray(self.noise, jnp.float32) * jnp.linalg.norm(weights, axis=1)
         z = mean / jnp.where(spread > 0, spread, 1)

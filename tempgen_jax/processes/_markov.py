@@ -134,9 +134,8 @@ class MarkovChain(Process):
         matrix, values = (
             jnp.asarray(a, jnp.float32) for a in (self._law.transition, self._law.values)
         )
-        with jax.default_matmul_precision("highest"):
-            steps = _checks.whole("horizon", horizon)
-            means = jax.lax.fori_loop(0, steps, lambda _, means: matrix @ means, values)
+        steps = _checks.whole("horizon", horizon)
+        means = jax.lax.fori_loop(0, steps, lambda _, means: matrix @ means, values)
         states = jnp.argmin(jnp.sum(jnp.abs(x[:, None] - values), axis=2), axis=1)
         return jnp.where(jnp.isnan(x).any(axis=1, keepdims=True), jnp.nan, means[states])
 

@@ -40,14 +40,14 @@ def test_the_spacing_exceeds_the_window_even_for_independent_values(route):
 def test_polynomial_mixing_gives_the_slower_rates():
     mixing, sizes = tg.Mixing.polynomial(power=2), (10**8, 10**12)
     for route, exponent in [("anchors", 2 / 3), ("slack", 4 / 5)]:
-        small, large = (tg.blocking(mixing, n, route=route).blocks for n in sizes)
+        small, large = (tg.blocking(mixing, n, window=0, route=route).blocks for n in sizes)
         assert math.log(large / small, 10**4) == pytest.approx(exponent, abs=0.02)
 
 
 def test_the_papers_delay_and_what_it_leaves_unpaid():
     mixing = tg.Mixing.exponential(rate=0.5)
     assert tg.paper_delay(mixing, 16_384) == 20
-    found = tg.blocking(mixing, 16_384, route="anchors", spacing=21)
+    found = tg.blocking(mixing, 16_384, window=0, route="anchors", spacing=21)
     assert (found.blocks, round(found.failure, 3)) == (780, 0.021)
 
 
@@ -80,7 +80,11 @@ def test_slower_covers_the_slower_process(factor):
     [
         (lambda: tg.blocking(PROCESS, 40, window=15), "Too few blocks"),
         (lambda: tg.blocking(PROCESS, 999, window=15, spacing=15), "at least 16"),
-        (lambda: tg.blocking(tg.Mixing.independent(), 999, route="gaussian"), '"blocking" covers'),
+        (
+            lambda: tg.blocking(tg.Mixing.independent(), 999, window=0, route="gaussian"),
+            '"blocking" covers',
+        ),
+        (lambda: tg.blocking(PROCESS, 999), "needs window="),
         (lambda: tg.blocking(0.8, 999), "mixing must be a process"),
         (lambda: tg.paper_delay(tg.Mixing.polynomial(2), 999), "exponential"),
         (lambda: tg.Mixing.exponential(rate=0), "rate must be"),

@@ -84,13 +84,12 @@ def test_the_first_lags_of_a_long_series_match_direct_sums(length):
         (np.c_[NOISE[:5000], np.arange(5000)], "column '1' does not settle"),
     ],
 )
-def test_a_failed_fit_says_why_and_only_the_estimate_warns(x, cause):
-    scale, rate = envelope = mixing.fit_envelope(x)
+def test_a_failed_fit_says_why_and_gives_no_estimate(x, cause):
+    envelope = mixing.fit_envelope(x)
     assert cause in (envelope.failure or "")
-    with pytest.warns(tg.TempgenWarning, match=f"failed.*{cause}"):
-        estimate = tg.Mixing.estimate(x)
-    assert cause in estimate.description
-    assert estimate.envelope == (scale, rate)
+    with pytest.raises(tg.NotCovered, match=f"failed.*{cause}"):
+        tg.Mixing.estimate(x)
+    assert envelope.failure.code == tg.Cause.NO_MIXING_RATE
 
 
 @pytest.mark.filterwarnings("error")
@@ -98,4 +97,4 @@ def test_a_failed_fit_says_why_and_only_the_estimate_warns(x, cause):
 def test_a_good_fit_is_silent(rho):
     x = lfilter([1], [1, -rho], NOISE[:5000])
     assert mixing.fit_envelope(x).failure is None
-    assert "failed" not in tg.Mixing.estimate(x).description
+    assert tg.Mixing.estimate(x).label == "estimated"

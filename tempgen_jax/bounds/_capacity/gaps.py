@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tempgen_jax import _checks
+from tempgen_jax._windows import checked_reach
 from tempgen_jax.bounds._capacity.factors import LN2
 from tempgen_jax.bounds._inequalities import deviation
 from tempgen_jax.bounds._result import Bound
@@ -22,7 +23,8 @@ def finite_class(
     delta: float = 0.05,
     two_sided: bool = False,
     mixing: Any = None,
-    window: int = 0,
+    window: int | None = None,
+    horizon: int = 1,
     route: str = "auto",
 ) -> Bound:
     """Hoeffding's bound over `size` predictors: gap <= sqrt((ln size + ln(1 / delta)) / (2 n)).
@@ -38,8 +40,9 @@ def finite_class(
         two_sided: Bound the absolute gap, with ln(2 / delta).
         mixing: A process or a `Mixing`, which puts the effective size in the place of n. The
             default is independent points.
-        window: The reach: the receptive field plus the horizon, less 1. `certify`'s `window`
-            leaves the horizon out, and here would make the bound too optimistic.
+        window: The receptive field: the number of past steps that one prediction reads.
+            It is required with `mixing`. With 0, a loss reads only its target.
+        horizon: How many steps ahead of the newest input the target lies.
         route: As in `blocking`.
 
     Example:
@@ -48,7 +51,7 @@ def finite_class(
         0.023
     """
     nats = math.log(_checks.whole("size", size, high=None))
-    return _bound("finite class", n, delta, two_sided, mixing, window, route, nats=nats)
+    return _bound("finite class", n, delta, two_sided, mixing, window, horizon, route, nats=nats)
 
 
 def parameter_counting(
@@ -59,7 +62,8 @@ def parameter_counting(
     delta: float = 0.05,
     two_sided: bool = False,
     mixing: Any = None,
-    window: int = 0,
+    window: int | None = None,
+    horizon: int = 1,
     route: str = "auto",
 ) -> Bound:
     """`finite_class` for every setting of a model's bits: ln size = parameters * bits * ln 2.
@@ -73,8 +77,9 @@ def parameter_counting(
         delta: The probability that the bound fails, everything included.
         two_sided: Bound the absolute gap, with ln(2 / delta).
         mixing: A process or a `Mixing`. The default is independent points.
-        window: The reach: the receptive field plus the horizon, less 1. `certify`'s `window`
-            leaves the horizon out, and here would make the bound too optimistic.
+        window: The receptive field: the number of past steps that one prediction reads.
+            It is required with `mixing`. With 0, a loss reads only its target.
+        horizon: How many steps ahead of the newest input the target lies.
         route: As in `blocking`.
 
     Example:
@@ -84,7 +89,9 @@ def parameter_counting(
         (1.2, True)
     """
     nats = LN2 * _checks.whole("parameters", parameters, 0, high=None) * _checks.whole("bits", bits)
-    return _bound("parameter counting", n, delta, two_sided, mixing, window, route, nats=nats)
+    return _bound(
+        "parameter counting", n, delta, two_sided, mixing, window, horizon, route, nats=nats
+    )
 
 
 def vc(
@@ -94,7 +101,8 @@ def vc(
     delta: float = 0.05,
     two_sided: bool = False,
     mixing: Any = None,
-    window: int = 0,
+    window: int | None = None,
+    horizon: int = 1,
     route: str = "blocking",
 ) -> Bound:
     """For the 0-1 loss: gap <= sqrt(2 V ln(e n / V) / n) + sqrt(ln(1 / delta) / (2 n)).
@@ -108,8 +116,9 @@ def vc(
         delta: The probability that the bound fails, everything included.
         two_sided: Bound the absolute gap, with ln(2 / delta).
         mixing: A process or a `Mixing`. The default is independent points.
-        window: The reach: the receptive field plus the horizon, less 1. `certify`'s `window`
-            leaves the horizon out, and here would make the bound too optimistic.
+        window: The receptive field: the number of past steps that one prediction reads.
+            It is required with `mixing`. With 0, a loss reads only its target.
+        horizon: How many steps ahead of the newest input the target lies.
         route: As in `blocking`, but not "gaussian".
 
     Example:
@@ -124,7 +133,7 @@ def vc(
         return np.sqrt(2 * share * (1 - np.log(share)))
 
     route, note = _not_gaussian(route), "The loss is 0 or 1, for two classes."
-    return _bound("VC", n, delta, two_sided, mixing, window, route, capacity, note)
+    return _bound("VC", n, delta, two_sided, mixing, window, horizon, route, capacity, note)
 
 
 def rademacher_gap(
@@ -135,7 +144,8 @@ def rademacher_gap(
     delta: float = 0.05,
     two_sided: bool = False,
     mixing: Any = None,
-    window: int = 0,
+    window: int | None = None,
+    horizon: int = 1,
     route: str = "blocking",
 ) -> Bound:
     """From a Rademacher complexity R: gap <= 2 lipschitz R + sqrt(ln(1 / delta) / (2 n)).
@@ -153,8 +163,9 @@ def rademacher_gap(
         delta: The probability that the bound fails, everything included.
         two_sided: Bound the absolute gap, with ln(2 / delta).
         mixing: A process or a `Mixing`. The default is independent points.
-        window: The reach: the receptive field plus the horizon, less 1. `certify`'s `window`
-            leaves the horizon out, and here would make the bound too optimistic.
+        window: The receptive field: the number of past steps that one prediction reads.
+            It is required with `mixing`. With 0, a loss reads only its target.
+        horizon: How many steps ahead of the newest input the target lies.
         route: As in `blocking`, but not "gaussian".
 
     Example:
@@ -163,7 +174,7 @@ def rademacher_gap(
         0.032
     """
     lipschitz = _checks.real("lipschitz", lipschitz, at_least=0)
-    if not callable(complexity) and (mixing is not None or window):
+    if not callable(complexity) and (mixing is not None or window or horizon != 1):
         raise SettingsError(
             "Dependent windows are worth fewer than n points, so complexity must be a function of "
             "that number, such as lambda m: tg.bounds.rademacher_l2(1.0, m)."
@@ -182,7 +193,7 @@ def rademacher_gap(
         "mean over independent samples."
     )
     route = _not_gaussian(route)
-    return _bound("Rademacher", n, delta, two_sided, mixing, window, route, capacity, note)
+    return _bound("Rademacher", n, delta, two_sided, mixing, window, horizon, route, capacity, note)
 
 
 def _not_gaussian(route: str) -> str:
@@ -200,7 +211,8 @@ def _bound(
     delta: float,
     two_sided: bool,
     mixing: Any,
-    reach: int,
+    window: int | None,
+    horizon: int,
     route: str,
     capacity: Callable[[Any], Any] = lambda _: 0.0,
     note: str = "",
@@ -209,7 +221,9 @@ def _bound(
     """capacity(m) + sqrt((nats + ln(1 / delta)) / (2 m)) + slack, at the best blocking."""
     delta = _checks.probability("delta", delta)
     sides = 2 if _checks.flag("two_sided", two_sided) else 1
-    spacing = _checks.whole("window", reach, 0) + 1 if mixing is None else None
+    points = mixing is None and window is None and horizon == 1
+    reach = 0 if points else checked_reach(window, horizon)
+    spacing = reach + 1 if mixing is None else None
     mixing = Mixing.independent() if mixing is None else Mixing.of(mixing)
 
     def width(blocks: Any, slack: Any, delta: Any) -> Any:

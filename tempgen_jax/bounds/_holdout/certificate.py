@@ -211,5 +211,6 @@ class Holdout:
         where = "before" if self.trained == "before" else "before or after"
         return (
             f"Every target used for anything (training, scaling, tuning, a pilot) lies at least "
-            f"{self.distance:,} step(s) {where} the held-out targets."
+            f"{self.distance:,} step(s) {where} the held-out targets. The window, the horizon "
+            "and the split were fixed before any of this path was seen."
         )

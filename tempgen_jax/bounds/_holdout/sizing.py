@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tempgen_jax import _checks
-from tempgen_jax._windows import reach_of
+from tempgen_jax._windows import checked_reach
 from tempgen_jax.bounds._holdout.certificate import Holdout, running_means
 from tempgen_jax.bounds._inequalities import INEQUALITIES
 from tempgen_jax.bounds._losses import checked_losses
@@ -36,8 +36,7 @@ def points_needed(
     Args:
         width: The certificate less the held-out loss.
         mixing: A process, or a `Mixing`.
-        window: The receptive field, the number of past steps that one prediction reads. The
-            horizon is added for you, as in `certify` and unlike in `blocking`.
+        window: The receptive field, the number of past steps that one prediction reads.
         horizon: How many steps ahead of the newest input the target lies.
         risk: A guess at the loss. Without this or a `pilot`, the answer holds for any loss.
         pilot: Consecutive losses like those to come. Their small variance lowers the answer.
@@ -53,7 +52,7 @@ def points_needed(
         6000
     """
     width = _checks.real("width", width, above=0, below=1)
-    reach = reach_of(_checks.whole("window", window, 0), _checks.whole("horizon", horizon))
+    reach = checked_reach(window, horizon)
     if method is not None:
         _checks.choice("method", method, INEQUALITIES)
     if pilot is not None:

@@ -8,6 +8,7 @@ import numpy as np
 from tempgen_jax import _checks
 from tempgen_jax.bounds._noise_level import long_run
 from tempgen_jax.bounds._noise_level.jacobians import given, of_model
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.models import Model, Params
 
@@ -49,7 +50,7 @@ class NoiseLevel:
     rank: int
     bandwidth: int
     n: int
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Caveat, ...] = ()
 
     def __str__(self) -> str:
         lines = [
@@ -130,15 +131,17 @@ def noise_level(
 
     warnings = []
     if n < _AMPLE * rank * bandwidth:
-        warnings.append(
+        text = (
             f"Only {n // bandwidth:,} stretches of one bandwidth estimate {rank:,} direction(s), "
             "so sigma^2 is noisy, and biased up if there are several. The trace is steadier."
         )
+        warnings.append(Caveat(text, Cause.NOISY_NOISE_LEVEL, stretches=n // bandwidth, rank=rank))
     if (gain := float(gradient @ gradient)) > _AMPLE * trace / n:
-        warnings.append(
+        text = (
             f"This is not a least-squares fit: a Gauss-Newton step promises {gain:.3g} less loss. "
             "The prediction leaves that out."
         )
+        warnings.append(Caveat(text, Cause.NOT_LEAST_SQUARES, gain=gain))
     independent = float(np.vdot(scores, scores)) / n
     return NoiseLevel(top, trace, trace / n, independent, rank, bandwidth, n, tuple(warnings))
 

@@ -81,7 +81,9 @@ def certify_posterior(
     assumptions = (
         *mixing_assumptions(mixing, tiling.blocking, reach),
         "The weights are drawn afresh from the posterior, and the risk is the mean over draws.",
-        f"The model, the prior's settings, any scaling and this call's settings depend on {seen}.",
+        "The prefix's length, the receptive field, the horizon and this call's settings were fixed "
+        "before any of these values were seen.",
+        f"The rest of the model, the prior's other settings and any scaling depend on {seen}.",
     )
     losses = _losses.window_losses(model, posterior.mean, later, horizon, loss)
     bound = Bound(

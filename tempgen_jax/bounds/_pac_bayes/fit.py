@@ -55,7 +55,9 @@ def fit_posterior(
 
         (1 - exp(E_Q mean ln(1 - t loss) - (KL + ln(1 / delta)) / size)) / t.
 
-    Choose `training`, `prefix` and `prior_scale` without looking at the rows after the prefix.
+    Fix `prefix`, the model's receptive field and the horizon before you see any of the values: they
+    decide which windows the bound counts. The rest of the model, `training` and `prior_scale` may
+    depend on the prefix, but on no later row.
 
     Args:
         key: Decides the initial weights and all the noise of training.

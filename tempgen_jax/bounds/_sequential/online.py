@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from tempgen_jax import _checks
+from tempgen_jax._windows import checked_reach
 from tempgen_jax.bounds._inequalities import deviation
 from tempgen_jax.bounds._losses import checked_losses, checked_values
 from tempgen_jax.bounds._refutation import refutation
@@ -21,13 +22,15 @@ def online(
     delta: float = 0.05,
     delay: int | None = None,
     window: int | None = None,
+    horizon: int | None = None,
     values: Any = None,
 ) -> Bound:
     """Bound the mean risk of an online learner's iterates. It needs no hold-out and no norm.
 
-    With delay a, B whole blocks of a windows, and a part d of delta spent on mixing:
+    With delay a, B whole blocks of a windows, a part d of delta spent on mixing, and
+    w = window + horizon - 1:
 
-        mean risk <= mean loss + sqrt(ln(1 / (delta - d)) / (2 B)) + beta(a - window) / d
+        mean risk <= mean loss + sqrt(ln(1 / (delta - d)) / (2 B)) + beta(a - w) / d
 
     It is the risk of predicting with an iterate drawn at random, not that of the last or the best.
 
@@ -37,8 +40,8 @@ def online(
         mixing: A `Mixing` or a process.
         delta: The probability that the bound fails.
         delay: The weights that predicted window t depend on no window after t - delay.
-        window: The reach: the receptive field plus the horizon, less 1. `certify`'s `window`
-            leaves the horizon out, and here would make the bound too optimistic.
+        window: The receptive field: the number of past steps that one prediction reads.
+        horizon: How many steps ahead of the newest input the target lies. By default 1.
         values: The series that it learnt from, to test `mixing` against. The losses cannot do
             that, since a learner's losses drift as it learns.
 
@@ -50,12 +53,15 @@ def online(
         0.112
     """
     if isinstance(run, OnlineFit):
-        if delay is not None or window is not None:
-            raise SettingsError("A result of fit_online has its own delay and window. Omit them.")
-        run, delay, window = run.clipped_losses, run.delay, run.window
+        if any(given is not None for given in (delay, window, horizon)):
+            raise SettingsError(
+                "A result of fit_online has its own delay, window and horizon. Omit them."
+            )
+        run, delay, window, horizon = run.clipped_losses, run.delay, run.window, run.horizon
     elif delay is None or window is None:
         raise SettingsError("With a column of losses, give the learner's delay and its window.")
-    delay, reach = _checks.whole("delay", delay), _checks.whole("window", window, 0)
+    delay = _checks.whole("delay", delay)
+    reach = checked_reach(window, 1 if horizon is None else horizon)
     if delay <= reach:
         raise NotCovered(
             f"At a delay of {delay:,} the learner has already seen part of the {reach + 1:,} "
@@ -96,14 +102,14 @@ def online(
     )
 
 
-def online_delay(mixing: Any, n: int, *, window: int, delta: float = 0.05) -> int:
+def online_delay(mixing: Any, n: int, *, window: int, horizon: int = 1, delta: float = 0.05) -> int:
     """The delay that makes `online` narrowest. It looks at no data, so it costs nothing.
 
     Args:
         mixing: A `Mixing` or a process.
         n: The number of complete windows.
-        window: The reach: the receptive field plus the horizon, less 1. `certify`'s `window`
-            leaves the horizon out, and here would make the delay too short.
+        window: The receptive field: the number of past steps that one prediction reads.
+        horizon: How many steps ahead of the newest input the target lies.
         delta: The probability that the bound fails.
 
     Example:
@@ -111,4 +117,5 @@ def online_delay(mixing: Any, n: int, *, window: int, delta: float = 0.05) -> in
         >>> tg.bounds.online_delay(tg.Mixing.independent(), 20_000, window=15)
         16
     """
-    return int(blocking(mixing, n, window=window, delta=delta, route="slack").spacing)
+    found = blocking(mixing, n, window=window, horizon=horizon, delta=delta, route="slack")
+    return int(found.spacing)

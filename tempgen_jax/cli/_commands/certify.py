@@ -10,6 +10,8 @@ from cyclopts import Parameter
 import tempgen_jax as tg
 from tempgen_jax.cli._reading import print_remarks, read_options
 
+_REFUTED = 3  # 1 is a failure, and 2 a mistake
+
 
 @Parameter(name="*")
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -18,7 +20,6 @@ class _Setting:
 
     Args:
         window: The receptive field: the number of past steps that one prediction reads. Required.
-            Leave the horizon out, since it is added for you.
         horizon: How many steps ahead the target lies.
         rho: Assume a Gaussian AR(1) whose |rho| is at most this.
         ar: Assume a Gaussian AR(q) with these coefficients, the first for lag 1.
@@ -92,10 +93,11 @@ def certify(
     gap: int = 0,
     read: list[str] | None = None,
     json: bool = False,
-) -> None:
+) -> int:
     """Bound a forecaster's true risk, from a file of its held-out losses.
 
-    If the losses refute the mixing assumption, the first line says so, and nothing is certified.
+    If the losses refute the mixing assumption, the first line says so, nothing is certified, and
+    the exit status is 3.
 
     Args:
         file: Consecutive held-out losses in [0, 1], oldest first.
@@ -116,6 +118,7 @@ def certify(
         name: getattr(found, name) for name in ("certified", "vacuous", "beats_trivial")
     }
     print(dumps(facts, indent=2, allow_nan=False) if json else found)
+    return 0 if found.refuted is None else _REFUTED
 
 
 def plan(*, width: float, setting: _Setting = _NO_FLAGS, risk: float | None = None) -> None:

@@ -1,6 +1,7 @@
 """What a sweep needs from a process."""
 
 import abc
+import functools
 import inspect
 import typing
 from typing import Any, Self
@@ -39,12 +40,24 @@ def _channels(process: "Process") -> int:
         return jax.eval_shape(lambda: path(process, jax.random.key(0), 300)).shape[1]
 
 
+def _at_highest_precision(method: Any) -> Any:
+    """By default a GPU multiplies in TF32 and a TPU in bf16, where 0.999 is 1."""
+
+    @functools.wraps(method)
+    def precise(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        with jax.default_matmul_precision("highest"):
+            return method.__get__(self, type(self))(*arguments, **keywords)
+
+    return precise
+
+
 @typing.dataclass_transform(eq_default=False)
 class Process(abc.ABC):
     """A stationary process. Subclass it with annotated fields and `sample`.
 
     The subclass becomes a dataclass and a pytree. Its floats and arrays are traced, so an axis
     over one compiles nothing new. So is an int, unless it shapes an array or steers Python code.
+    Its `sample` and `best_predictor` run at the highest matmul precision, wherever they are called.
 
     The rest is optional, and a result that needs what is left out is NaN or refused. Each may be
     a property, a class attribute or a field.
@@ -81,6 +94,11 @@ class Process(abc.ABC):
         for base in cls.__bases__:  # so that a decorator on `cls` finds the fields it inherits
             if issubclass(base, Process) and base is not Process:
                 finish(base)
+        for name in ("sample", "best_predictor"):
+            owner = next(base for base in cls.__mro__ if name in vars(base))
+            method = vars(owner)[name]
+            if (owner is cls or not issubclass(owner, Process)) and hasattr(method, "__get__"):
+                setattr(cls, name, _at_highest_precision(method))
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
         if missing := ", ".join(sorted(cls.__abstractmethods__)):
@@ -101,10 +119,11 @@ class Process(abc.ABC):
         """At row t, the mean of `x[t + horizon]` given `x[: t + 1]`, or None if it is unknown."""
         return None
 
-    def gaussian_tau(self, window: int) -> float | None:
-        """For a Gaussian process, how many windows of `window + 1` values count as one.
+    def gaussian_tau(self, window: int, horizon: int = 1) -> float | None:
+        """For a Gaussian process, how many windows of `window + horizon` values count as one.
 
-        Here `window` is the reach: the receptive field plus the horizon, less 1.
+        `window` is the receptive field. The library passes only that argument, with any further
+        horizon added to it, so a subclass may leave `horizon` out.
         """
         return None
 

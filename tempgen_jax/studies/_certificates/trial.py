@@ -141,11 +141,11 @@ def _on_all_points(process: Any, longest: Any, n: int, test: Any, key: Any) -> I
 
 def _online(process: Any, longest: Any, n: int, test: Any, key: Any) -> Pending:
     try:
-        delay = tg.bounds.online_delay(process, n - FIELD, window=REACH, delta=DELTA)
+        delay = tg.bounds.online_delay(process, n - FIELD, window=FIELD, delta=DELTA)
     except tg.NotCovered:
         delay = REACH + 1  # the bound will refuse it, and say why
     losses, risk = online_losses(key, longest, n, delay, test)
-    options = {"mixing": process, "delta": DELTA, "delay": delay, "window": REACH}
+    options = {"mixing": process, "delta": DELTA, "delay": delay, "window": FIELD}
     options["values"] = longest[:n]
     return Pending(ONLINE, False, risk, functools.partial(tg.bounds.online, losses, **options))
 

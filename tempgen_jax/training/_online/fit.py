@@ -48,8 +48,8 @@ class OnlineFit:
         comparator: The weights that the regret is measured against.
         against: Which those are: "best" in the ball, "given", or the "last" iterate.
         delay: The delay, in windows.
-        window: The reach, `receptive_field + horizon - 1`: the steps from the oldest input to
-            the target. The `window` of `tg.certify` is the receptive field alone.
+        window: The model's receptive field.
+        horizon: How many steps ahead of the newest input the target lies.
 
     Example:
         >>> import jax
@@ -68,6 +68,7 @@ class OnlineFit:
     against: str = dataclasses.field(metadata=_STATIC)
     delay: int = dataclasses.field(metadata=_STATIC)
     window: int = dataclasses.field(metadata=_STATIC)
+    horizon: int = dataclasses.field(metadata=_STATIC)
 
 
 def fit_online(
@@ -97,7 +98,8 @@ def fit_online(
         key: Decides the initial weights.
         model: A built-in model, or any Linen module with a `receptive_field`.
         values: An unbroken path of shape (time, channels) or (time,), oldest first.
-        delay: How many windows late the feedback is. `tg.bounds.online_delay` chooses one.
+        delay: How many windows late the feedback is: at least `horizon`, since no target is known
+            sooner. `tg.bounds.online_delay` chooses one.
         learning_rate: The constant step size.
         radius: Keep all the weights together, biases included, in a Euclidean ball this large.
         loss: The loss to learn from, as in `Training`.
@@ -120,6 +122,11 @@ def fit_online(
     if _checks.is_traced(delay):
         raise SettingsError("delay shapes the program, so it cannot be traced. Pass a number.")
     delay = _checks.whole("delay", delay)
+    if delay < horizon:
+        raise SettingsError(
+            f"A target {horizon:,} steps ahead is not known after a delay of {delay:,}, so the "
+            f"learner would see the future. Use a delay of at least {horizon:,}."
+        )
     if len(rows) <= reach + delay:
         raise DataError(
             f"The series is too short: with windows of {reach + 1:,} steps and a delay of "
@@ -199,7 +206,9 @@ def _run(
     if guaranteed and radius is not None:
         bound = 2 * delay * radius**2 / rate + rate / 2 * jnp.sum(steepness**2)
     regret = jnp.sum(losses - rival)
-    return OnlineFit(last, losses, clipped, regret, bound, comparator, against, delay, reach)
+    return OnlineFit(
+        last, losses, clipped, regret, bound, comparator, against, delay, field, horizon
+    )
 
 
 def _length(params: Params) -> Array:

@@ -67,7 +67,7 @@ def test_coverage(make, setting, n):
     # These two add to the mean loss a width that does not depend on the path.
     delay = tg.bounds.online_delay(process, n, window=0)
     online = tg.bounds.online(np.zeros(n), mixing=process, delay=delay, window=0)
-    counting = tg.bounds.finite_class(1, n, mixing=process)
+    counting = tg.bounds.finite_class(1, n, mixing=process, window=0)
     for width, used in ((online.value, n - n % delay), (counting.value, n)):
         assert width < 0.5 and np.mean(losses[:, :used].mean(axis=1) + width < risk) <= DELTA
 

@@ -67,8 +67,8 @@ def test_no_assumption_points_to_the_monitor(file, capsys):
 def test_a_refuted_assumption_comes_first(tmp_path, capsys):
     np.savetxt(path := tmp_path / "losses.csv", np.repeat(LOSSES[:200], 20))
     command = ["certify", str(path), "--rho", "0", "--window", "1"]
-    assert main(command) == 0
+    assert main(command) == 3
     assert capsys.readouterr().out.startswith("No guarantee, since the data refute the assumed")
-    main([*command, "--json"])
+    assert main([*command, "--json"]) == 3
     found = json.loads(capsys.readouterr().out)
     assert found["certified"] is False and "worth at most" in found["refuted"]

@@ -51,9 +51,10 @@ def test_a_changed_value_reaches_the_weights_exactly_one_delay_later():
     model, delay, row = tg.TCN(depth=2, width=8, kernel_size=2, bias=True), 20, 100
     changed = X + 3 * (np.arange(302) == row)
     before, after = (tg.fit_online(KEY, model, x, delay=delay, horizon=2) for x in (X, changed))
-    differs = np.flatnonzero(before.losses != after.losses) + before.window  # by the target's row
+    assert (before.window, before.horizon) == (4, 2)
+    differs = np.flatnonzero(before.losses != after.losses) + 5  # by the target's row
     assert differs[0] == row
-    assert differs[differs > row + before.window][0] == row + delay
+    assert differs[differs > row + 5][0] == row + delay
     assert (before.against, before.regret_bound) == ("last", None)
 
 
@@ -63,3 +64,14 @@ def test_a_changed_value_reaches_the_weights_exactly_one_delay_later():
 def test_refusals(values, delay, message):
     with pytest.raises(tg.TempgenError, match=message):
         tg.fit_online(KEY, tg.Linear(lags=2), values, delay=delay)
+
+
+def test_no_target_is_learnt_from_before_it_is_known():
+    process, model = tg.AR1(rho=0.9), tg.Linear(lags=1)
+    x = process.sample(KEY, 20_000)
+    for delay in 1, 23:
+        with pytest.raises(tg.SettingsError, match="delay of at least 24"):
+            tg.fit_online(KEY, model, x, delay=delay, horizon=24)
+    run = tg.fit_online(KEY, model, x, delay=24, horizon=24)
+    best = np.mean((x[24:] - 0.9**24 * x[:-24]) ** 2)
+    assert run.losses.mean() > best
