@@ -1,7 +1,7 @@
 """Norms of a whole network. Products are kept as sums of logs, since they overflow."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +9,11 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from tempgen_jax import _checks
+from tempgen_jax.complexity._applied import check_applied
 from tempgen_jax.complexity._layer_norms import Scalar, root, scaled, unit_operator_norm
 from tempgen_jax.complexity._logs import log
 from tempgen_jax.complexity._path_norm import log_path_norm
+from tempgen_jax.errors import NotCovered
 from tempgen_jax.models import (
     Block,
     Layer,
@@ -67,7 +69,13 @@ class Norms(NamedTuple):
     log_path_norm: Scalar
 
 
-def norms(model: Model, params: Params, *, depth: Int[Array, ""] | None = None) -> Norms:
+def norms(
+    model: Model,
+    params: Params,
+    *,
+    depth: Int[Array, ""] | None = None,
+    channels: int | None = None,
+) -> Norms:
     """Measure the weights that `model` applies, after any weight normalisation.
 
     For a module of your own, the layers are the parameters called "kernel". Their wiring is
@@ -78,6 +86,11 @@ def norms(model: Model, params: Params, *, depth: Int[Array, ""] | None = None) 
         model: The model.
         params: Its weights.
         depth: Count only this many blocks of a built-in model; the others read as 0.
+        channels: The input channels of a module of your own, if its weights do not show them.
+
+    Raises:
+        NotCovered: If a module of your own changes a kernel before applying it, as
+            `nn.WeightNorm` does.
 
     Example:
         >>> import jax
@@ -88,20 +101,36 @@ def norms(model: Model, params: Params, *, depth: Int[Array, ""] | None = None) 
         >>> tg.norms(model, params).spectral.shape  # two convolutions and the read-out
         (3,)
     """
-    model = unwrapped(as_model(model))
+    given = as_model(model)
+    model = unwrapped(given)
+    if channels is not None:
+        channels = _checks.whole("channels", channels)
     if depth is not None:
         _checks.whole("depth", depth, 0)
     if is_builtin(model):
         network = model.network(params)
     elif found := [Layer(kernel) for kernel in kernels(params)]:
+        check_applied(model, params, channels if model is given else 1)
         network = Network(tuple(Block((layer,)) for layer in found[:-1]), found[-1])
     else:
-        return Norms(*[jnp.zeros(0)] * 3, *[jnp.float32(jnp.nan)] * 6)
+        return _unknown()
 
     each, products = _along(network, _each_layer(network), depth)
     path = log_path_norm(network, depth=depth) if is_builtin(model) else jnp.float32(jnp.nan)
     frobenius, l21, spectral, _ = each.T
     return Norms(frobenius, l21, spectral, l21.sum(), *products, log_path_norm=path)
+
+
+def norms_or_nan(model: Model, params: Params, **options: Any) -> Norms:
+    """`norms` for a table, where a module that it refuses has no layers and NaN for the rest."""
+    try:
+        return norms(model, params, **options)
+    except NotCovered:
+        return _unknown()
+
+
+def _unknown() -> Norms:
+    return Norms(*[jnp.zeros(0)] * 3, *[jnp.float32(jnp.nan)] * 6)
 
 
 def _each_layer(network: Network) -> Float[Array, "layers 4"]:

@@ -2,6 +2,7 @@
 
 from tempgen_jax.models._adapter import (
     as_kernel,
+    call,
     check_model,
     check_room,
     initialise,
@@ -13,7 +14,7 @@ from tempgen_jax.models._baselines import Naive, Ridge, is_naive, is_solved, pen
 from tempgen_jax.models._builtin import MLP, TCN, Linear
 from tempgen_jax.models._cache import cached_by_model, jitted
 from tempgen_jax.models._causality import CHECKED_WINDOWS, check_causality, is_confined
-from tempgen_jax.models._conventions import Model, Params
+from tempgen_jax.models._conventions import Model, Params, weights_of
 from tempgen_jax.models._describe import (
     Setting,
     is_builtin,
@@ -53,6 +54,7 @@ __all__ = [
     "as_kernel",
     "as_model",
     "cached_by_model",
+    "call",
     "check_causality",
     "check_model",
     "check_room",
@@ -75,5 +77,6 @@ __all__ = [
     "settings_of",
     "unwrapped",
     "weight_shapes",
+    "weights_of",
     "with_settings",
 ]

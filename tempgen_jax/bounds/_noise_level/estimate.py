@@ -90,8 +90,8 @@ def noise_level(
         model: With values: the model. At most 4,096 parameters and 20 million derivatives.
         params: Its fitted weights.
         horizon: With values: how many steps ahead of the newest input the target lies.
-        bandwidth: The first lag that gets no weight. Default: Politis and White's rule, which
-            gives 1 unless it finds a correlation at one of the first five lags.
+        bandwidth: The first lag that gets no weight. Default: Politis and White's rule, made
+            to cover any clear correlation at a longer lag too, such as a season's.
 
     Example:
         >>> import jax

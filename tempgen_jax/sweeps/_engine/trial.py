@@ -9,7 +9,7 @@ from jaxtyping import Array
 
 from tempgen_jax import _random
 from tempgen_jax._windows import Task
-from tempgen_jax.complexity import norms
+from tempgen_jax.complexity import norms_or_nan
 from tempgen_jax.models import Model, Params
 from tempgen_jax.processes import Process, path
 from tempgen_jax.sweeps._design.sources import reach
@@ -120,7 +120,7 @@ class Course:
         numbers = {
             f"{p}_{name}": v for name, x in means.items() for p, v in zip(PARTS, x, strict=False)
         }
-        measured = norms(model, params, depth=inputs.depth)
+        measured = norms_or_nan(model, params, depth=inputs.depth, channels=task.inputs)
         numbers |= {name: value for name, value in measured._asdict().items() if value.ndim == 0}
         numbers |= {
             "diverged": has_diverged(numbers["train_model"], numbers["train_mean"])

@@ -120,3 +120,16 @@ def test_no_noise_predicts_no_excess_risk():
 def test_bad_input_is_refused(residuals, options, message):
     with pytest.raises(tg.TempgenError, match=message):
         tg.noise_level(residuals, **options)
+
+
+def test_a_correlation_at_a_season_alone_is_counted():
+    noise = np.random.default_rng(0).normal(size=200_024)
+    x = noise[24:] + noise[:-24]  # its long-run variance is 4, and its variance 2
+    found = tg.noise_level(x - x.mean(), jacobians=np.ones(len(x)))
+    assert found.variance == pytest.approx(4, rel=0.15)
+
+
+def test_two_outliers_are_no_season():
+    x = np.random.default_rng(0).normal(size=5000)
+    x[[100, 700]] = 60
+    assert tg.noise_level(x - x.mean(), jacobians=np.ones(len(x))).bandwidth == 1
