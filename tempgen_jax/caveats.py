@@ -1,7 +1,7 @@
 """Warnings as values: a sentence that also holds its cause and its figures."""
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 
@@ -17,6 +17,17 @@ class Cause(enum.StrEnum):
     UNKNOWN = enum.auto()  # plain text, from a user or from a record that kept no codes
 
     # Reading data
+    WIDE_ARRAY = enum.auto()  # more channels than steps
+    FOOTER = enum.auto()
+    BLANK_LINES = enum.auto()
+    SENTINEL = enum.auto()  # a value that may stand for a missing one
+    TIME_AS_SIGNAL = enum.auto()
+    UNREAD_TIME = enum.auto()
+    NO_TIME = enum.auto()
+    SIMILAR_IDS = enum.auto()
+    SKIPPED_STEPS = enum.auto()
+    TRUNCATED_FILE = enum.auto()
+    NO_CHECKSUM = enum.auto()
 
     # Dependence and mixing
     CYCLE = enum.auto()
@@ -51,12 +62,31 @@ class Cause(enum.StrEnum):
     # Stores and machines
 
     # Intervals and rankings
+    MISSING_LOSSES = enum.auto()
+    DEPENDENT_LOSSES = enum.auto()
+    HEAVY_TAILS = enum.auto()
+    CONSTANT_LOSS = enum.auto()
+    ONE_SEED = enum.auto()
+    NO_INTERVAL = enum.auto()
 
     # Bounds
     NOISY_NOISE_LEVEL = enum.auto()
     NOT_LEAST_SQUARES = enum.auto()
 
     # Studies and reports
+    MISSING_FONT = enum.auto()
+    PARTIAL_STUDY = enum.auto()  # less than the paper's data or grid
+    UNEQUAL_UNITS = enum.auto()
+    UNEQUAL_RATES = enum.auto()
+    UNEQUAL_LEADS = enum.auto()  # of an ECG
+    TOO_SHORT_TO_MATCH = enum.auto()
+    MATCH_FAILED = enum.auto()
+    THINNED = enum.auto()
+    NO_SKILL = enum.auto()  # no clear gain on the last value
+    LINEAR_WINS = enum.auto()
+    FEW_TARGETS = enum.auto()
+    PREPROCESSED = enum.auto()
+    MANY_CHANNELS = enum.auto()
 
 
 class Caveat(str):
@@ -100,3 +130,16 @@ def as_caveat(saved: str | Mapping[str, Any]) -> Caveat:
     known = saved["code"] in list(Cause)  # a later version may have more
     code = Cause(saved["code"]) if known else Cause.UNKNOWN
     return Caveat(saved["message"], code, **saved["figures"])
+
+
+def one_per_cause(warnings: Iterable[str]) -> list[Caveat]:
+    """Those with one cause as one warning, whose figure `each` lists the figures of its parts."""
+    groups: dict[str, list[Caveat]] = {}
+    for one in map(as_caveat, dict.fromkeys(warnings)):
+        groups.setdefault(one if one.code is Cause.UNKNOWN else one.code, []).append(one)
+    return [
+        Caveat(" ".join(same), same[0].code, each=[one.figures for one in same])
+        if len(same) > 1
+        else same[0]
+        for same in groups.values()
+    ]

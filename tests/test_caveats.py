@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tempgen_jax as tg
-from tempgen_jax.caveats import as_caveat
+from tempgen_jax.caveats import as_caveat, one_per_cause
 
 CAVEAT = tg.Caveat("2 of 6 diverged.", tg.Cause.DIVERGED, count=np.int64(2), code="a figure")
 
@@ -36,3 +36,11 @@ def test_a_caveat_keeps_its_text_code_and_figures(carry):
 @pytest.mark.parametrize("saved", ["Old.", {"code": "later", "message": "Old.", "figures": {}}])
 def test_plain_text_and_a_later_code_open_as_unknown(saved):
     assert (as_caveat(saved), as_caveat(saved).code) == ("Old.", tg.Cause.UNKNOWN)
+
+
+def test_one_cause_gives_one_warning_and_unknown_ones_stay_apart():
+    other = tg.Caveat("So did 1 of 3.", tg.Cause.DIVERGED, count=1)
+    both, *plain = one_per_cause([CAVEAT, "A.", other, CAVEAT, "B.", "A."])
+    assert (both, both.code) == ("2 of 6 diverged. So did 1 of 3.", tg.Cause.DIVERGED)
+    assert both.figures == {"each": [CAVEAT.figures, other.figures]}
+    assert plain == ["A.", "B."]

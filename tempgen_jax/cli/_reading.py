@@ -4,6 +4,7 @@ import ast
 import sys
 from typing import Any
 
+from tempgen_jax.caveats import one_per_cause
 from tempgen_jax.errors import SettingsError
 
 _WORDS = {"true": True, "false": False, "tab": "\t", "\\t": "\t", "space": " "}
@@ -33,6 +34,6 @@ def read_options(
 
 def print_remarks(series: Any) -> None:
     """Show on stderr what the reader guessed, and what it found suspect."""
-    for kind, texts in (("note", series.notes), ("warning", series.warnings)):
+    for kind, texts in (("note", series.notes), ("warning", one_per_cause(series.warnings))):
         for text in texts:
             print(f"{kind}: {text}", file=sys.stderr)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import tempgen_jax as tg
+from tempgen_jax.caveats import Cause
 
 if TYPE_CHECKING:
     from tempgen_jax.studies import Outcome
@@ -46,14 +47,16 @@ def print_outcome(study: Callable[[], "Outcome"]) -> None:
     from tempgen_jax.reporting import glance
     from tempgen_jax.sweeps import is_leader
 
-    reported, caught = (), []
+    reported, caught = set(), []
     try:
         with warnings.catch_warnings(record=True) as caught:
             outcome = study()
-        reported = outcome.warnings
+        reported = {*outcome.warnings, *(one.code for one in outcome.warnings)} - {Cause.UNKNOWN}
     finally:  # what the report lacks is said in full, after an error too
         for one in caught:
-            if str(one.message) not in reported:
+            said = one.message
+            code = said.caveat.code if isinstance(said, tg.TempgenWarning) else None
+            if reported.isdisjoint([str(said), code]):
                 warnings.showwarning(one.message, one.category, one.filename, one.lineno)
     if not is_leader():
         return

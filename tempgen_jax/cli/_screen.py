@@ -25,7 +25,7 @@ def screen(facts: dict[str, Any]) -> str:
         ("N_eff", f"{_n_eff(facts)}, for the mean of the values"),
         ("Reliable", "yes" if facts["reliable"] else "no: N_eff is unreliable"),
         ("Distance", _distance(facts)),
-        *(("Warning", text) for text in facts["warnings"]),
+        *(("Warning", one["message"]) for one in facts["warnings"]),
         *(("Try", _advice(**remedy)) for remedy in facts["remedies"]),
         *([("Plot", facts["plot"])] if "plot" in facts else []),
     ]
@@ -76,7 +76,8 @@ def _advice(options: str, effect: str, n_eff: float | None) -> str:
 def _distance(facts: dict[str, Any]) -> str:
     text = f"N_eff {_n_eff(facts, 'distance_')} of |x - mean|, for losses and variances: "
     if not facts["distance_reliable"]:  # if the values are too, their warning says why
-        return " ".join([f"{text}unreliable.", *facts["distance_warnings"] * facts["reliable"]])
+        why = [one["message"] for one in facts["distance_warnings"]]
+        return " ".join([f"{text}unreliable.", *why * facts["reliable"]])
     clustered = 2 * facts["distance_interval"][1] < min(facts["n_eff"], facts["n"] / 2)
     return f"{text}reliable." + " Large values come in clusters." * clustered
 

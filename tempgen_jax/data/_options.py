@@ -41,7 +41,7 @@ class Options:
     footer: int | None = None
     blank_rows: str | None = None
     decimal: str | None = None
-    missing: Any = ()
+    missing: Any = None
     time: Any = None
     dayfirst: bool | None = None
     date_format: str | None = None
@@ -72,6 +72,8 @@ class Options:
             raise SettingsError(f"date_format looks like '%d/%m/%Y', not {self.date_format!r}.")
         if not isinstance(self.where, Mapping):
             raise SettingsError(f"where looks like {{'site': 'north'}}, not {self.where!r}.")
+        if self.missing is None:
+            return
         missing = self.missing if isinstance(self.missing, list | tuple | set) else [self.missing]
         if not all(isinstance(item, str | numbers.Real) for item in missing):
             raise SettingsError(f"missing takes numbers and texts, not {self.missing!r}.")

@@ -4,7 +4,7 @@ import itertools
 import math
 import warnings
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from tempgen_jax import _checks
 from tempgen_jax._arrays import OVER_TIME, as_numbers
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data._channels import positions, roles
 from tempgen_jax.data._names import spelled
 from tempgen_jax.data._pieces import Piece, joined
@@ -21,7 +22,6 @@ from tempgen_jax.errors import DataError, SettingsError, TempgenWarning
 _DESCRIPTIVE = {"descriptive": True}
 _ADDED = {"added": True}  # as in _settings, which imports JAX
 _BUFFER_SHARE = 0.02
-_WIDE = "The array has more channels than steps"
 
 # Arrays that a Series has copied, checked and frozen, so that `replace` need not do it again.
 _checked: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
@@ -58,6 +58,7 @@ class Series:
         class_names: The text that each label stood for in the file.
         folds: Cut the test stretch into this many successive ones, for rolling origins.
         fold: Which of them is tested on, from 0. All rows before its buffer are trained on.
+        units: The physical unit of each channel, by its name, where the file states one.
 
     Example:
         >>> import numpy as np
@@ -72,7 +73,7 @@ class Series:
     rate: float | None = field(default=None, metadata=_DESCRIPTIVE, kw_only=True)
     origin: str = field(default="", metadata=_DESCRIPTIVE, kw_only=True)
     notes: tuple[str, ...] = field(default=(), metadata=_DESCRIPTIVE, kw_only=True)
-    warnings: tuple[str, ...] = field(default=(), metadata=_DESCRIPTIVE, kw_only=True)
+    warnings: tuple[Caveat, ...] = field(default=(), metadata=_DESCRIPTIVE, kw_only=True)
     stride: int = field(default=1, kw_only=True)
     test_fraction: float = field(default=0.2, kw_only=True)
     buffer: int | None = field(default=None, kw_only=True)
@@ -86,17 +87,23 @@ class Series:
     class_names: tuple[str, ...] = field(default=(), metadata=_DESCRIPTIVE | _ADDED, kw_only=True)
     folds: int = field(default=1, metadata=_ADDED, kw_only=True)
     fold: int = field(default=0, metadata=_ADDED, kw_only=True)
+    units: Mapping[str, str] = field(default_factory=dict, metadata=_DESCRIPTIVE, kw_only=True)
 
     def __post_init__(self) -> None:
         given = self.values if _is_checked(self.values, 2) else _numbers(self.values)
         values = frozen(given)
         channels, panel = values.shape[1], given.ndim == 3
-        steps, remarks = given.shape[panel], _texts(self.warnings)
+        steps, said = given.shape[panel], _checks.several("A Series' warnings", self.warnings)
+        remarks = tuple(one if isinstance(one, Caveat) else Caveat(str(one)) for one in said)
         if values is not given:
-            remarks = tuple(text for text in remarks if not text.startswith(_WIDE))
+            remarks = tuple(one for one in remarks if one.code is not Cause.WIDE_ARRAY)
             if channels > steps:
                 fix = "values.swapaxes(1, 2)" if panel else "values.T, or a panel values[..., None]"
-                remarks += (f"{_WIDE}: {channels:,} and {steps:,}. You may have meant {fix}.",)
+                text = (
+                    f"The array has more channels than steps: {channels:,} and {steps:,}. You may "
+                    f"have meant {fix}."
+                )
+                remarks += (Caveat(text, Cause.WIDE_ARRAY, channels=channels, steps=steps),)
                 warnings.warn(remarks[-1], TempgenWarning, stacklevel=3)
         names = _texts(self.names)
         if not names:
@@ -123,6 +130,7 @@ class Series:
             "labels": None if self.labels is None else _checks.flag("labels", self.labels),
             "times": None if self.times is None else _fitted(self.times, given.shape[: 1 + panel]),
             "class_names": _texts(self.class_names),
+            "units": _units(self.units, names),
             "folds": (folds := _checks.whole("folds", self.folds)),
             "fold": _checks.whole(f"With folds={folds}, fold", self.fold, 0, folds - 1),
         }
@@ -168,8 +176,12 @@ class Series:
             times=np.concatenate(times) if len(kinds) == 1 and None not in kinds else None,
             class_names=classes,
             origin=", ".join(record.origin for record in records if record.origin),
-            notes=_remarks(records, "notes"),
-            warnings=_remarks(records, "warnings"),
+            notes=tuple(_from(record, note) for record in records for note in record.notes),
+            warnings=tuple(
+                one.reworded(_from(record, one), origin=record.origin)
+                for record in records
+                for one in record.warnings
+            ),
             starts=tuple(starts),
         )
 
@@ -235,12 +247,14 @@ def _relabelled(series: Series, classes: list[str]) -> np.ndarray:
     return values
 
 
-def _remarks(records: list[Series], kind: str) -> tuple[str, ...]:
-    return tuple(
-        f"{record.origin}: {text}" if record.origin else text
-        for record in records
-        for text in getattr(record, kind)
-    )
+def _from(record: Series, text: str) -> str:
+    return f"{record.origin}: {text}" if record.origin else text
+
+
+def _units(given: Any, names: tuple[str, ...]) -> dict[str, str]:
+    """Those that `replace` carries over to other channels are dropped."""
+    units = _checks.instance("units", given, Mapping, 'a dict, such as {"x": "mV"}')
+    return {name: str(units[name]) for name in names if units.get(name)}
 
 
 def _starts(starts: Any, rows: int) -> tuple[int, ...]:

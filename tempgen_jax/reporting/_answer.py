@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from tempgen_jax._faults import RIVALS
 from tempgen_jax.reporting._best import Contests, Winner
 from tempgen_jax.reporting._cells import BASELINES
 from tempgen_jax.reporting._labels import label, short_label
@@ -16,6 +15,7 @@ from tempgen_jax.stats import finished_trials
 _NAMED = 3  # winners that an answer names
 _DESCRIBED = 4  # and that the notes describe
 _ROUNDING = 1e-4
+_RIVALS = {"mean": "predicting the mean", "persistence": "repeating the last value"}
 _KINDS = ("better", "not clearly better", "no better")
 
 
@@ -116,7 +116,7 @@ def _scope(winner: Winner) -> str:
 def _sides(winner: Winner) -> tuple[float, dict[str, str]]:
     """The winner's mean test loss, and which of `_KINDS` it is against each baseline."""
     trials, sides = finished_trials(winner.trials), {}
-    for name, words in RIVALS.items():
+    for name, words in _RIVALS.items():
         if f"{name}_loss" not in trials or (rival := by_seed(trials, f"{name}_loss")).empty:
             continue
         excess = difference(by_seed(trials, "test_loss"), rival)  # over seeds: a rival has no waves

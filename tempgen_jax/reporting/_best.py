@@ -1,4 +1,4 @@
-"""Which of a sweep's cells can be compared, the best of each such group, and by how much."""
+"""The best of each group of comparable cells, and by how much."""
 
 import collections
 import dataclasses
@@ -6,19 +6,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-import tempgen_jax as tg
-from tempgen_jax.data import Series
 from tempgen_jax.reporting._cells import cell_names, cells_of
 from tempgen_jax.reporting._labels import short_label
 from tempgen_jax.reporting._over_time import TARGETS, by_seed, difference, is_recorded
-from tempgen_jax.stats import Estimate
+from tempgen_jax.stats import Estimate, finished_trials
 
-# Along these a loss changes its meaning or its data, or on a recording its targets or its units.
-_TASK = {"horizon", "loss", "source"}
-_RECORDING = {"context", "test_size", "validation_size"}
-_RECORDING |= {field.name for field in dataclasses.fields(Series)} - {"exclude"}
+TASKS = "tasks"  # the name of `sweeps.tasks_of` among a run's details
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,20 +57,17 @@ class Contests:
         return pd.DataFrame(rows, columns=names)
 
 
-def contests(table: Any, axes: Sequence[str]) -> Contests:
+def contests(table: Any, axes: Sequence[str], saved_tasks: Any = None) -> Contests:
     """Where there is a validation set it chooses the best, so that the test loss stays honest."""
-    fixed = _TASK | (_RECORDING if is_recorded(table) else _process_settings())
-    keys = [axis for axis in axes if axis.rpartition(".")[2] in fixed]
+    tasks, apart = _tasks(table, axes, saved_tasks)
+    table = table.assign(_task=tasks)
     cells, names = [cell for _, cell in cells_of(table, axes)], cell_names(table, axes)
     column = "validation_loss" if table.get("validation_loss", pd.Series()).count() else "test_loss"
     losses = [by_seed(cell, column)[0].mean() for cell in cells]
     groups = collections.defaultdict(list)
     for at, cell in enumerate(cells):
         if not math.isnan(losses[at]):
-            targets = cell[TARGETS].dropna().iloc[0] if TARGETS in cell else None
-            groups[str(cell[keys].iloc[0].tolist()), targets].append(at)
-    if len(groups) > len({settings for settings, _ in groups}):
-        keys.append("their test targets (give them one context)")
+            groups[frozenset(finished_trials(cell)["_task"])].append(at)
 
     winners = []
     for group in groups.values():
@@ -87,10 +80,29 @@ def contests(table: Any, axes: Sequence[str]) -> Contests:
             for at in others
         }
         winners.append(Winner(best, names[best], cells[best], found))
-    return Contests(winners, " and ".join(map(short_label, keys)), column.removesuffix("_loss"))
+    return Contests(winners, apart, column.removesuffix("_loss"))
 
 
-def _process_settings() -> set[str]:
-    """Looked up late, since processes import JAX and a plot needs none."""
-    kinds = tg.AR, tg.AR1, tg.GARCH, tg.MarkovChain, tg.StableGLM, tg.Switching
-    return {field.name for kind in kinds for field in dataclasses.fields(kind)}
+def _tasks(table: Any, axes: Sequence[str], saved: Any) -> tuple[list[str], str]:
+    """What `sweeps` says of each row's task, and in words what sets the tasks apart."""
+    from tempgen_jax import sweeps  # late, since it imports JAX and a plot needs none
+
+    if saved is None:
+        tasks = table[sweeps.task_axes(axes, is_recorded(table))]
+        tasks = tasks.assign(**{sweeps.TARGETS: table.get(TARGETS, "")}).astype(str)
+    else:
+        tasks = saved.set_index("trial").loc[table["trial"]]
+    follow = {
+        sweeps.TARGETS: "their test targets (give them one context)",
+        sweeps.UNITS: "their units",
+    }
+    settings = [name for name in tasks if name not in follow and tasks[name].nunique() > 1]
+    if "source" in settings:  # whose own settings then differ too
+        settings = [name for name in settings if name == "source" or name in axes]
+    words, said = list(map(short_label, settings)), set(settings)
+    for name in filter(tasks.__contains__, follow):
+        alike = tasks.groupby([tasks[key].to_numpy() for key in said] or np.zeros(len(tasks)))
+        if alike[name].nunique().max() > 1:
+            words.append(follow[name])
+            said.add(name)
+    return [str(row) for row in tasks.to_numpy().tolist()], " and ".join(words)

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from tempgen_jax._faults import DIVERGED, RIVALS
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import _answer
-from tempgen_jax.reporting._best import Contests, contests
+from tempgen_jax.reporting._best import TASKS, Contests, contests
 from tempgen_jax.reporting._cells import (
     BASELINES,
     LOSSES,
@@ -22,6 +22,7 @@ from tempgen_jax.reporting._details import Figures, show_details
 from tempgen_jax.reporting._labels import short_label
 from tempgen_jax.reporting._measures import measures
 from tempgen_jax.reporting._over_time import mean_of, with_waves
+from tempgen_jax.reporting._plots.learning import with_curves
 from tempgen_jax.reporting._plots.means import compare, curves
 from tempgen_jax.reporting._plots.style import DASHES, GREY, finish
 from tempgen_jax.reporting._text import show, show_cell
@@ -56,8 +57,8 @@ def cell_table(table: Any, axes: Sequence[str], columns: Sequence[str]) -> pd.Da
     return pd.DataFrame(rows)
 
 
-def trial_warnings(table: Any, axes: Sequence[str], judged: bool = False) -> list[str]:
-    """Sentences on diverged trials, and unless a sweep has `judged` them, on poor cells."""
+def trial_warnings(table: Any, axes: Sequence[str], judged: bool = False) -> list[Caveat]:
+    """Warnings on diverged trials, and unless a sweep has `judged` them, on poor cells."""
     found = []
     cells = [(show_cell(axes, key) or "the only cell", cell) for key, cell in cells_of(table, axes)]
     lost = [
@@ -66,19 +67,23 @@ def trial_warnings(table: Any, axes: Sequence[str], judged: bool = False) -> lis
         if (count := len(cell) - len(finished_trials(cell)))
     ]
     if lost:
-        found.append(
-            f"{len(table) - len(finished_trials(table)):,} of {len(table):,} {DIVERGED}. "
-            f"Every mean leaves out those that diverged: {_some(lost)}."
+        count = len(table) - len(finished_trials(table))
+        text = (
+            f"{count:,} of {len(table):,} trials diverged. Every mean leaves out those that "
+            f"diverged: {_some(lost)}."
         )
+        found.append(Caveat(text, Cause.DIVERGED, count=count, of=len(table), unit="trials"))
     if not judged and "mean_loss" in table and "test_loss" in table:
         names = [
             name for name, cell in cells if len(finished_trials(cell)) and not beats_mean(cell)
         ]
         if names:
-            found.append(
-                f"In {len(names)} of {len(cells)} cells the model does not beat {RIVALS['mean']}. "
-                f"The gap there is not that of a useful forecaster ({_some(names)})."
+            count, of = len(names), len(cells)
+            text = (
+                f"In {count} of {of} cells the model does not beat predicting the mean. The gap "
+                f"there is not that of a useful forecaster ({_some(names)})."
             )
+            found.append(Caveat(text, Cause.NOT_LEARNT, count=count, of=of, unit="cells"))
     return found
 
 
@@ -102,10 +107,12 @@ def overview(
         scores = _known(table, [f"{part}_{name}" for name in metrics for part in _PARTS])
         tables["Metrics"] = cell_table(table, axes, scores).loc[:, [*axes, *scores]]
     for shown in tables.values():
-        _hide_descent(shown, [_is_solved(cell) for _, cell in cells_of(table, axes)])
+        _hide_descent(shown, [_is_solved(cell, details or {}) for _, cell in cells_of(table, axes)])
     detailed, errors = show_details(table, axes, details or {})
     drawn, ranked = measures(table, axes) if "gap" in columns else ({}, {})
-    held = contests(table, axes) if "test_loss" in columns else Contests()
+    held = (
+        contests(table, axes, (details or {}).get(TASKS)) if "test_loss" in columns else Contests()
+    )
     if len(differences := held.differences):
         tables["Test loss less that of the best comparable cell"] = differences
     if metrics:
@@ -123,8 +130,12 @@ def overview(
     }
 
 
-def _is_solved(cell: Any) -> bool:
-    return any((cell[name] == 0).all() for name in ("steps", "kept_step") if name in cell)
+def _is_solved(cell: Any, details: Mapping[str, Any]) -> bool:
+    """A baseline inherits an axis of steps. A network may also keep step 0, but has a curve."""
+    none = [name for name in ("steps", "kept_step") if name in cell and (cell[name] == 0).all()]
+    if none == ["kept_step"]:
+        return "curves" in details and with_curves(cell, details["curves"]).empty
+    return bool(none)
 
 
 def _hide_descent(cells: pd.DataFrame, solved: list[bool]) -> None:

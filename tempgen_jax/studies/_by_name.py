@@ -47,8 +47,8 @@ def run(
         progress: As in `tg.sweep`.
         horizon: For "forecast": predict the leads from 1 to this. Default: 1.
         recipe: For "fair", "scaling" and "ecg": "learn" (the identity start, and the best weights
-            on validation) or "plain" (He's start, and the last weights). Default: that of an
-            earlier run in the folder, or else "learn". A named one has its own default folder.
+            on validation) or "plain" (He's start, and the last weights). Default: "learn". A
+            named one has its own default folder, and a folder that holds the other is refused.
 
     Example:
         >>> import pathlib, tempfile
@@ -172,8 +172,8 @@ def _prepare(
     folder, request = Path(out), Request(preset, paths, columns, read or {}, horizon)
     if not study.takes_recipe:
         return study, study.design(request), folder
-    chosen, kept = recipes.choose(recipe, from_leader(lambda: recipes.held_in(folder)), folder)
+    chosen = recipes.choose(recipe, from_leader(lambda: recipes.held_in(folder)), folder)
     design = study.design(dataclasses.replace(request, recipe=chosen))
-    context, warnings = {**design.context, "recipe": chosen.name}, [*kept, *design.warnings]
-    design = dataclasses.replace(design, context=context, warnings=warnings, recipe=chosen.name)
+    context = {**design.context, "recipe": chosen.name}
+    design = dataclasses.replace(design, context=context, recipe=chosen.name)
     return study, design, folder

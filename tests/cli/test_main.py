@@ -126,7 +126,7 @@ def test_a_run_ends_with_what_it_found_and_where(tmp_path, capsys):
     assert "test loss" in done.stdout
     assert done.stdout.endswith(f"Report: {report}\n")
     (warning,) = json.loads((tmp_path / "runs/grid/findings.json").read_text())["warnings"]
-    warning = first_sentence(warning)
+    warning = first_sentence(warning["message"])
     assert done.stderr == f"warning: {warning}\n"
 
     (tmp_path / report).unlink()

@@ -57,3 +57,13 @@ def test_preparing_joined_records_again_changes_nothing():
     once = tg.Series.join([tg.Series([1, 2]), tg.Series([7, 8]), tg.Series([4])]).prepared()
     for rows in (once.values, once.prepared().values, np.asarray(once)):
         np.testing.assert_array_equal(rows.ravel(), [1, 2, np.nan, 7, 8, np.nan, 4])
+
+
+def test_warnings_keep_their_cause_and_figures_through_join():
+    said = tg.Caveat("It holds -99.", tg.Cause.SENTINEL, value=-99)
+    first = tg.Series([1, 2], origin="a.csv", warnings=[said, "Mine."], units={"x": "mV", "y": "V"})
+    joined = tg.Series.join([first, tg.Series([3, 4])])
+    coded, own = joined.warnings
+    assert (coded, coded.code) == ("a.csv: It holds -99.", tg.Cause.SENTINEL)
+    assert coded.figures == {"value": -99, "origin": "a.csv"}
+    assert (own.code, joined.units) == (tg.Cause.UNKNOWN, {"x": "mV"})

@@ -100,7 +100,7 @@ def test_a_run_of_a_grid_extends(name, folder, tmp_path):
 def test_a_run_of_a_study_extends(name, folder, monkeypatch):
     larger = dataclasses.replace(fair.PRESETS["quick"], **SMALL_FAIR | {"seeds": 4})
     monkeypatch.setitem(fair.PRESETS, "quick", larger)
-    assert_only_added(name, folder, tg.studies.run("fair", out=folder).table, 7)
+    assert_only_added(name, folder, tg.studies.run("fair", out=folder, recipe="plain").table, 7)
 
 
 def measured(folder):

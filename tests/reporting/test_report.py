@@ -2,12 +2,14 @@ import csv
 import json
 import re
 
+import jax
+import numpy as np
 import pandas as pd
 import pytest
 from report_tools import assert_reads_at_a_glance
 
 import tempgen_jax as tg
-from tempgen_jax.reporting import overview
+from tempgen_jax.reporting import details_of, overview
 from tempgen_jax.studies._framework.study import Analysis
 
 
@@ -27,7 +29,9 @@ def trials(arms=("good", "bad")):
 def test_the_default_report_describes_the_cells(tmp_path):
     page = tg.report(trials(), tmp_path).read_text()
     found = json.loads((tmp_path / "findings.json").read_text())
-    diverged, useless = found["warnings"]
+    assert [one["code"] for one in found["warnings"]] == ["diverged", "not_learnt"]
+    assert found["warnings"][0]["figures"] == {"count": 1, "of": 4, "unit": "trials"}
+    diverged, useless = (one["message"] for one in found["warnings"])
     assert diverged.startswith("1 of 4 trials diverged.")
     assert diverged.endswith("diverged: 1 of 2 at bad.")
     assert "1 of 2 cells" in useless and "(bad)" in useless
@@ -158,3 +162,44 @@ def test_a_users_own_headings_get_no_meaning_of_ours(tmp_path):
         assert ("a_b" in text, "layers" in text) == (True, False)
     assert tg.plot.curves(table, "depth", "a_b").get_xlabel() == "depth"
     assert tg.plot.curves(table.assign(trial="x"), "depth", "a_b").get_xlabel() == "depth (layers)"
+
+
+class Noise(tg.Process):
+    width: float = 1.0  # named like a model's setting
+
+    def sample(self, key, length):
+        return self.width * jax.random.normal(key, (length,))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::tempgen_jax.TempgenWarning")
+@pytest.mark.parametrize(
+    ("source", "over", "apart"),
+    [
+        (Noise(), {"width": [0.5, 2.0]}, "width"),
+        (
+            tg.Series(np.random.default_rng(0).normal(size=(900, 2)).cumsum(0)),
+            {"outputs": [1, 2]},
+            "number of outputs",
+        ),
+        (Noise(), {"penalty": [0.0, 1e3]}, ""),
+    ],
+)
+def test_only_cells_with_one_task_have_a_winner(source, over, apart):
+    results = tg.sweep(source, tg.Ridge(2), tg.Training(test_size=999), over | {"n": 99}, 3)
+    summary = overview(results.table, details=details_of(results))["summary"]
+    refusal = f"The settings differ in {apart}, so their losses cannot be compared."
+    assert summary.startswith(refusal if apart else '"penalty'), summary
+
+
+def test_an_unknown_axis_of_a_bare_table_may_change_the_task():
+    summary = overview(three_seeds([2.0, 0.5]).rename(columns={"depth": "theta"}))["summary"]
+    assert summary.startswith("The settings differ in theta, so their losses cannot be compared.")
+
+
+def test_a_network_that_keeps_its_start_is_no_baseline():
+    table = three_seeds([2.5, 2.0], steps=50, kept_step=0, learning_rate=[0.1] * 3 + [0.2] * 3)
+    rows = [(trial, step, 1.0, 1.0 + step) for trial in "345" for step in (0, 50)]
+    curves = pd.DataFrame(rows, columns=["trial", "step", "train_loss", "validation_loss"])
+    cells = overview(table, ["learning_rate"], {"curves": curves})["tables"]["Each cell"]
+    assert cells[["learning_rate", "kept_step"]].to_numpy().tolist() == [["", ""], [0.2, "0"]]

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from tempgen_jax.caveats import one_per_cause
 from tempgen_jax.cli._plotting import check_plot, save_plot
 from tempgen_jax.cli._reading import read_options
 from tempgen_jax.cli._screen import picture, screen
@@ -75,8 +76,8 @@ def _facts(source: Any) -> dict[str, Any]:
         "distance_n_eff": found.distance_n_eff,
         "distance_interval": found.distance_interval,
         "distance_reliable": found.distance_reliable,
-        "distance_warnings": found.distance_warnings,
+        "distance_warnings": [one.to_json() for one in found.distance_warnings],
         "notes": series.notes,
-        "warnings": [*found.warnings, *series.warnings],
+        "warnings": [one.to_json() for one in one_per_cause([*found.warnings, *series.warnings])],
         "remedies": [dataclasses.asdict(remedy) for remedy in remedies(source, diagnosis)],
     }

@@ -47,6 +47,7 @@ def rank(
         print(found, *([f"The loss is the {scored} error."] if scored else []), sep="\n")
         return
     facts = {name: getattr(found, name) for name in _FACTS} | {"approximate": True, "loss": scored}
+    facts["warnings"] = [one.to_json() for one in found.warnings]
     for name in ("table", "pairs"):
         table = getattr(found, name).replace({float("inf"): None, float("-inf"): None})
         facts[name] = table.to_dict("records")

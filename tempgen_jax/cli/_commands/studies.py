@@ -41,7 +41,7 @@ def run(
         dry_run: Check the settings and print the plan of what would run. Train and write nothing.
         horizon: For the study forecast: predict the leads from 1 to this. Default: 1.
         recipe: For fair, scaling and ecg: learn (the identity start, and the best weights on
-            validation) or plain. Default: that of an earlier run in the folder, or else learn.
+            validation) or plain. Default: learn. A folder that holds the other is refused.
     """
     prepare(dry_run)
     options = {"preset": preset, "out": out, "data": data or (), "columns": column or ()}

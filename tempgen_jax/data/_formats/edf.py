@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data._formats.format import Format, check_unpacked
 from tempgen_jax.data._libraries import guarded, library
 from tempgen_jax.data._names import find_each, one_rate, only
@@ -42,7 +43,7 @@ class _Header:
         check_size(size=(size := path.stat().st_size))
         self.records, self.rest = divmod(size - self.start, int(self.edges[-1]))
 
-    def check_length(self, partial: bool) -> list[str]:
+    def check_length(self, partial: bool) -> list[Caveat]:
         """A warning if the file is not whole. A recorder that was stopped leaves a count of -1."""
         if self.records < 1:
             raise DataError("The file holds no whole data record. Copy it again.")
@@ -53,7 +54,8 @@ class _Header:
         found = f"The header gives {given} data records, but the file holds {held}."
         if self.declared != -1 and not partial:
             raise DataError(f"{found} Copy it again, or pass partial=True to read the whole ones.")
-        return [f"{found} The whole ones were read: the recording may be unfinished."]
+        found += " The whole ones were read: the recording may be unfinished."
+        return [Caveat(found, Cause.TRUNCATED_FILE, declared=self.declared, held=self.records)]
 
 
 def _names(path: Path) -> list[str]:
@@ -76,18 +78,19 @@ def _read(path: Path, wanted: list[str], partial: bool = False) -> Series:
         rows = int(starts[-1]) + length
         check_unpacked(rows * len(signals))
         values = np.column_stack([_physical(signal) for signal in signals])
-        units = [signal.physical_dimension or "no unit" for signal in signals]
-    each = ", ".join(f"{name} in {unit}" for name, unit in zip(names, units, strict=True))
+        units = [(name, one.physical_dimension) for name, one in zip(names, signals, strict=True)]
+    each = ", ".join(f"{name} in {unit or 'no unit'}" for name, unit in units)
     notes = (f"EDF recording at {rate:g} Hz: {each}.",)
     if rows > len(values):
         whole = np.full((rows, len(signals)), np.nan)
         whole[(starts[:, None] + np.arange(length)).ravel()] = values
-        warnings.append(
-            f"The recording pauses {(np.diff(starts) > length).sum():,} time(s): "
-            f"{rows - len(values):,} samples became missing values."
-        )
+        pauses, lost = (np.diff(starts) > length).sum(), rows - len(values)
+        text = f"The recording pauses {pauses:,} time(s): {lost:,} samples became missing values."
+        warnings.append(Caveat(text, Cause.SKIPPED_STEPS, count=lost, of=rows, pauses=pauses))
         values = whole
-    return Series(values, tuple(names), rate=rate, notes=notes, warnings=tuple(warnings))
+    return Series(
+        values, tuple(names), rate=rate, notes=notes, warnings=tuple(warnings), units=dict(units)
+    )
 
 
 def _unpadded(label: str) -> str:

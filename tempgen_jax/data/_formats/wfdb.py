@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data._formats.format import Format, check_unpacked
 from tempgen_jax.data._libraries import guarded, library
 from tempgen_jax.data._names import find_each, one_rate, only
@@ -14,7 +15,10 @@ from tempgen_jax.errors import DataError
 
 # wfdb has decoded format 8 (differences) wrongly, and fails on 61 (big-endian). 0 stores nothing.
 _FORMATS = ("16", "24", "32", "80", "160", "212", "310", "311", "508", "516", "524")
-_PLACEHOLDER = "A checksum of 0 in the header was taken as no checksum. Damage would not show."
+_PLACEHOLDER = Caveat(
+    "A checksum of 0 in the header was taken as no checksum. Damage would not show.",
+    Cause.NO_CHECKSUM,
+)
 _library = partial(library, "wfdb", "wfdb", "Reading a WFDB record")
 
 
@@ -56,11 +60,19 @@ def _read(record: Path, wanted: list[str]) -> Series:
     verdicts = {verdict for part in parts for verdict in _verify(*part)}
     data = _library().rdrecord(str(record), channels=distinct, smooth_frames=False)
     values = np.column_stack([data.e_p_signal[distinct.index(i)] for i in chosen])
-    units = ", ".join(f"{names[i]} in {data.units[distinct.index(i)]}" for i in chosen)
+    units = [(names[i], data.units[distinct.index(i)]) for i in chosen]
+    each = ", ".join(f"{name} in {unit}" for name, unit in units)
     summed = "The header gives no checksum." if verdicts else "Checksums match."
-    notes = (f"WFDB record at {rate:g} Hz: {units}.", summed)
+    notes = (f"WFDB record at {rate:g} Hz: {each}.", summed)
     doubts = (_PLACEHOLDER,) * ("zero" in verdicts)
-    return Series(values, tuple(names[i] for i in chosen), rate=rate, notes=notes, warnings=doubts)
+    return Series(
+        values,
+        tuple(names[i] for i in chosen),
+        rate=rate,
+        notes=notes,
+        warnings=doubts,
+        units=dict(units),
+    )
 
 
 def _verify(record: Path, header: Any, channels: list[int]) -> set[str]:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data._channels import MAX_CLASSES
 from tempgen_jax.data._names import AS_THEY_STAND, find_each, fold, listing, only
 from tempgen_jax.data._options import Options, check_size
@@ -50,8 +51,11 @@ def to_series(table: Table, wanted: list[str], options: Options, targets: list[i
     elif roles.id:
         values, records = values[np.argsort(records, kind="stable")], np.sort(records)
     if not times and options.time is None:
-        remarks = warnings if roles.id else notes  # the first rows may show no record's steps
-        remarks.append("There is no time column: rows are taken as evenly spaced, oldest first.")
+        untimed = "There is no time column: rows are taken as evenly spaced, oldest first."
+        if roles.id:  # the first rows may show no record's steps
+            warnings.append(Caveat(untimed, Cause.NO_TIME))
+        else:
+            notes.append(untimed)
     if table.notation.decimal == ",":
         notes.append("The decimal mark is a comma (decimal=).")
     if table.notation.grouped:
@@ -59,7 +63,7 @@ def to_series(table: Table, wanted: list[str], options: Options, targets: list[i
     for i, channel in zip(chosen, values.T, strict=True):
         if np.isnan(channel).all():
             raise DataError(f"Column {names[i]!r} has no values. Choose another.")
-        warnings += _sentinels(names[i], channel)
+        warnings += _sentinels(names[i], channel, refuse=options.missing is None)
     return Series(
         frozen(values, copy=None),
         tuple(names[i] for i in chosen),
@@ -116,7 +120,9 @@ def _classes(
     texts: pd.Categorical, name: str, table: Table, options: Options, notes: list[str]
 ) -> tuple[np.ndarray, list[str]]:
     """Texts as numbers from 0, in sorted order, and the text of each number."""
-    missing = (table.notation.spellings - {"none", "nil"}) | {m.lower() for m in options.missing}
+    missing = (table.notation.spellings - {"none", "nil"}) | {
+        m.lower() for m in options.missing or ()
+    }
     classes = sorted(text for text in texts.categories if text.lower() not in missing)
     if len(classes) > MAX_CLASSES:
         raise DataError(
@@ -138,7 +144,7 @@ def _labels(entries: pd.Series) -> pd.Categorical:
     return pd.Categorical.from_codes(merged[codes], pd.Index(categories, dtype=object))
 
 
-def _records(ids: _Groups, rows: int, notes: list[str], warnings: list[str]) -> np.ndarray:
+def _records(ids: _Groups, rows: int, notes: list[str], warnings: list[Caveat]) -> np.ndarray:
     """The number of each row's record, in the order in which the IDs first appear."""
     records = np.zeros(rows, np.int8)
     for name, labels in ids.items():
@@ -149,7 +155,9 @@ def _records(ids: _Groups, rows: int, notes: list[str], warnings: list[str]) -> 
         notes.append(f"The records of {name!r} are {listing([*labels.categories], 8)} (id=).")
         alike = labels.categories.map(lambda label: fold(label).rstrip(".")).duplicated(keep=False)
         if twins := listing([*labels.categories[alike]], 8):
-            warnings.append(f"The IDs {twins} in {name!r} look alike, but are separate records.")
+            text = f"The IDs {twins} in {name!r} look alike, but are separate records."
+            ids_alike = labels.categories[alike]
+            warnings.append(Caveat(text, Cause.SIMILAR_IDS, column=name, ids=ids_alike))
     return records
 
 
@@ -186,8 +194,11 @@ def _refuse_stacks(
             )
 
 
-def _sentinels(name: str, values: np.ndarray) -> list[str]:
-    """A warning for each extreme that is far from the rest, and repeated or a usual code."""
+def _sentinels(name: str, values: np.ndarray, refuse: bool) -> list[Caveat]:
+    """A warning for each extreme that is far from the rest, and repeated or a usual code.
+
+    A usual code that lies very far out would ruin every result, and so is refused.
+    """
     found = []
     for extreme in sorted({float(np.nanmin(values)), float(np.nanmax(values))}):
         coded, usual = values == extreme, extreme in _SENTINELS
@@ -195,10 +206,18 @@ def _sentinels(name: str, values: np.ndarray) -> list[str]:
             continue
         rest = values[~coded & ~np.isnan(values)].clip(-1e100, 1e100)
         ranges = len(np.unique(rest[:10_000])) >= (1 if usual else 5)  # a few levels are no range
-        if ranges and np.abs(rest - extreme).min() > (rest.std() if usual else np.ptp(rest) / 2):
+        if not ranges:
+            continue
+        apart = np.abs(rest - extreme).min()
+        if apart > (rest.std() if usual else np.ptp(rest) / 2):
             code = repr(extreme).removesuffix(".0")
-            found.append(
+            text = (
                 f"Column {name!r} holds {code} in {coded.sum():,} row(s), far from its other "
                 f"values. If that marks a missing value, pass missing=[{code}]."
+            )
+            if refuse and usual and apart > np.ptp(rest) / 2:
+                raise DataError(f"{text} If it is a real value, pass missing=[].")
+            found.append(
+                Caveat(text, Cause.SENTINEL, column=name, value=extreme, count=coded.sum())
             )
     return found

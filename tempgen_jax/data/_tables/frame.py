@@ -31,7 +31,7 @@ class FrameTable:
             raise DataError("The table is empty.")
         self.notes, self.warnings = notes or [], []
         self.complete = len(head) < HEAD_ROWS
-        self.notation = Notation(options.decimal, options.missing)
+        self.notation = Notation(options.decimal, options.missing or ())
         self._load = load or (lambda positions: head.iloc[:, positions])
         self._width = head.shape[1]
         levels = _levels(head.index)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data._names import AS_THEY_STAND, find, find_each, fold
 from tempgen_jax.data._options import Options
 from tempgen_jax.data._tables.clock import TIME_NAME, parts
@@ -80,11 +81,18 @@ class Roles:
         head = self._heads.get(column) if self._table.kinds[column] == "number" else None
         return head is not None and (_is_counter(head) or _is_time(head) or _is_stamp(head))
 
-    def doubts(self, chosen: list[int]) -> list[str]:
+    def doubts(self, chosen: list[int]) -> list[Caveat]:
         """Warnings of a signal that may be the time, and of a clock that places no row."""
         table, names = self._table, self._table.names
         counting = [names[i] for i in chosen if self._is_index(i)]
-        found = [f"Column {name!r} looks like a time or a row counter." for name in counting]
+        found = [
+            Caveat(
+                f"Column {name!r} looks like a time or a row counter.",
+                Cause.TIME_AS_SIGNAL,
+                column=name,
+            )
+            for name in counting
+        ]
         if self._counted:
             taken = {*self.time, *self._keys, *self._ids, *(chosen if len(chosen) == 1 else [])}
             for i, head in self._heads.items():
@@ -92,7 +100,8 @@ class Roles:
                 if i not in taken and not agrees and _ticks(head, 0.25):
                     fix = f"time={names[i]!r}" + " and date_format=" * (table.kinds[i] == "text")
                     doubt = f"Column {names[i]!r} steps like a clock, but was not read as the time."
-                    return [*found, f"{doubt} If it is, pass {fix}. Otherwise {AS_THEY_STAND}."]
+                    doubt += f" If it is, pass {fix}. Otherwise {AS_THEY_STAND}."
+                    return [*found, Caveat(doubt, Cause.UNREAD_TIME, column=names[i])]
         return found
 
     def _suspects(self) -> dict[int, _Head]:

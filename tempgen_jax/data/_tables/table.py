@@ -5,6 +5,7 @@ from typing import Protocol
 
 import pandas as pd
 
+from tempgen_jax.caveats import Caveat
 from tempgen_jax.data._entries import Kind, Notation
 
 
@@ -18,7 +19,7 @@ class Table(Protocol):
     notation: Notation
     index: list[int]  # the columns that label the rows, as a pandas index does
     notes: list[str]
-    warnings: list[str]
+    warnings: list[Caveat]
 
     def chunks(self, numbers: list[int], texts: list[int]) -> Iterator[pd.DataFrame]:
         """All rows, with at least these columns. `texts` may come as times, `numbers` as text."""

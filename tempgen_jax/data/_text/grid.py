@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data._entries import Notation
 from tempgen_jax.data._options import Options
 from tempgen_jax.data._text import header
@@ -20,7 +21,7 @@ class Grid:
     """All of a `Table` but `chunks` and `complete`, from the first rows. `sep` divided them."""
 
     def __init__(self, head: list[Row], sep: str, options: Options, wanted: list[str]) -> None:
-        self._options, self.notation = options, Notation(options.decimal, options.missing)
+        self._options, self.notation = options, Notation(options.decimal, options.missing or ())
         self._structure = structure = header.detect(head, sep, wanted, options, self.notation)
         self.names, self.kinds, self.notes = structure.names, structure.kinds, structure.notes
         self.warnings, self.index, self._blanks = [], [], {"skip": 0, "missing": 0}
@@ -71,10 +72,11 @@ class Grid:
             note = f"Skipped {len(lines)} line(s) below the data, from {top}"
             self.notes.append(f"{note} (footer= gives their number).")
             if stated is None and like_a_row(dropped[-1], self._structure.kinds):
-                self.warnings.append(
+                text = (
                     f"The data ends at {top}, which was taken for a footer. If it marks "
                     "a missing value, name it with missing=. If not, footer= confirms it."
                 )
+                self.warnings.append(Caveat(text, Cause.FOOTER, line=top, count=len(lines)))
         return len(dropped)
 
     def _missing(self, columns: Iterable[Any], texts: list[int]) -> dict[int, Any]:
@@ -83,10 +85,11 @@ class Grid:
         return dict.fromkeys(columns, self.notation.spellings) | labels
 
     def _note_blanks(self) -> None:
-        if self._blanks["missing"] and self._options.blank_rows is None:
-            self.warnings.append(
-                f"{self._blanks['missing']:,} blank line(s) in the only column were read as "
+        if (count := self._blanks["missing"]) and self._options.blank_rows is None:
+            text = (
+                f"{count:,} blank line(s) in the only column were read as "
                 "missing values. If they are only spacing, pass blank_rows='skip'."
             )
+            self.warnings.append(Caveat(text, Cause.BLANK_LINES, count=count))
         if self._blanks["skip"]:
             self.notes.append(f"Skipped {self._blanks['skip']:,} blank or comment line(s).")

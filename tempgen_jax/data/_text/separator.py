@@ -22,7 +22,7 @@ def first_rows(lines: list[str], options: Options) -> tuple[list[Row], str]:
 
 
 def _guess(lines: list[str], options: Options) -> str:
-    notation = Notation(options.decimal, options.missing)
+    notation = Notation(options.decimal, options.missing or ())
     lines = [line for line in lines if line.strip() and not line.startswith("# ")]
     valued = [line for line in lines if re.search(r"\d", line)]
     probe = valued[len(valued) // 3 :][-200:]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data._names import AS_THEY_STAND
 from tempgen_jax.data._options import MAX_VALUES, Options
 from tempgen_jax.errors import DataError
@@ -49,7 +50,7 @@ class Rows:
     times: Times
     options: Options
     notes: list[str]
-    warnings: list[str]
+    warnings: list[Caveat]
 
     def arrange(self) -> float | None:
         """Leave one row a time step, oldest first in each record. Returns any rate in Hz."""
@@ -133,7 +134,10 @@ class Rows:
         message = f"{skipped:,} skipped time step(s) became missing values; {longest} (gaps=)."
         if closed_days and counts[at] <= 5:
             message += " If they are holidays, pass gaps='close' to take the rows as consecutive."
-        (self.warnings if skipped > length / 10 else self.notes).append(message)
+        if skipped > length / 10:
+            self.warnings.append(Caveat(message, Cause.SKIPPED_STEPS, count=skipped, of=length))
+        else:
+            self.notes.append(message)
         index = np.append(0, counts.cumsum())
         rows = np.arange(len(index)).repeat(np.append(counts, 1))
         holes = np.delete(np.arange(length), index)

@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tempgen_jax import __version__, _checks
+from tempgen_jax.caveats import one_per_cause
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.reporting import _files
 from tempgen_jax.reporting._details import details_of
@@ -26,7 +27,7 @@ from tempgen_jax.reporting._page.latex import latex_tables
 from tempgen_jax.reporting._plots.fonts import image, one_warning
 from tempgen_jax.reporting._plots.means import table_of
 
-_FORMAT = 1
+_FORMAT = 2  # in format 1, a warning was only its text
 _UNTITLED = "Sweep"
 _FIGURE_NAME = re.compile(r"[A-Za-z0-9][\w-]*", re.ASCII)
 
@@ -124,7 +125,7 @@ def report(
         "summary": summary or "",
         "notes": list(filter(None, notes)),
         "findings": [as_json(finding) for finding in findings],
-        "warnings": list(dict.fromkeys(warnings)),
+        "warnings": (said := one_per_cause(warnings)),
         "figures": list(figures),
         "tables": list(latex),
         "settings": settings,
@@ -139,6 +140,7 @@ def report(
     drawn = {name: _save(folder / "figures", name, *item) for name, item in figures.items()}
     text = page(content, findings, drawn, tables or {}, opening)
     _files.write_text(folder / "results.csv", _files.spreadsheet_csv(table))
+    content["warnings"] = [one.to_json() for one in said]
     _files.write_text(folder / "findings.json", _files.strict_json(content))
     _files.write_text(folder / "report.html", text)
     return folder / "report.html"

@@ -15,6 +15,7 @@ from matplotlib.axis import Axis
 from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.errors import TempgenWarning
 from tempgen_jax.reporting._labels import N_EFF, greek
 from tempgen_jax.reporting._plots.ticks import plain_ticks
@@ -78,9 +79,12 @@ def one_warning() -> Generator[None]:
 def _warn(script: str) -> None:
     if script not in (warned := _warned.get(set())):
         warned.add(script)
-        warnings.warn(
+        text = (
             f'No installed font has the {script} characters in a name, so plots show them as "?". '
-            "Install a font for that script, such as Noto Sans, or use another name.",
+            "Install a font for that script, such as Noto Sans, or use another name."
+        )
+        warnings.warn(
+            Caveat(text, Cause.MISSING_FONT, script=script),
             TempgenWarning,
             stacklevel=1,  # from one place, so that Python shows it once
         )

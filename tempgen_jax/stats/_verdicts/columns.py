@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tempgen_jax._arrays import OVER_TIME, as_numbers
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.errors import DataError
 
 Losses = dict[Hashable, np.ndarray]
@@ -35,7 +36,7 @@ def by_model(losses: Any) -> Mapping[Hashable, Any]:
     return dict(zip(names, columns, strict=True))
 
 
-def checked(losses: Mapping[Hashable, Any], shape: str) -> tuple[Losses, list[str]]:
+def checked(losses: Mapping[Hashable, Any], shape: str) -> tuple[Losses, list[Caveat]]:
     """Each model's losses as (seeds, time), and a sentence on anything that was dropped.
 
     `shape` names the axes that are given. A model with one seed stands for every seed.
@@ -95,11 +96,11 @@ def _is_finite(name: Hashable, array: np.ndarray, shape: str) -> bool:
     return False
 
 
-def _dropped(kept: np.ndarray, what: str) -> str:
+def _dropped(kept: np.ndarray, what: str) -> Caveat:
     if not kept.any():
         raise DataError(
             f"None of the {what} has a loss for every model. Leave out the models with most holes."
         )
-    return (
-        f"{np.sum(~kept):,} of {kept.size:,} {what} lack a loss, and were dropped for every model."
-    )
+    count = np.sum(~kept)
+    text = f"{count:,} of {kept.size:,} {what} lack a loss, and were dropped for every model."
+    return Caveat(text, Cause.MISSING_LOSSES, count=count, of=kept.size, unit=what)

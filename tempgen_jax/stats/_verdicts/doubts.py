@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from scipy.special import ndtri
 
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.stats._verdicts.ranking import listed
 
 _STRETCHES = 16  # for each cosine
@@ -15,6 +16,13 @@ _FALSE_ALARMS = 0.006  # shared among all the series that are checked
 _SLOW_DECAY = 0.6  # the correlation that is left when stretches are four times as long
 _HEAVY = 0.4  # the skewness of the mean
 _BURSTS = (0.15, 0.35)  # a skewness and a correlation that do harm only together
+_WORDS = {
+    Cause.DEPENDENT_LOSSES: "Too dependent: the {} of {} drifts or comes in long spells, so "
+    "intervals over time may be too narrow. Score a longer stretch, or use monitor, which allows "
+    "this.",
+    Cause.HEAVY_TAILS: "Too heavy-tailed: a few steps decide the mean {} of {}, so intervals over "
+    "time may be too narrow. Use an absolute or a capped loss.",
+}
 
 
 def stretch_means(losses: Iterable[np.ndarray], cosines: int) -> np.ndarray:
@@ -28,8 +36,8 @@ def stretch_means(losses: Iterable[np.ndarray], cosines: int) -> np.ndarray:
 
 def doubts(
     stretches: np.ndarray, rounding: np.ndarray, names: Sequence[str], noun: str
-) -> list[str]:
-    """A sentence for each kind of trouble among the rows: each is the `noun` of one of `names`."""
+) -> list[Caveat]:
+    """A warning for each kind of trouble among the rows: each is the `noun` of one of `names`."""
     short = stretches - stretches.mean(axis=1, keepdims=True)
     size = np.abs(short).max(axis=1)
     short /= np.where(size > rounding, size, np.inf)[:, None]
@@ -44,15 +52,9 @@ def doubts(
     clear = -ndtri(_FALSE_ALARMS / len(names)) * noise
     lasting = (correlation > clear) & (far > _SLOW_DECAY * near)
     bursts = (skewness > _BURSTS[0]) & (correlation > max(_BURSTS[1], clear - noise / 2))
-    kinds = {
-        "Too dependent: the {} of {} drifts or comes in long spells, so intervals over time may "
-        "be too narrow. Score a longer stretch, or use monitor, which allows this.": lasting
-        | bursts,
-        "Too heavy-tailed: a few steps decide the mean {} of {}, so intervals over time may be "
-        "too narrow. Use an absolute or a capped loss.": skewness > _HEAVY,
-    }
+    kinds = {Cause.DEPENDENT_LOSSES: lasting | bursts, Cause.HEAVY_TAILS: skewness > _HEAVY}
     return [
-        text.format(noun, listed([names[i] for i in np.flatnonzero(found).tolist()]))
-        for text, found in kinds.items()
-        if found.any()
+        Caveat(_WORDS[cause].format(noun, listed(which)), cause, names=which)
+        for cause, found in kinds.items()
+        if (which := [names[i] for i in np.flatnonzero(found).tolist()])
     ]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tempgen_jax import _checks
+from tempgen_jax.caveats import Cause, Caveat, one_per_cause
 from tempgen_jax.errors import TempgenWarning
 from tempgen_jax.stats._verdicts.columns import Losses, by_model, checked
 from tempgen_jax.stats._verdicts.cosines import Means, cosine_count, means_of
@@ -96,7 +97,9 @@ def _ranking(
         distinct = {group[0]: arrays[index] for index, group in groups.items()}
         said += _doubts_over_time(distinct, means.rounding[list(groups)], cosines)
     elif seeds == 1:
-        said.append("One seed gives no interval, so no model is ruled out. Run more seeds.")
+        text = "One seed gives no interval, so no model is ruled out. Run more seeds."
+        said.append(Caveat(text, Cause.ONE_SEED))
+    said = one_per_cause(said)
     for text in said if warn else ():
         warnings.warn(text, TempgenWarning, stacklevel=3)
     return Ranking(
@@ -128,7 +131,7 @@ def _identical(losses: Losses, means: Means) -> dict[int, list[Hashable]]:
     return groups
 
 
-def _doubts_over_time(losses: Losses, rounding: np.ndarray, cosines: int) -> list[str]:
+def _doubts_over_time(losses: Losses, rounding: np.ndarray, cosines: int) -> list[Caveat]:
     """The warnings on each model's losses, and on each pair's difference."""
     names, stretches = list(map(str, losses)), stretch_means(losses.values(), cosines)
     first, second = np.triu_indices(len(names), 1)
@@ -139,8 +142,9 @@ def _doubts_over_time(losses: Losses, rounding: np.ndarray, cosines: int) -> lis
         "loss",
     )
     if still := [str(name) for name, one in losses.items() if one.min() == one.max()]:
-        said.append(
+        text = (
             f"The loss of {listed(still)} never varies, so its interval has no width, and allows "
             "for no rare step that was not seen."
         )
+        said.append(Caveat(text, Cause.CONSTANT_LOSS, names=still))
     return said

@@ -6,6 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from tempgen_jax.caveats import Caveat
+
 _MOST_PAIRS = 10  # that are printed in full
 _MOST_NAMES = 4
 
@@ -39,7 +41,7 @@ class Ranking:
 
     table: pd.DataFrame
     pairs: pd.DataFrame
-    warnings: tuple[str, ...]
+    warnings: tuple[Caveat, ...]
     covers: str
     confidence: float
     threshold: float

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import tempgen_jax as tg
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import show
 from tempgen_jax.studies._compare.facts import length, measure, sampling
 from tempgen_jax.studies._framework.pieces import Keep
@@ -149,21 +150,34 @@ def _match(facts: list[dict[str, Any]], preset: Preset) -> float:
     return round_down(min(*held, max(preset.n_eff, 2 * least)))
 
 
-def _warnings(series: Mapping[str, Any], facts: list[dict[str, Any]]) -> list[str]:
-    found = [f"{label}: {text}" for label, one in series.items() for text in one.warnings]
-    found += [one["too_short"] for one in facts if one["too_short"]]
-    found += [
-        f"The N_eff of {one['label']} is unreliable. {' '.join(one['doubts'])}"
-        for one in facts
-        if not one["reliable"]
+def _warnings(series: Mapping[str, Any], facts: list[dict[str, Any]]) -> list[Caveat]:
+    found = [
+        said.reworded(f"{label}: {said}", series=label)
+        for label, one in series.items()
+        for said in one.warnings
     ]
+    found += [
+        Caveat(one["too_short"], Cause.TOO_SHORT_TO_MATCH, series=one["label"], rows=one["rows"])
+        for one in facts
+        if one["too_short"]
+    ]
+    if doubted := {one["label"]: one for one in facts if not one["reliable"]}:
+        why = [
+            f"{label}: " * (len(doubted) > 1) + " ".join(one["doubts"])
+            for label, one in doubted.items()
+        ]
+        text = f"The N_eff of {' and '.join(doubted)} is unreliable. {' '.join(why)}"
+        reasons = {label: one["reasons"] for label, one in doubted.items()}
+        found.append(Caveat(text, Cause.UNRELIABLE_N_EFF, reasons=reasons))
     rates = [one["rate"] or 0.0 for one in facts]
     if not math.isclose(min(rates), max(rates), rel_tol=1e-6):
         listed = "; ".join(f"{one['label']}: {sampling(one)}" for one in facts)
-        found.append(
+        text = (
             "The sampling rates differ or are unknown. So the context and the forecast may span "
             f"different times ({listed}). Bring them to one with --preprocess resample:HZ."
         )
+        hertz = {one["label"]: one["rate"] for one in facts}
+        found.append(Caveat(text, Cause.UNEQUAL_RATES, rates=hertz))
     return found
 
 

@@ -1,7 +1,6 @@
 """What `compare` keeps of each series, so that its report needs no data file."""
 
 import math
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,7 +31,7 @@ def measure(label: str, series: Any, split: Any, training: Any) -> dict[str, Any
     excerpt = min(math.ceil(4 * period) if period else _POINTS // 2, 4 * _POINTS)
     return {
         "label": label,
-        "unit": _unit(series),
+        "unit": series.units.get(series.names[0], ""),
         "rate": prepared.rate,
         "stride": series.stride,
         "rows": len(values),
@@ -98,12 +97,6 @@ def has_beats(facts: Mapping[str, Any]) -> bool:
     if facts["unit"] != "mV" or not (facts["period"] and facts["rate"]):
         return False
     return _BEAT_SECONDS[0] <= facts["period"] / facts["rate"] <= _BEAT_SECONDS[1]
-
-
-def _unit(series: Any) -> str:
-    """The physical unit, which the readers of WFDB and EDF state in a note."""
-    pattern = rf"(?:WFDB|EDF) .*?[:,] {re.escape(series.names[0])} in ([^\s,]+)(?:,|\.$)"
-    return next((found[1] for note in series.notes if (found := re.match(pattern, note))), "")
 
 
 def _curves(*curves: np.ndarray) -> list[list[float | None]]:

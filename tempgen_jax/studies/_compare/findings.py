@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from tempgen_jax import stats
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import Finding, cell_table, over_time, percent, show, trial_warnings
 from tempgen_jax.studies._compare.facts import has_beats, length, sampling
 from tempgen_jax.studies._compare.figures import figures
@@ -50,7 +51,8 @@ def analyse(archive: Archive) -> Analysis:
         *(missed(table, one["label"], n_eff) for one in series if one["reliable"]),
     ]
     if len({one["scaling"] for one in series}) > 1 or series[0]["scaling"] == "none":
-        warnings.insert(0, 'The losses are not in one unit. Give each series scaling="standard".')
+        text = 'The losses are not in one unit. Give each series scaling="standard".'
+        warnings.insert(0, Caveat(text, Cause.UNEQUAL_UNITS))
     return Analysis(
         f"Do {named} still differ once they hold equal information?",
         " ".join([pair.sentence for pair in found] if len(series) == 2 else _tally(found)),
@@ -102,12 +104,13 @@ def _skill(table: Any, facts: _Facts, count: int) -> Finding:
     )
 
 
-def _unskilled(skills: Sequence[Finding], labels: Sequence[str]) -> str:
+def _unskilled(skills: Sequence[Finding], labels: Sequence[str]) -> Caveat | None:
     poor = [k for k, skill in zip(labels, skills, strict=True) if skill.direction != "supported"]
-    return bool(poor) * (
+    text = (
         f"The model shows no skill on {', '.join(poor)}. It does not clearly beat both repeating "
         "the last value and predicting the mean."
     )
+    return Caveat(text, Cause.NO_SKILL, series=poor) if poor else None
 
 
 def _tally(found: Sequence[Pair]) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tempgen_jax import stats
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import Finding, over_time, show
 from tempgen_jax.studies._compare.facts import WAVES
 from tempgen_jax.studies._framework.stretches import EQUAL_N, MATCHED
@@ -96,18 +97,19 @@ def obstacle(table: Any, facts: _Facts, n_eff: float) -> str:
     if facts["too_short"]:
         return f"{facts['label']} is too short to match."
     doubt = f"The N_eff of {facts['label']} cannot be trusted." * (not facts["reliable"])
-    return f"{doubt} {missed(table, facts['label'], n_eff)}".strip()
+    return f"{doubt} {missed(table, facts['label'], n_eff) or ''}".strip()
 
 
-def missed(table: Any, label: str, n_eff: float) -> str:
+def missed(table: Any, label: str, n_eff: float) -> Caveat | None:
     """How far the training stretches are from the planned N_eff, if too far."""
     achieved = trials(table, MATCHED, label)["achieved_n_eff"].dropna()
     if achieved.empty or 1 / TOLERANCE <= achieved.median() / n_eff <= TOLERANCE:
-        return ""
-    return (
+        return None
+    text = (
         f"Matching failed for {label}. Its training stretches hold an N_eff of "
         f"{show(achieved.median())}, not the planned {show(n_eff)}."
     )
+    return Caveat(text, Cause.MATCH_FAILED, series=label, held=achieved.median(), planned=n_eff)
 
 
 def _difference(

@@ -10,6 +10,7 @@ import numpy as np
 
 import tempgen_jax as tg
 from tempgen_jax import mixing
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import show
 from tempgen_jax.studies._ecg.findings import LAGS, analyse
 from tempgen_jax.studies._ecg.records import load, with_roles
@@ -47,7 +48,8 @@ def design(request: Request) -> Design:
     sizes, split = _sizes(series, whole, context, preset.sizes, recipe)
     warnings = records.warnings
     if len(sizes) < len(preset.sizes):
-        warnings.append(f"N stops at {sizes[-1]:,}. There are {split.n_train:,} training targets.")
+        text = f"N stops at {sizes[-1]:,}. There are {split.n_train:,} training targets."
+        warnings.append(Caveat(text, Cause.FEW_TARGETS, n=sizes[-1], targets=split.n_train))
     training = tg.Training(
         steps=preset.steps,
         learning_rate=5e-3,

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 import tempgen_jax as tg
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import (
     Finding,
     cell_table,
@@ -161,33 +162,35 @@ def _stretches(table: Any, facts: _Facts) -> Any:
     )
 
 
-def _warnings(finished: Any, facts: _Facts, linear: Judged) -> list[str]:
+def _warnings(finished: Any, facts: _Facts, linear: Judged) -> list[Caveat]:
     found = []
     cells = finished.groupby(["depth", "n"])[["test_loss", "persistence_loss"]].mean()
     if weak := list(cells.index[cells["test_loss"] >= cells["persistence_loss"]]):
         listed = "; ".join(f"depth {depth}, N {n:,}" for depth, n in weak)
-        found.append(
+        text = (
             f"In {len(weak)} of {len(cells)} cells the network does not beat {_LAST}. They are: "
             f"{listed}."
         )
+        found.append(Caveat(text, Cause.NO_SKILL, count=len(weak), of=len(cells), unit="cells"))
     if all(one.ours.low > 1 for one in linear.depths.values()):
-        found.append(
+        text = (
             "A simple linear forecast beats the networks. A filtered ECG is so smooth that a small "
             "one-sample error is no evidence that a network has learnt the rhythm."
         )
+        found.append(Caveat(text, Cause.LINEAR_WINS))
     if (count := len(facts["records"])) == 1:
-        return [
-            *found,
+        text = (
             "One record can neither confirm nor refute the paper. It is at most a small subset of "
             "the paper's data (MIT-BIH Arrhythmia and Fantasia). To test on unseen people, give "
-            "several records to --data.",
-        ]
-    return [
-        *found,
-        f"These {count} records may not be the paper's, whose choice is unpublished. A trial "
-        "trains on one stretch and is tested on other records, so the gap also holds the "
-        "differences between records, which no N removes.",
-    ]
+            "several records to --data."
+        )
+    else:
+        text = (
+            f"These {count} records may not be the paper's, whose choice is unpublished. A trial "
+            "trains on one stretch and is tested on other records, so the gap also holds the "
+            "differences between records, which no N removes."
+        )
+    return [*found, Caveat(text, Cause.PARTIAL_STUDY, records=count)]
 
 
 def _notes(largest: Any, facts: _Facts, stretches: Any) -> list[str]:

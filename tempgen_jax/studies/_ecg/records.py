@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import tempgen_jax as tg
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data import cut, fetch_physionet
 from tempgen_jax.studies._framework.study import Request
 
@@ -27,7 +28,7 @@ class Records(NamedTuple):
     series: Any
     described: list[dict[str, Any]]  # a row per record
     unit: str
-    warnings: list[str]
+    warnings: list[Caveat]
 
 
 def load(request: Request, per_database: int, test_rows: int) -> Records:
@@ -64,7 +65,8 @@ def load(request: Request, per_database: int, test_rows: int) -> Records:
         described[0]["used for"] = "training, then validation"
     warnings = list(series.warnings)
     if len(leads := dict.fromkeys(row["lead"] for row in described)) > 1:
-        warnings.append(f"The leads differ ({', '.join(leads)}), which adds to the gap.")
+        text = f"The leads differ ({', '.join(leads)}), which adds to the gap."
+        warnings.append(Caveat(text, Cause.UNEQUAL_LEADS, leads=list(leads)))
     return Records(series, list(described), units[0], warnings)
 
 

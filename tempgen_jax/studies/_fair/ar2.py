@@ -91,7 +91,7 @@ def analyse(table: Any) -> Analysis:
         "",
         "",
         [*listed, _matching(arms[MATCHED])],
-        [f"On AR(2): {text}" for text in trial_warnings(table, axes)],
+        [one.reworded(f"On AR(2): {one}", sweep=NAME) for one in trial_warnings(table, axes)],
         {"ar2": (reductions(controls, "expected gap"), caption)},
         {"Each AR(2) cell": cell_table(table, [*axes, "n", "steps"], columns)},
     )

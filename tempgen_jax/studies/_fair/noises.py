@@ -98,7 +98,10 @@ def analyse(table: Any) -> Analysis:
         "",
         "",
         [finding for found in judged.values() for finding in found.reported],
-        [f"With other noises: {text}" for text in trial_warnings(table, axes)],
+        [
+            one.reworded(f"With other noises: {one}", sweep=NAME)
+            for one in trial_warnings(table, axes)
+        ],
         {"noises": (effects, caption)},
         {
             "Clustered noise": pd.DataFrame(rows),

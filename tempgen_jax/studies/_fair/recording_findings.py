@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 import tempgen_jax as tg
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import Finding, cell_table, over_time, percent, show, trial_warnings
 from tempgen_jax.stats import Estimate
 from tempgen_jax.studies._framework.evidence import UNLEARNT, Judged
@@ -43,14 +44,19 @@ def analyse(archive: Archive) -> Analysis:
     skill, stretches = _skill(table, full["stride"]), _stretches(table)
     axes = ["arm", "stride", "depth"]
     warnings = trial_warnings(table, axes) + [
-        f"N_eff is unreliable at stride {stride['stride']}. {' '.join(stride['reasons'])}"
+        Caveat(
+            f"N_eff is unreliable at stride {stride['stride']}. {' '.join(stride['reasons'])}",
+            Cause.UNRELIABLE_N_EFF,
+            stride=stride["stride"],
+        )
         for stride in (full, thin)
-        if not stride["reliable"] and not _said(stride["reasons"], archive.warnings)
+        if not stride["reliable"]
     ]
-    warnings.append(
+    text = (
         "Thinning also makes the forecast look further ahead, which can change the gap by itself. "
         f"At stride {thin['stride']} the model forecasts {thin['stride']} rows ahead."
     )
+    warnings.append(Caveat(text, Cause.THINNED, stride=thin["stride"]))
     return Analysis(
         "Does dependence shrink the gap between test and training loss?",
         " ".join(_sentence(arm, judged) for arm, judged in arms.items()),
@@ -74,11 +80,6 @@ def analyse(archive: Archive) -> Analysis:
         f"{thin['stride'] // full['stride']}, at equal length N and at matched effective sample "
         "size N_eff.",
     )
-
-
-def _said(reasons: list[str], warnings: Any) -> bool:
-    """Whether the sweep has already warned of every reason."""
-    return all(any(reason in warning for warning in warnings) for reason in reasons)
 
 
 def _comparison(table: Any, arm: str, full: dict[str, Any], thin: dict[str, Any]) -> Judged:

@@ -8,6 +8,7 @@ import numpy as np
 
 import tempgen_jax as tg
 from tempgen_jax import mixing
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data import roles
 from tempgen_jax.reporting import show
 from tempgen_jax.studies._forecast import sizes
@@ -137,18 +138,21 @@ def _holds(diagnosis: Any) -> dict[str, Any]:
     }
 
 
-def _warnings(series: Any, size: sizes.Sizes, channels: int) -> list[str]:
+def _warnings(series: Any, size: sizes.Sizes, channels: int) -> list[Caveat]:
     found = list(series.warnings)
     if size.share < 0.8 and np.isnan(size.split.train).any():
-        found.append(
+        text = (
             f"Holes leave only {math.floor(100 * size.share)}% of the training rows as targets. So "
             "the results describe the unbroken stretches. Bridge short holes with --preprocess "
             "fill:ROWS."
         )
+        found.append(Caveat(text, Cause.FEW_TARGETS, share=size.share))
     if series.preprocess:
-        found.append("Forecasts and errors are those of the series after --preprocess.")
+        text = "Forecasts and errors are those of the series after --preprocess."
+        found.append(Caveat(text, Cause.PREPROCESSED, steps=list(map(str, series.preprocess))))
     if channels > _MANY_CHANNELS:
-        found.append(f"The time grows with the {channels:,} columns. Choose some with --column.")
+        text = f"The time grows with the {channels:,} columns. Choose some with --column."
+        found.append(Caveat(text, Cause.MANY_CHANNELS, count=channels))
     return found
 
 

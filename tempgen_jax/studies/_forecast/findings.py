@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from tempgen_jax.caveats import Cause, Caveat, as_caveat
 from tempgen_jax.reporting import finished_trials, show, show_details, trial_warnings
 from tempgen_jax.stats import Estimate
 from tempgen_jax.studies._forecast.figures import behind, forecasts, ranked
@@ -29,7 +30,7 @@ def analyse(archive: Archive) -> Analysis:
         return Analysis("Forecasts", "")
     chosen = table[table["trial"].isin(details["chosen"]["trial"])]
     ranking = details.get("ranking", _means(chosen))
-    doubts, best = list(details["doubts"]["text"]), ranking["model"].iloc[0]
+    doubts, best = list(map(as_caveat, details["doubts"]["text"])), ranking["model"].iloc[0]
     figures, errors = show_details(chosen, ["model"], details)
     names = [one["column"] for one in facts["holds"]]
     drawn = details["forecasts"]["channel"].nunique()
@@ -168,7 +169,9 @@ def _holds_sentence(holds: Sequence[Mapping[str, Any]]) -> str:
     )
 
 
-def _warnings(chosen: Any, ranking: Any) -> list[str]:
+def _warnings(chosen: Any, ranking: Any) -> list[Caveat]:
     useless = "No model beats predicting the training mean, so none is worth using here."
-    found = [useless] * bool(ranking["loss"].iloc[0] >= chosen["mean_loss"].mean())
+    found = [Caveat(useless, Cause.NOT_LEARNT)] * bool(
+        ranking["loss"].iloc[0] >= chosen["mean_loss"].mean()
+    )
     return found + trial_warnings(chosen, ["model"], judged=True)

@@ -1,13 +1,14 @@
 """After the sweep of `forecast`: choose on validation, rank on test, and keep some forecasts."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import tempgen_jax as tg
+from tempgen_jax.caveats import Cause, Caveat, as_caveat
 from tempgen_jax.reporting import over_time
 from tempgen_jax.studies._framework.study import MAIN
 
@@ -32,9 +33,13 @@ def choose_and_rank(
             warnings.simplefilter("ignore", tg.TempgenWarning)
             ranking = best.rank("model")
     except tg.DataError as error:  # too few test targets for an interval
-        return found | {"doubts": pd.DataFrame({"text": [str(error)]})}
-    doubts = pd.DataFrame({"text": list(ranking.warnings)}, dtype=object)
+        return found | {"doubts": _saved([Caveat(str(error), Cause.NO_INTERVAL)])}
+    doubts = _saved(ranking.warnings)
     return found | {"ranking": ranking.table, "pairs": ranking.pairs, "doubts": doubts}
+
+
+def _saved(warnings: Sequence[str]) -> pd.DataFrame:
+    return pd.DataFrame({"text": [as_caveat(one).to_json() for one in warnings]}, dtype=object)
 
 
 def _excerpt(frame: Any, leads: int, season: int) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from tempgen_jax import _sealed
+from tempgen_jax.caveats import Cause, Caveat, as_caveat
 from tempgen_jax.errors import StoreError
 from tempgen_jax.reporting import write_text
 from tempgen_jax.studies._framework.study import Archive
 
 FILE = "record.json"
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError)  # what a changed key can cause
-_FORMAT = 2  # format 1 lacks "details"
+_FORMAT = 3  # formats 1 and 2 hold each warning as text, and format 1 lacks "details"
 _TABLES = ("tables", "details")
 _TABLE = {str: {"floats": bool, "values": list}}
 _FORMAT_1 = {
@@ -28,12 +30,21 @@ _FORMAT_1 = {
     "info": {"versions": {str: str}, "devices": str, "fallbacks?": [str]},
 }
 _SHAPES = {1: _FORMAT_1, 2: _FORMAT_1 | {"details": ({str: _TABLE}, type(None))}}
+# The words of formats 1 and 2 for the causes that an analysis may also warn of.
+_OLD_WORDS = {
+    Cause.DIVERGED: "trials diverged",
+    Cause.COLLAPSED: "collapsed to a constant",
+    Cause.NOT_LEARNT: "loses to predicting the mean",
+    Cause.NO_SKILL: "loses to repeating the last value",
+    Cause.UNRELIABLE_N_EFF: "N_eff.* is unreliable",
+}
 
 
 def save(archive: Archive, folder: Path) -> None:
     """Write the archive. Every float comes back exactly."""
     content = {"format": _FORMAT, **vars(archive)}
     del content["vouched"]
+    content["warnings"] = [as_caveat(one).to_json() for one in archive.warnings]
     for kind in _TABLES:
         if content[kind] is not None:
             content[kind] = {
@@ -54,6 +65,9 @@ def load(folder: Path) -> Archive:
         if not (sealed or _sealed.fits(content, _SHAPES[version])):
             raise ValueError("a key is missing, unknown or of the wrong type")
         del content["format"]
+        content["warnings"] = list(
+            map(_from_text if version < 3 else as_caveat, content["warnings"])
+        )
         for kind in _TABLES:
             if content.get(kind) is not None:
                 content[kind] = {
@@ -73,6 +87,11 @@ def damaged(folder: Path, error: Exception) -> StoreError:
         f"Cannot read {folder / FILE} ({type(error).__name__}: {error}). Delete it and repeat the "
         "run, which will reuse the work saved beside it."
     )
+
+
+def _from_text(text: str) -> Caveat:
+    causes = (cause for cause, words in _OLD_WORDS.items() if re.search(words, text))
+    return Caveat(text, next(causes, Cause.UNKNOWN))
 
 
 def _encode(column: Any) -> dict[str, Any]:

@@ -1,60 +1,77 @@
-"""The sweeps' warnings of poor models, said once for a whole study."""
+"""A study's warnings: one for each cause, whether its design, a sweep or its analysis finds it."""
 
-import collections
 import contextlib
-import re
 import warnings
 from collections.abc import Generator, Mapping, Sequence
-from typing import Any
 
-from tempgen_jax._faults import DIVERGED, FAULT, fault_of
+from tempgen_jax.caveats import Cause, Caveat, as_caveat, one_per_cause
 from tempgen_jax.errors import TempgenWarning
-from tempgen_jax.reporting import first_sentence
-from tempgen_jax.studies._framework.recipes import KEPT
 
-_COUNT = re.compile(r"([\d,]+) of [\d,]+")
+_FAULTS = {
+    Cause.DIVERGED: "Training diverged",
+    Cause.COLLAPSED: "The model's output has collapsed to a constant",
+    Cause.UNDERFITTED: "The model is underfitted",
+    Cause.OVERFITTED: "The model is overfitted",
+    Cause.SHIFTED: "The test period differs from the training period",
+    Cause.NOT_LEARNT: "The model loses to a baseline",
+}
+_POOR = {*_FAULTS, Cause.NO_SKILL} - {Cause.DIVERGED}
 
 
 @contextlib.contextmanager
 def held_back() -> Generator[None]:
-    """Keep them off the terminal while sweeps run. The outcome has them."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", f".*(?:{FAULT.pattern})", TempgenWarning)
-        yield
+    """Keep the faults of models off the terminal while sweeps run. The outcome has them."""
+    caught = []
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", TempgenWarning)
+            yield
+    finally:
+        for one in caught:
+            said = one.message
+            if not (isinstance(said, TempgenWarning) and said.caveat.code in _FAULTS):
+                warnings.warn_explicit(said, one.category, one.filename, one.lineno)
 
 
-def gathered(said: Mapping[str, Sequence[str]], judged: bool = False) -> list[str]:
+def gathered(said: Mapping[str, Sequence[str]], judged: bool = False) -> list[Caveat]:
     """Each sweep's warnings. Several sweeps share one for each fault.
 
     Those of poor models are left out if the study has `judged` its models itself.
     """
-    faults, others = collections.defaultdict(dict), []
+    faults: dict[Cause, dict[str, Caveat]] = {}
+    others = []
     for sweep, texts in said.items():
-        for text in texts:
-            fault = fault_of(text)
-            if judged and fault not in (None, DIVERGED):
+        for one in one_per_cause(texts):
+            if judged and one.code in _POOR:
                 continue
-            if fault and len(said) > 1:
-                faults[fault][sweep] = text
+            if one.code in _FAULTS and len(said) > 1:
+                faults.setdefault(one.code, {})[sweep] = one
             else:
-                others.append(text)
+                others.append(one)
     return [*map(_merged, faults.values()), *others]
 
 
-def joined(saved: Sequence[str], found: Sequence[str]) -> tuple[str, ...]:
-    """A run's warnings and its analysis's, which take the place of any on the same fault."""
-    said = set(map(fault_of, found))
-    faults = [text for text in saved if fault_of(text) not in {None, *said}]
-    texts = dict.fromkeys([*faults, *found, *(text for text in saved if not fault_of(text))])
-    return tuple(sorted(texts, key=lambda text: text != KEPT))  # which may explain the rest
+def overruled(first: Sequence[str], later: Sequence[str]) -> list[Caveat]:
+    """`first`, and those of `later` that have another cause."""
+    causes = {as_caveat(one).code for one in first} - {Cause.UNKNOWN}
+    return one_per_cause([*first, *(one for one in later if as_caveat(one).code not in causes)])
 
 
-def _merged(texts: Mapping[str, str]) -> str:
+def joined(saved: Sequence[Caveat], found: Sequence[Caveat]) -> tuple[Caveat, ...]:
+    """A run's warnings and its analysis's, which take the place of any with the same cause."""
+    kept = overruled(found, saved)
+    own = len(one_per_cause(found))
+    faults = [one for one in kept[own:] if one.code in {*_FAULTS, *_POOR}]
+    return tuple(dict.fromkeys([*faults, *kept]))
+
+
+def _merged(said: Mapping[str, Caveat]) -> Caveat:
     """One warning from those of several sweeps on one fault."""
-    (sweep, first), *others = texts.items()
+    (sweep, first), *others = said.items()
     if not others:
-        return f"{first} This is in the sweep {sweep!r}."
-    counts: dict[str, Any] = {sweep: _COUNT.search(text) for sweep, text in texts.items()}
-    total = sum(int(count[1].replace(",", "")) for count in counts.values())
-    where = ", and ".join(f"{count[0]} in the sweep {sweep!r}" for sweep, count in counts.items())
-    return f"{_COUNT.sub(f'{total:,}', first_sentence(first))} They are {where}."
+        return first.reworded(f"{first} This is in the sweep {sweep!r}.", sweep=sweep)
+    count, of = (sum(one.figures[key] for one in said.values()) for key in ("count", "of"))
+    unit = first.figures["unit"]
+    each = " ".join(f"In the sweep {sweep!r}: {one}" for sweep, one in said.items())
+    text = f"{_FAULTS[first.code]} in {count:,} of {of:,} {unit}. {each}"
+    return Caveat(text, first.code, count=count, of=of, unit=unit, sweeps=list(said))

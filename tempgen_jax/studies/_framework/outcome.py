@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 import tempgen_jax as tg
+from tempgen_jax.caveats import Caveat
 from tempgen_jax.reporting import Finding, details_of, in_words, over_time
 from tempgen_jax.studies._framework import doubts, pieces
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
@@ -23,7 +24,7 @@ class Outcome:
         title: The question, which heads the report.
         summary: The answer, in one or two sentences.
         findings: Each claim with its verdicts.
-        warnings: What undermines the answer, the most important first.
+        warnings: What undermines the answer, the most important first, one for each cause.
         table: The rows of `results.csv`.
         report: The path of `report.html`.
         notes: How to read the rest, such as what the intervals cover.
@@ -43,7 +44,7 @@ class Outcome:
     title: str
     summary: str
     findings: tuple[Finding, ...]
-    warnings: tuple[str, ...]
+    warnings: tuple[Caveat, ...]
     table: pd.DataFrame = dataclasses.field(repr=False)
     report: Path
     notes: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import shlex
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,10 +49,6 @@ class Recipe(NamedTuple):
 LEARN = Recipe("learn", "the identity start, and the weights with the lowest validation loss")
 PLAIN = Recipe("plain", "He's random start, and the last weights")
 RECIPES = {recipe.name: recipe for recipe in (LEARN, PLAIN)}
-KEPT = (
-    f"This folder keeps its recipe, {PLAIN.name}, where a new one would get {LEARN.name}. "
-    f"--recipe {LEARN.name} runs that in a folder of its own."
-)
 
 
 def held_in(folder: Path) -> str | None:
@@ -62,14 +59,16 @@ def held_in(folder: Path) -> str | None:
     return PLAIN.name if any(folder.glob("store*/*")) or any(folder.glob("record.json")) else None
 
 
-def choose(named: str | None, held: str | None, folder: Path) -> tuple[Recipe, list[str]]:
-    """The recipe for a run in `folder`, and a warning if that is not the one to be expected."""
-    if named and held and named != held:
+def choose(named: str | None, held: str | None, folder: Path) -> Recipe:
+    """The recipe for a run in `folder`, which must not hold a run with the other one."""
+    name = named or LEARN.name
+    if held and held != name:
         raise SettingsError(
-            f"{folder} holds a run with the recipe {held}, whose report --recipe {named} would "
-            "replace. Give another --out, or leave it out."
+            f"{folder} holds a run with the recipe {held}, and this one has the recipe {name}. To "
+            f"extend that run, pass --recipe {held} --out {shlex.quote(str(folder))}. For a new "
+            "one, give another --out."
         )
-    return RECIPES[named or held or LEARN.name], [KEPT] * (not named and held == PLAIN.name)
+    return RECIPES[name]
 
 
 def mark(folder: Path, name: str) -> None:

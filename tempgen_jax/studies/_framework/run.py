@@ -9,6 +9,7 @@ from typing import Any
 import jax
 
 import tempgen_jax as tg
+from tempgen_jax.caveats import one_per_cause
 from tempgen_jax.reporting import details_of, show, writable_folder
 from tempgen_jax.studies._framework import doubts, recipes
 from tempgen_jax.studies._framework.archive import load, save
@@ -41,7 +42,7 @@ def execute(
     if design.compute is not None:
         tables |= design.compute(results, pieces.keep)
     said = {name: result.warnings for name, result in results.items()}
-    warnings = [*design.warnings, *doubts.gathered(said, design.judges_models)]
+    warnings = doubts.overruled(design.warnings, doubts.gathered(said, design.judges_models))
     details = {}
     if MAIN in results and is_leader():  # of several hosts, only the leader has the store
         details = details_of(results[MAIN])
@@ -59,7 +60,7 @@ def execute(
 def describe(design: Design, folder: Path) -> str:
     """What `execute` would do."""
     lines = [f"{name}: {show(value)}" for name, value in design.settings.items()]
-    lines += [f"warning: {warning}" for warning in design.warnings]
+    lines += [f"warning: {warning}" for warning in one_per_cause(design.warnings)]
     for name, found in _plans(design, folder).items():
         lines.append(f"\n{found}" if name == MAIN else f"\n{name}: {found}")
     return "\n".join([*lines, f"Results would go to {folder}."])

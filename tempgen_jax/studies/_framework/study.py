@@ -13,6 +13,7 @@ from typing import Any
 
 import pandas as pd
 
+from tempgen_jax.caveats import Caveat
 from tempgen_jax.reporting import Finding
 from tempgen_jax.studies._framework.pieces import Keep
 from tempgen_jax.studies._framework.recipes import LEARN, Recipe
@@ -54,7 +55,7 @@ class Design:
             which it does that work so that it resumes, and returns more tables.
         context: Plain JSON values that the analysis needs besides the tables.
         settings: The settings that the study had to choose, for the plan and the report.
-        warnings: Sentences for the plan and the report.
+        warnings: What to warn of, in the plan and the report.
         details: Gets the `Results` and the main sweep's details, and returns further or changed
             details: tables that the analysis needs, and that are no part of `results.csv`.
         judges_models: The analysis says which models are poor, so the sweeps need not.
@@ -65,7 +66,7 @@ class Design:
     compute: Callable[[Mapping[str, Any], Keep], Mapping[str, pd.DataFrame]] | None = None
     context: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    warnings: Sequence[str] = ()
+    warnings: Sequence[Caveat] = ()
     details: Callable[[Mapping[str, Any], Mapping[str, Any]], Mapping[str, Any]] | None = None
     judges_models: bool = False
     recipe: str | None = None
@@ -83,7 +84,7 @@ class Archive:
     tables: Mapping[str, Any]
     context: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    warnings: Sequence[str] = ()
+    warnings: Sequence[Caveat] = ()
     info: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     details: Mapping[str, Any] | None = None
     vouched: bool = True
@@ -100,7 +101,7 @@ class Analysis:
     title: str
     summary: str
     findings: Sequence[Finding] = ()
-    warnings: Sequence[str] = ()
+    warnings: Sequence[Caveat] = ()
     figures: Mapping[str, tuple[Any, str]] = dataclasses.field(default_factory=dict)
     tables: Mapping[str, pd.DataFrame] = dataclasses.field(default_factory=dict)
     opening: Sequence[str] = ()

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 import tempgen_jax as tg
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data import Digits, fetch_mnist, read_mnist
 from tempgen_jax.studies._framework.pieces import Keep, unkept
 from tempgen_jax.studies._framework.study import MAIN, Design, Request, Study
@@ -75,18 +76,19 @@ def _download() -> Path:
         raise tg.DataError(f"{error}\nOr give a folder of IDX files with --data.") from None
 
 
-def _load(folder: Path, preset: Preset) -> tuple[Digits, Digits, list[str]]:
+def _load(folder: Path, preset: Preset) -> tuple[Digits, Digits, list[Caveat]]:
     """The pool that subsets are drawn from, the test set, and any warning."""
     (pool, test), warnings = read_mnist(folder), []
     if pool is None:
         # At random, since the order of the file follows its two groups of writers.
         order = np.random.default_rng(_SPLIT_SEED).permutation(count := len(test.labels))
         test, pool = map(test.take, np.split(order, [round(_TEST_SHARE * count)]))
-        warnings.append(
+        text = (
             f"This is a subset of MNIST: the folder holds only the {count:,} test digits. They "
             f"were split once, at random, into a pool of {len(pool.labels):,} for training and "
             f"{len(test.labels):,} for testing."
         )
+        warnings.append(Caveat(text, Cause.PARTIAL_STUDY, digits=count))
     binary = [int((part.labels < 2).sum()) for part in (pool, test)]
     if binary[0] <= preset.sizes[0] or not binary[1]:
         raise tg.DataError(

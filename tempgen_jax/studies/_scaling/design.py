@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import tempgen_jax as tg
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.studies._framework.study import Design, Request, Study, Sweep
 from tempgen_jax.studies._scaling.findings import analyse
 from tempgen_jax.studies._scaling.trials import FIXED, GRIDS, MATCHED, SIZE, STEPS, with_unit_bound
@@ -70,10 +71,11 @@ def design(request: Request) -> Design:
     }
     warnings = []
     if preset != Preset():
-        warnings.append(
+        text = (
             "This run covers only a part of the paper's grids. Its slopes need not be those of "
             "the whole, which --preset paper runs."
         )
+        warnings.append(Caveat(text, Cause.PARTIAL_STUDY, preset=request.preset))
     context = {"kernel_size": model.kernel_size}
     return Design(sweeps, compute, context, settings, warnings, judges_models=True)
 

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 import tempgen_jax as tg
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import Finding, cell_table, finished_trials, measures, trial_warnings
 from tempgen_jax.studies._framework.evidence import UNLEARNT, Judged
 from tempgen_jax.studies._framework.exponents import whole_curves
@@ -43,8 +44,9 @@ def analyse(archive: Archive) -> Analysis:
     warnings, notes = _learning(tables)
     for name, table in tables.items():
         axes = ["rho", "depth", SIZE[name]]
-        if lost := trial_warnings(table, axes, judged=True):
-            warnings.append(f"Some trials at {GRIDS[name]} diverged. {' '.join(lost)}")
+        for lost in trial_warnings(table, axes, judged=True):
+            text = f"Some trials at {GRIDS[name]} diverged. {lost}"
+            warnings.append(lost.reworded(text, sweep=name))
         shown[f"Each cell at {GRIDS[name]}"] = cell_table(table, axes, ["test_loss", "gap"])
     return Analysis(
         "How does a network's generalisation gap change with more data and more depth?",
@@ -104,7 +106,7 @@ def _against_paper(rates: list[Finding | None]) -> str:
     return how + f" in {len(missed)} of its {len(rates)} cases" * (len(missed) < len(rates))
 
 
-def _learning(tables: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+def _learning(tables: Mapping[str, Any]) -> tuple[list[Caveat], list[str]]:
     """A warning if many cells have learnt nothing, and a note of how many have."""
     cells = pd.concat(table.drop_duplicates(list(CELL)) for table in tables.values())
     every, large = cells["learnt"], cells.loc[cells["n_eff"] >= _ENOUGH, "learnt"]
@@ -114,10 +116,11 @@ def _learning(tables: Mapping[str, Any]) -> tuple[list[str], list[str]]:
         f"{every.sum():,} do. No verdict rests on the others. The paper does not give its "
         "training, so each verdict is also about ours."
     )
-    warning = (
+    text = (
         f"In {1 - every.mean():.0%} of the settings the network does not beat predicting the "
         "mean, so the answer leaves those out. Each finding says what it rests on."
     )
+    warning = Caveat(text, Cause.NOT_LEARNT, count=(~every).sum(), of=len(every), unit="cells")
     return [warning] * bool(every.mean() < _MOST), [note]
 
 

@@ -88,7 +88,7 @@ def for_limit(table: Any) -> Basis:
 def count_bounds(trials: Any) -> dict[str, int]:
     """How many trials have no bound, a vacuous one and a useful one."""
     return {
-        "too few anchors": int(trials["bound_note"].str.startswith("too few anchors").sum()),
+        "too few anchors": int(tg.stats.finished_trials(trials)["gap_bound"].isna().sum()),
         "vacuous": int((trials["gap_bound"] >= 1).sum()),
         "below 1": int((trials["gap_bound"] < 1).sum()),
     }

@@ -41,7 +41,7 @@ def test_json_counts_all_rows_and_missing_runs(inspect):
 def test_json_is_strict_for_a_degenerate_series(inspect):
     facts = json.loads(inspect([0, 1, 3, 2, 5], "--json")[1], parse_constant=pytest.fail)
     assert facts["reliable"] is False
-    assert "too short" in facts["warnings"][0]
+    assert facts["warnings"][0]["code"] == "short"
 
 
 def test_one_screen_gives_the_reason_and_the_remedy(inspect):

@@ -33,7 +33,7 @@ def test_frames_are_checked_as_text_is():
     frame = pd.DataFrame({"x": [3, 1, 4, 1, -999, 2]}, index.set_names(["site", "day"]))
     with pytest.raises(tg.DataError, match=r"stacks 2 series.*'site'"):
         tg.read(frame)
-    assert "-999" in tg.read(frame, where={"site": "b"}).warnings[0]
+    assert "-999" in tg.read(frame, where={"site": "b"}, missing=[]).warnings[0]
     assert frame["x"].iloc[4] == -999
     with pytest.raises(tg.DataError, match="decimal mark"):
         tg.read(pd.Series([1.234, "1,5", 7]))
@@ -53,7 +53,11 @@ def test_columns_by_name(read):
 
 
 def test_sentinel_warns_only_when_far_from_the_rest(read):
-    assert "missing=[-999]" in read("x\n3\n-999\n1\n4\n").warnings[0]
+    with pytest.raises(tg.DataError, match=r"missing=\[-999\].*real value, pass missing=\[\]"):
+        read("x\n3\n-999\n1\n4\n")
+    (said,) = read("x\n3\n-999\n1\n4\n", missing=[]).warnings
+    assert said.code is tg.Cause.SENTINEL
+    assert said.figures == {"column": "x", "value": -999, "count": 1}
     assert read("x\n970\n999\n985\n998\n").warnings == ()
 
 

@@ -28,15 +28,14 @@ def test_a_named_recipe_has_its_own_folder(named, recipe, folder):
 
 
 @pytest.mark.parametrize("finished", [True, False])
-def test_a_released_folder_stays_plain_and_says_so(finished):
+def test_a_released_folder_is_refused_with_the_flag_that_extends_it(finished):
     folder = shutil.copytree(RELEASED, Path("runs/fair"))
     if not finished:
         (folder / "record.json").unlink()
-    said = tg.studies.plan("fair")
-    assert "recipe: plain:" in said
-    assert "warning: This folder keeps its recipe, plain," in said
-    with pytest.raises(tg.SettingsError, match=r"recipe plain.*another --out"):
-        tg.studies.run("fair", recipe="learn", out=folder)
+    for named in (None, "learn"):
+        with pytest.raises(tg.SettingsError, match=r"pass --recipe plain --out '?runs.fair"):
+            tg.studies.run("fair", recipe=named, out=folder)
+    assert "recipe: plain:" in tg.studies.plan("fair", recipe="plain", out=folder)
 
 
 def test_a_run_that_is_killed_in_its_first_sweep_keeps_its_recipe(monkeypatch):

@@ -181,7 +181,6 @@ def test_vacuous_bounds_decide_nothing_and_a_diverged_trial_takes_its_curve():
     for table in tables.values():
         few = table["size"] < 1
         table["gap_bound"] = np.where(few, np.nan, 30.0)
-        table["bound_note"] = np.where(few, "too few anchors: 1", "vacuous")
     lost = tables["matched"].eval("rho == 0.2 and seed == 0 and size < 1")
     tables["matched"].loc[lost, "status"] = "diverged"
     bound, slopes = claims._bounds(derived(tables))["bound"].pooled, claims._slopes(derived(tables))
