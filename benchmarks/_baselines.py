@@ -81,7 +81,7 @@ class Baselines:
 
         import tempgen_jax as tg
 
-        model = tg.TCN(depth=depth)
+        model = tg.TCN(depth=depth, weight_init="he")
         x = np.random.default_rng(0).standard_normal((context(depth) + CHUNK, 1), np.float32)
         with jax.default_matmul_precision("highest"):
             weights = jax.jit(model.init)(jax.random.key(0), x)

@@ -22,7 +22,7 @@ def seconds(function: Callable[[], Any]) -> float:
 
 
 def time_norms(models: int) -> dict[str, float]:
-    model, keys = tg.TCN(depth=4), jax.random.split(jax.random.key(0), models)
+    model, keys = tg.TCN(depth=4, weight_init="he"), jax.random.split(jax.random.key(0), models)
     weights = jax.jit(jax.vmap(lambda key: model.init(key, np.zeros((61, 1)))))(keys)
     kernels = jax.device_get(jax.tree.leaves(weights))
     compiled = jax.jit(lambda w: jax.lax.map(lambda one: tg.norms(model, one), w))
@@ -58,7 +58,7 @@ def time_rademacher(draws: int) -> dict[str, float]:
 
 
 def time_search(draws: int, steps: int) -> dict[str, float]:
-    rng, model = np.random.default_rng(0), tg.TCN(depth=2)
+    rng, model = np.random.default_rng(0), tg.TCN(depth=2, weight_init="he")
     windows = rng.standard_normal((200, model.receptive_field, 1), np.float32)
     signs = rng.choice(np.float32([-1, 1]), (draws, len(windows)))
 

@@ -13,7 +13,10 @@ from _output import is_smoke, peak_mib, save
 def measure(trials: int) -> dict[str, float]:
     """Everything but compiling counts: planning, saving and building the table too."""
     tg.use_cpu_cores()
-    model, training = tg.TCN(depth=2, width=8), tg.Training(steps=50, test_size=2000)
+    model, training = (
+        tg.TCN(depth=2, width=8, weight_init="he"),
+        tg.Training(steps=50, test_size=2000, validation_size=None),
+    )
     over = {"rho": [0.2, 0.8], "n": 2000}
     tg.sweep(tg.AR1(), model, training, over, seeds=1)
     with tempfile.TemporaryDirectory() as store:

@@ -32,8 +32,10 @@ def run_sweep(grid: dict[str, Any]) -> tuple[Any, dict[str, float]]:
 
     jax.config.update("jax_enable_compilation_cache", False)
     tg.use_cpu_cores()
-    training = tg.Training(epochs=EPOCHS, chunk=CHUNK, test_size=TEST_SIZE)
-    results = tg.sweep(tg.AR1(), tg.TCN(width=WIDTH, kernel_size=TAPS), training, grid, SEEDS)
+    training = tg.Training(epochs=EPOCHS, chunk=CHUNK, test_size=TEST_SIZE, validation_size=None)
+    results = tg.sweep(
+        tg.AR1(), tg.TCN(width=WIDTH, kernel_size=TAPS, weight_init="he"), training, grid, SEEDS
+    )
     seconds = time.perf_counter() - started
     return results.table, {
         "wall_seconds": seconds,

@@ -35,8 +35,8 @@ RATIOS = ("plain", "tuned", "loop")
 
 def time_sweep(depth: int, trials: int, steps: int, plain: bool = False) -> float:
     """Wall-clock seconds. Only the first of several equal calls compiles."""
-    model = tg.TCN(depth=depth, width=WIDTH, kernel_size=TAPS)
-    training = tg.Training(steps=steps, chunk=CHUNK, test_size=4 * CHUNK)
+    model = tg.TCN(depth=depth, width=WIDTH, kernel_size=TAPS, weight_init="he")
+    training = tg.Training(steps=steps, chunk=CHUNK, test_size=4 * CHUNK, validation_size=None)
     with mock.patch.dict(os.environ, {"TEMPGEN_KERNEL": "jax"} if plain else {}):
         started = time.perf_counter()
         tg.sweep(tg.AR1(), model, training, {"n": 8 * CHUNK}, trials, progress=False)

@@ -13,9 +13,14 @@ import jax
 T = TypeVar("T")
 
 TRACED = {"traced": True}  # as a field's metadata
-# For a field that came after the first release. It leaves the names of stored trials alone, and
-# yields to an older or a user's field of the same name.
-ADDED = {"added": True}
+
+
+@jax.tree_util.register_static
+class _Auto(str):
+    """Text that a traced field may hold, since JAX sees no leaf in it."""
+
+
+AUTO = _Auto("auto")
 
 
 def pytree(cls: type[T]) -> type[T]:

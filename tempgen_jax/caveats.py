@@ -56,6 +56,7 @@ class Cause(enum.StrEnum):
     SHORT_BUFFER = enum.auto()
     UNRELIABLE_N_EFF = enum.auto()
     UNKNOWN_TRUTH = enum.auto()
+    FAILED_CHECK = enum.auto()
     SEEDS_ONLY = enum.auto()
     SEEDS_LEFT_OUT = enum.auto()
 

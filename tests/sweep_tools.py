@@ -14,9 +14,11 @@ import pandas as pd
 
 import tempgen_jax as tg
 
-MODEL = tg.TCN(depth=2, width=4, kernel_size=3, bias=True)
-TRAINING = tg.Training(epochs=2, chunk=64, context=32, test_size=2000, learning_rate=0.01)
-LINEAR = tg.Linear(lags=4)
+MODEL = tg.TCN(depth=2, width=4, kernel_size=3, bias=True, weight_init="he")
+TRAINING = tg.Training(
+    epochs=2, chunk=64, context=32, test_size=2000, learning_rate=0.01, validation_size=None
+)
+LINEAR = tg.Linear(lags=4, weight_init="he")
 
 
 def assert_same(left, right, tolerance=0.0):

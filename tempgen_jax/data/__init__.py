@@ -1,6 +1,6 @@
 """Recordings: the `Series`, the readers that make one from a file, and preprocessing."""
 
-from tempgen_jax.data._channels import Roles, roles
+from tempgen_jax.data._channels import Roles, not_labels, roles
 from tempgen_jax.data._download import fetch, fetch_physionet
 from tempgen_jax.data._formats.idx import Digits, fetch_mnist, read_mnist
 from tempgen_jax.data._pieces import between, joined
@@ -25,6 +25,7 @@ __all__ = [
     "fetch_mnist",
     "fetch_physionet",
     "joined",
+    "not_labels",
     "processed",
     "read",
     "read_mnist",

@@ -31,6 +31,11 @@ def positions(setting: str, value: Any, names: Sequence[str], what: str = "chann
     return list(dict.fromkeys(find_each(as_names(setting, value), names, what)))
 
 
+def not_labels(values: np.ndarray) -> np.ndarray:
+    """Those of `values` that are neither missing nor the number of a class."""
+    return values[(values < 0) | (values >= MAX_CLASSES) | (values > np.floor(values))]
+
+
 def roles(series: Any) -> Roles:
     """The channels of a `Series` that a model reads and predicts."""
     targets = positions("target", series.target, series.names)
@@ -41,16 +46,13 @@ def roles(series: Any) -> Roles:
     if series.labels and len(targets) != 1:
         raise SettingsError(f"labels=True needs one target, not {len(targets)}. Set target=.")
     classes = 0
-    if series.labels or (series.labels is None and len(targets) == 1 and targets[0] in excluded):
+    if series.labels:
         found = series.values[:, targets[0]]
-        found = found[~np.isnan(found)]
-        bad = found[(found < 0) | (found >= MAX_CLASSES) | (found != np.floor(found))]
-        if series.labels and len(bad):
+        if len(bad := not_labels(found)):
             raise DataError(
                 f"Labels are whole numbers from 0 to {MAX_CLASSES - 1}, but {series.target[0]!r} "
                 f"holds {bad[0]:g}. Number the classes from 0, or set labels=False."
             )
-        if not len(bad) and (series.labels or found.any()):
-            classes = int(found.max(initial=1)) + 1
+        classes = int(np.nanmax(found, initial=1)) + 1
     columns = (*inputs, *(i for i in targets if i in excluded))
     return Roles(columns, len(inputs), tuple(map(columns.index, targets)) or None, classes)

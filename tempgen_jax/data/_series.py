@@ -20,7 +20,6 @@ from tempgen_jax.data._steps import Step, as_steps
 from tempgen_jax.errors import DataError, SettingsError, TempgenWarning
 
 _DESCRIPTIVE = {"descriptive": True}
-_ADDED = {"added": True}  # as in _settings, which imports JAX
 _BUFFER_SHARE = 0.02
 
 # Arrays that a Series has copied, checked and frozen, so that `replace` need not do it again.
@@ -53,7 +52,7 @@ class Series:
         target: The channel or channels to predict. The others are then covariates.
         exclude: Channels that are kept out of the model's inputs.
         labels: Whether the one target holds classes, numbered from 0. By default it does if it
-            is excluded and holds only whole numbers from 0 to 999.
+            was text in the file, or is trained on with a classification loss.
         times: The date or number of each row of `values`, if known.
         class_names: The text that each label stood for in the file.
         folds: Cut the test stretch into this many successive ones, for rolling origins.
@@ -80,13 +79,13 @@ class Series:
     preprocess: tuple[Step, ...] = field(default=(), kw_only=True)
     scaling: str = field(default="standard", kw_only=True)
     starts: tuple[int, ...] = field(default=(0,), metadata=_DESCRIPTIVE, kw_only=True)
-    target: tuple[str, ...] = field(default=(), metadata=_ADDED, kw_only=True)
-    exclude: tuple[str, ...] = field(default=(), metadata=_ADDED, kw_only=True)
-    labels: bool | None = field(default=None, metadata=_ADDED, kw_only=True)
-    times: np.ndarray | None = field(default=None, metadata=_DESCRIPTIVE | _ADDED, kw_only=True)
-    class_names: tuple[str, ...] = field(default=(), metadata=_DESCRIPTIVE | _ADDED, kw_only=True)
-    folds: int = field(default=1, metadata=_ADDED, kw_only=True)
-    fold: int = field(default=0, metadata=_ADDED, kw_only=True)
+    target: tuple[str, ...] = field(default=(), kw_only=True)
+    exclude: tuple[str, ...] = field(default=(), kw_only=True)
+    labels: bool | None = field(default=None, kw_only=True)
+    times: np.ndarray | None = field(default=None, metadata=_DESCRIPTIVE, kw_only=True)
+    class_names: tuple[str, ...] = field(default=(), metadata=_DESCRIPTIVE, kw_only=True)
+    folds: int = field(default=1, kw_only=True)
+    fold: int = field(default=0, kw_only=True)
     units: Mapping[str, str] = field(default_factory=dict, metadata=_DESCRIPTIVE, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -199,7 +198,6 @@ class Series:
             self,
             values=frozen(whole.values),
             times=None if self.times is None else self.times[whole.rows],
-            labels=bool(roles(self).classes) if self.target else None,  # not guessed afresh
             rate=whole.rate and whole.rate / self.stride,
             stride=1,
             buffer=self.buffer and math.ceil(self.buffer * len(whole.rows) / len(self.values)),

@@ -10,7 +10,14 @@ from tempgen_jax.models._adapter import (
     predict,
     weight_shapes,
 )
-from tempgen_jax.models._baselines import Naive, Ridge, is_naive, is_solved, penalty_of
+from tempgen_jax.models._baselines import (
+    Naive,
+    Ridge,
+    is_naive,
+    is_solved,
+    penalty_of,
+    starts_solved,
+)
 from tempgen_jax.models._builtin import MLP, TCN, Linear
 from tempgen_jax.models._cache import cached_by_model, jitted
 from tempgen_jax.models._causality import CHECKED_WINDOWS, check_causality, is_confined
@@ -75,6 +82,7 @@ __all__ = [
     "readout_shape",
     "settings",
     "settings_of",
+    "starts_solved",
     "unwrapped",
     "weight_shapes",
     "weights_of",

@@ -8,7 +8,7 @@ from tempgen_jax import _checks
 from tempgen_jax._settings import assign
 from tempgen_jax._windows import Task
 from tempgen_jax.models._adapter import MAX_RECEPTIVE_FIELD
-from tempgen_jax.models._builtin import Readout
+from tempgen_jax.models._builtin import Linear, Readout
 from tempgen_jax.models._conventions import Model, checked_input
 from tempgen_jax.models._describe import is_builtin
 from tempgen_jax.models._wrappers import own_channels, unwrapped
@@ -91,6 +91,12 @@ def penalty_of(model: Model) -> float | None:
     """The penalty of a `Ridge`, alone or inside `PerChannel`. None for any other model."""
     inner = unwrapped(model)
     return inner.penalty if isinstance(inner, Ridge) and is_builtin(inner) else None
+
+
+def starts_solved(model: Model) -> bool:
+    """Whether it is a `Linear` that starts from least squares, alone or inside `PerChannel`."""
+    inner = unwrapped(model)
+    return isinstance(inner, Linear) and is_builtin(inner) and inner.weight_init == "least_squares"
 
 
 def is_solved(model: Model) -> bool:

@@ -4,9 +4,11 @@ import dataclasses
 
 import flax.linen as nn
 
-from tempgen_jax._settings import ADDED
 from tempgen_jax.models._network import Block, Network
 from tempgen_jax.models._stack import MakeLayer, Stack
+
+_STARTS = {"starts": ("identity", "he")}
+_LINEAR_STARTS = {"starts": ("least_squares", "identity", "he")}
 
 
 class TCN(Stack):
@@ -26,8 +28,8 @@ class TCN(Stack):
         weight_norm: Learn each filter's length apart from its direction.
         dropout: The share of hidden values that are zeroed in training.
         outputs: Predict the first `outputs` channels of the input. The default is all of them.
-        weight_init: "he", or "identity", from which deep networks learn far better: the later
-            layers start by passing their input on, and the read-out starts at zero.
+        weight_init: With "identity" the later layers start by passing their input on, and the
+            read-out starts at zero. From "he", a random start, deep networks learn little.
 
     Example:
         >>> import jax
@@ -49,7 +51,7 @@ class TCN(Stack):
     weight_norm: bool = False
     dropout: float = 0.0
     outputs: int | None = None
-    weight_init: str = dataclasses.field(default="he", metadata=ADDED)
+    weight_init: str = dataclasses.field(default="identity", metadata=_STARTS)
 
     @property
     def receptive_field(self) -> int:
@@ -84,8 +86,8 @@ class MLP(Stack):
         bias: Give every layer a bias.
         dropout: The share of hidden values that are zeroed in training.
         outputs: Predict the first `outputs` channels of the input. The default is all of them.
-        weight_init: "he", or "identity", from which deep networks learn far better: the later
-            layers start by passing their input on, and the read-out starts at zero.
+        weight_init: With "identity" the later layers start by passing their input on, and the
+            read-out starts at zero. From "he", a random start, deep networks learn little.
 
     Example:
         >>> import tempgen_jax as tg
@@ -99,7 +101,7 @@ class MLP(Stack):
     bias: bool = False
     dropout: float = 0.0
     outputs: int | None = None
-    weight_init: str = dataclasses.field(default="he", metadata=ADDED)
+    weight_init: str = dataclasses.field(default="identity", metadata=_STARTS)
 
     @property
     def receptive_field(self) -> int:
@@ -134,6 +136,10 @@ class Linear(Readout):
         lags: The number of past steps in the input, the newest included.
         bias: Add an intercept.
         outputs: Predict the first `outputs` channels of the input. The default is all of them.
+        weight_init: Training starts from "least_squares" on its targets, with the ridge penalty
+            that generalised cross-validation picks; from zero, with "identity"; or at random, with
+            "he". Least squares needs data, so `init` and `tg.fit_online` start from zero, as does
+            a model with over 2,048 inputs.
 
     Example:
         >>> import tempgen_jax as tg
@@ -144,3 +150,4 @@ class Linear(Readout):
     lags: int = 32
     bias: bool = False
     outputs: int | None = None
+    weight_init: str = dataclasses.field(default="least_squares", metadata=_LINEAR_STARTS)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import flax.linen as nn
 
-from tempgen_jax import _checks
+from tempgen_jax import _checks, _frozen
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.models._conventions import Model, package_of
 from tempgen_jax.models._nnx import NNX, Adapter, arguments
@@ -20,8 +20,7 @@ class Setting(NamedTuple):
 
     name: str
     value: Any
-    default: Any  # `dataclasses.MISSING` if there is none, or if a user could edit it
-    added: bool  # whether it came after the first release
+    unnamed: Any  # the value that a trial's name leaves out, or `dataclasses.MISSING`
 
 
 def is_builtin(model: Model) -> bool:
@@ -54,15 +53,16 @@ def settings(model: Model) -> list[Setting]:
     """Its settings in field order, with those of a wrapped model in that model's place."""
     if isinstance(model, Adapter):
         given = arguments(model.recipe).items()
-        return [Setting(name, value, dataclasses.MISSING, False) for name, value in given]
-    users, found = package_of(type(model)) not in ("tempgen_jax", "flax"), []
+        return [Setting(name, value, dataclasses.MISSING) for name, value in given]
+    found = []
     for field in settings_of(model):
         if field.name == _wrapped_field(model):
             found += [setting._replace(name=name) for name, setting in _inner(model).items()]
             continue
-        added = bool(field.metadata.get("added"))  # it is ours, even in a user's subclass
-        default = dataclasses.MISSING if users and not added else field.default
-        found.append(Setting(field.name, getattr(model, field.name), default, added))
+        # A user may edit a default, so theirs always count.
+        others = field.default if package_of(type(model)) == "flax" else dataclasses.MISSING
+        unnamed = _frozen.unnamed(type(model), field, others)
+        found.append(Setting(field.name, getattr(model, field.name), unnamed))
     return found
 
 

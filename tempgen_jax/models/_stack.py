@@ -45,10 +45,8 @@ class Stack(nn.Module):
         for name in _CHECKS.keys() & self.__dataclass_fields__.keys():
             assign(self, **{name: _CHECKS[name](name, getattr(self, name))})
         start = self.__dataclass_fields__.get("weight_init")
-        if start and start.metadata.get("added"):  # a subclass may have a field of that name
-            assign(
-                self, weight_init=_checks.choice("weight_init", self.weight_init, _starts.STARTS)
-            )
+        if start and (starts := start.metadata.get("starts")):  # a subclass may reuse the name
+            assign(self, weight_init=_checks.choice("weight_init", self.weight_init, starts))
         super().__post_init__()
 
     @nn.compact
@@ -141,7 +139,7 @@ class Stack(nn.Module):
 
     @nn.nowrap
     def _initial(self, name: str, draw: Array, ends: tuple[int, ...]) -> dict[str, Array]:
-        identity = getattr(self, "weight_init", None) == "identity"
+        identity = getattr(self, "weight_init", None) in ("identity", "least_squares")
         kernel = (_starts.identity if identity else _starts.he)(name, draw)
         if name == "readout":
             kernel = kernel.reshape(*kernel.shape[:2], *ends)

@@ -6,7 +6,6 @@ from jaxtyping import Array, Float
 
 Kernel = Float[Array, "taps inputs outputs"]
 
-STARTS = ("he", "identity")
 _NOISE = 0.1  # in the later layers, as a share of He's
 
 

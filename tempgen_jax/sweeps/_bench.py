@@ -1,6 +1,7 @@
 """Check that this machine's sweeps are right, and time the reference workload on it."""
 
 import contextlib
+import dataclasses
 import json
 import math
 import statistics
@@ -13,6 +14,7 @@ import numpy as np
 
 from tempgen_jax import AR1, _checks
 from tempgen_jax._workload import CHUNK, TAPS, WIDTH, useful_flops
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.errors import SettingsError, TempgenWarning
 from tempgen_jax.models import TCN
 from tempgen_jax.sweeps._machines import devices, hosts
@@ -22,6 +24,7 @@ from tempgen_jax.sweeps._sweep import sweep
 from tempgen_jax.training import Training
 
 _DEPTH = 4
+_TRAINING = Training(chunk=CHUNK, test_size=4 * CHUNK, validation_size=None)
 _COLUMNS = ["train_loss", "test_loss", "log_spectral_product"]
 # Made on a CPU, by
 #   TEMPGEN_KERNEL=jax python -c \
@@ -80,7 +83,9 @@ def bench(seconds: float = 30, *, quiet: bool = False) -> dict[str, Any]:
     say(f"Check: {'passed' if found['passed'] else 'FAILED'}, {verdict}")
     if not found["passed"]:
         text = f"This machine's sweeps differ from the reference, with {verdict}. Do not use them."
-        warnings.warn(text, TempgenWarning, stacklevel=2)
+        warnings.warn(
+            Caveat(text, Cause.FAILED_CHECK, **found["errors"]), TempgenWarning, stacklevel=2
+        )
 
     trials = count * (_CPU_TRIALS if devices.on_cpu() else _ACCELERATOR_TRIALS)
     found["workload"] = {"depth": _DEPTH, "flops_per_step": useful_flops(_DEPTH)}
@@ -116,14 +121,14 @@ def _shown(error: float | None) -> str:
 
 def _small(layout: str) -> np.ndarray:
     """Trials of unequal length, so that lanes are refilled. Longer ones would amplify rounding."""
-    training = Training(chunk=CHUNK, test_size=4 * CHUNK, precision="float32")
+    training = dataclasses.replace(_TRAINING, precision="float32")
     over = {"n": [8 * CHUNK], "rho": [-0.5, 0.9], "steps": [3, 11]}
     table = _sweep(training, over, 2, layout).table
     return table.sort_values(["rho", "steps", "seed"])[_COLUMNS].to_numpy(float)
 
 
 def _sweep(training: Training, over: dict[str, Any], seeds: int, layout: str) -> Results:
-    model = TCN(depth=_DEPTH, width=WIDTH, kernel_size=TAPS)
+    model = TCN(depth=_DEPTH, width=WIDTH, kernel_size=TAPS, weight_init="he")
     with warnings.catch_warnings(action="ignore", category=TempgenWarning):  # of poor learning
         return sweep(
             AR1(), model, training, over, seeds, layout=layout, progress=False, keep_weights=False
@@ -134,7 +139,7 @@ def _throughput(layout: str, trials: int, seconds: float) -> dict[str, Any]:
     """The median of a few sweeps. Sampling, scoring, norms and saving count; compiling does not."""
 
     def timed(steps: int) -> tuple[float, Results]:
-        training = Training(steps=steps, chunk=CHUNK, test_size=4 * CHUNK)
+        training = dataclasses.replace(_TRAINING, steps=steps)
         started = time.perf_counter()
         results = _sweep(training, {"n": 8 * CHUNK}, trials, layout)
         taken = time.perf_counter() - started - results.timings["compile"]

@@ -50,7 +50,7 @@ def _validation_losses(cell: Row, columns: Mapping[str, Row]) -> dict[int, float
     if any(row and "validation_loss" not in row for row in rows.values()):
         raise SettingsError(
             "best chooses by validation loss, never by a test column, and some trials have none. "
-            "Sweep with Training(validation_size=...)."
+            "Sweep with a validation set, which needs a long enough series."
         )
     losses = {seed: row["validation_loss"] for seed, row in rows.items() if row}
     return {seed: math.inf if math.isnan(loss) else loss for seed, loss in losses.items()}
@@ -59,5 +59,7 @@ def _validation_losses(cell: Row, columns: Mapping[str, Row]) -> dict[int, float
 def _check_choice(cells: list[Row], where: str) -> None:
     check_comparable(cells, where, _CHOOSE)
     check_units(cells, where, _CHOOSE)
-    sizes = [{"validation_size": cell["training"].get("validation_size")} for cell in cells]
+    sizes = [
+        {"validation_size": [c["training"].get("validation_size"), c.get("held", 0)]} for c in cells
+    ]
     check_same(sizes, where, _CHOOSE)

@@ -1,55 +1,86 @@
-"""Warnings about trials that nothing should be concluded from."""
+"""Warnings about trials that nothing should be concluded from: one for each cause."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-from tempgen_jax._faults import COLLAPSED, DIVERGED, RIVALS
+from tempgen_jax.caveats import Cause, Caveat
+from tempgen_jax.training import FAULTS, RIVALS, Losses
 
-_RIVALS = {f"{name}_loss": words for name, words in RIVALS.items()}
-_ROUNDING = 1e-4
-_CONSTANT = 1e-3  # of the targets' standard deviation
+_RIVALS = {name: f"{name}_loss" for name in RIVALS}
+_COLUMNS = ["train_loss", "test_loss", "validation_loss", "output_spread", "kept_step"]
 
 
-def doubts(table: Any, axes: Sequence[str], naive: set[str]) -> list[str]:
+def doubts(table: Any, axes: Sequence[str], naive: set[str]) -> list[Caveat]:
     """What is wrong with the models of `table`. `naive` holds the identities of mere baselines."""
-    table = table.drop_duplicates("trial")
-    texts = []
-    if diverged := (table["status"] == "diverged").sum():
-        texts.append(
-            f"{diverged:,} of {len(table):,} {DIVERGED}. They are marked in the status "
+    table, found = table.drop_duplicates("trial"), []
+    if diverged := int((table["status"] == "diverged").sum()):
+        text = (
+            f"{diverged:,} of {len(table):,} trials diverged. They are marked in the status "
             "column and left out of summaries. Lower learning_rate, or set clip_norm."
         )
+        found.append(Caveat(text, Cause.DIVERGED, count=diverged, of=len(table), unit="trials"))
     cell = table["trial"].map(lambda trial: trial.rpartition("-")[0])
     table = table.assign(_cell=cell).loc[(table["status"] == "ok") & ~cell.isin(naive)]
-    if table.empty:
-        return texts
+    measured = table.reindex(columns=[*_COLUMNS, *_RIVALS.values()]).astype(float)
 
-    def place(row: Any) -> str:
-        shown = [
-            f"{axis}={row[axis]:{'.6g' if isinstance(row[axis], float) else ''}}"
-            for axis in axes
-            if table[axis].nunique() > 1 and pd.notna(row[axis])
-        ]
-        return f" at {', '.join(shown)}" if shown else ""
+    # A constant output shows in one trial. A loss needs the mean over a cell's seeds.
+    trials = _losses(measured)
+    for cause in (Cause.COLLAPSED, Cause.NOT_LEARNT):
+        if flat := [at for at, losses in trials.items() if losses.fault() is cause]:
+            what, remedy = FAULTS[cause]
+            first = table.loc[flat[0]]
+            place = _place(table, axes, first) or f" at seed {first['seed']}"
+            text = f"The model {what} in {len(flat):,} of {len(table):,} trials. The first is"
+            figures = {"count": len(flat), "of": len(table), "unit": "trials"}
+            found.append(Caveat(f"{text}{place}. {remedy}", cause, **figures))
+            said = table["_cell"].isin(table.loc[flat, "_cell"])  # that explains their losses too
+            measured = measured.drop(table.index[said], errors="ignore")
+    cells, count = _losses(measured.groupby(table["_cell"]).mean()), table["_cell"].nunique()
+    for cause in (Cause.OVERFITTED, Cause.SHIFTED, Cause.UNDERFITTED):
+        if poor := [name for name, losses in cells.items() if losses.fault() is cause]:
+            worst = max(poor, key=lambda name: _excess(cells[name]))
+            place = _place(table, axes, table[table["_cell"] == worst].iloc[0])
+            found.append(_beaten(cause, cells[worst], place, len(poor), count))
+    return found
 
-    means = table.groupby("_cell")[["test_loss", *_RIVALS]].mean()
-    for column, rival in _RIVALS.items():
-        excess = (means["test_loss"] - means[column]) / means[column].abs().clip(lower=1e-6)
-        if beaten := (excess > _ROUNDING).sum():
-            worst = means.loc[excess.idxmax()]
-            texts.append(
-                f"The model loses to {rival} in {beaten:,} of {len(means):,} cells. At worst its "
-                f"test loss is {worst['test_loss']:.3g} against {worst[column]:.3g}"
-                f"{place(table[table['_cell'] == worst.name].iloc[0])}. Gaps and rankings there "
-                "say little about a model that learns. Try more steps or another learning_rate, "
-                'and check that it has weight_init="identity" and keep="best".'
-            )
-    if "output_spread" in table and len(flat := table[table["output_spread"] < _CONSTANT]):
-        texts.append(
-            f"The model's output has {COLLAPSED} in {len(flat):,} of {len(table):,} "
-            f"trials. The first is{place(flat.iloc[0]) or ' at seed ' + str(flat['seed'].iloc[0])}."
-            " Its units may have died: lower learning_rate, or any penalty."
-        )
-    return texts
+
+def _losses(table: Any) -> dict[Any, Losses]:
+    return {
+        at: Losses(train, test, dict(zip(RIVALS, rivals, strict=True)), spread, kept, validation)
+        for at, train, test, validation, spread, kept, *rivals in table.itertuples()
+    }
+
+
+def _excess(losses: Losses) -> float:
+    best = losses.rivals[losses.rival]
+    return (losses.held_out - best) / abs(best) if best else math.inf
+
+
+def _beaten(cause: Cause, worst: Losses, place: str, count: int, of: int) -> Caveat:
+    (what, remedy), rival = FAULTS[cause], RIVALS[worst.rival]
+    return Caveat(
+        f"The model {what.format(rival=rival)} in {count:,} of {of:,} cells. At worst{place}, its "
+        f"test loss is {worst.held_out:.3g}, against {worst.train:.3g} in training and "
+        f"{worst.rivals[worst.rival]:.3g} for {rival}. Gaps and rankings there say little about a "
+        f"model that works. {remedy}",
+        cause,
+        count=count,
+        of=of,
+        unit="cells",
+        train_loss=worst.train,
+        test_loss=worst.held_out,
+        rival=worst.rival,
+        rival_loss=worst.rivals[worst.rival],
+    )
+
+
+def _place(table: Any, axes: Sequence[str], row: Any) -> str:
+    shown = [
+        f"{axis}={row[axis]:{'.6g' if isinstance(row[axis], float) else ''}}"
+        for axis in axes
+        if table[axis].nunique() > 1 and pd.notna(row[axis])
+    ]
+    return f" at {', '.join(shown)}" if shown else ""

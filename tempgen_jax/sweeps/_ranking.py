@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tempgen_jax import _checks, stats
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.sweeps._choice import cell_value
 from tempgen_jax.sweeps._comparable import Row, check_comparable, check_units
@@ -34,7 +35,7 @@ def ranked(
     by: str | Sequence[str],
     where: Mapping[str, Any],
     confidence: float,
-) -> tuple[Any, list[str]]:
+) -> tuple[Any, list[Caveat]]:
     """The ranking, and what it leaves out."""
     contenders = _contenders(manifest, by, where)
     cells = [cell for folds in contenders.values() for cell in folds.values()]
@@ -57,11 +58,12 @@ def ranked(
             return stats.rank_trials(
                 _on_shared_targets(each, notes), _farthest(cells[0]), confidence
             ), notes
-        notes.append(
+        text = (
             "Some trials were stored without each target's loss, so the intervals cover seeds "
             "only, and say nothing of other stretches of time. Sweep again with keep_losses=True "
             "and a new store."
         )
+        notes.append(Caveat(text, Cause.SEEDS_ONLY, seeds=len(seeds)))
     means = {
         name: np.mean(
             [[columns[t]["test_loss"] for t in trials(c)] for c in folds.values()], axis=0
@@ -117,7 +119,7 @@ def _has(cell: Row, axis: str) -> bool:
     return cell_value(cell, axis) is not None or any(field in cell[part] for part in PARTS)
 
 
-def _shared_seeds(cells: list[Row], columns: Mapping[str, Row]) -> tuple[list[int], list[str]]:
+def _shared_seeds(cells: list[Row], columns: Mapping[str, Row]) -> tuple[list[int], list[Caveat]]:
     def finished(cell: Row) -> set[int]:
         rows = {seed: columns.get(trial_id(cell["identity"], seed), {}) for seed in cell["seeds"]}
         return {seed for seed, row in rows.items() if row.get("status") == "ok"}
@@ -132,11 +134,11 @@ def _shared_seeds(cells: list[Row], columns: Mapping[str, Row]) -> tuple[list[in
     text = (
         f"{lost} seed(s) on which a model diverged or has not run are left out, which flatters it."
     )
-    return seeds, [text] if lost else []
+    return seeds, [Caveat(text, Cause.SEEDS_LEFT_OUT, count=lost)] if lost else []
 
 
 def _on_shared_targets(
-    losses: dict[str, dict[int, list[pd.Series]]], notes: list[str]
+    losses: dict[str, dict[int, list[pd.Series]]], notes: list[Caveat]
 ) -> dict[str, np.ndarray]:
     """For each model an array (seeds, time), with the folds end to end."""
     folds = sorted(next(iter(losses.values())))
@@ -146,10 +148,11 @@ def _on_shared_targets(
     }
     count = sum(map(len, shared.values()))
     if count < (most := max(sum(len(each[fold][0]) for fold in folds) for each in losses.values())):
-        notes.append(
+        text = (
             f"The models are compared on the {count:,} test targets that all of them have, of "
             f"{most:,}, so the losses differ from the table's."
         )
+        notes.append(Caveat(text, Cause.UNEQUAL_TARGETS, count=count, of=most))
     return {
         name: np.hstack([[seed.loc[shared[fold]] for seed in each[fold]] for fold in folds])
         for name, each in losses.items()

@@ -8,7 +8,8 @@ from tempgen_jax.sweeps._design.code import Code, Fingerprint
 from tempgen_jax.sweeps._engine.forecasts import losses_again
 from tempgen_jax.sweeps._store import format1
 from tempgen_jax.sweeps._store.folder import Store
-from tempgen_jax.sweeps._store.manifest import check_settings, first_task
+from tempgen_jax.sweeps._store.manifest import first_task
+from tempgen_jax.sweeps._store.settings import check_settings
 
 
 def recognise(experiment: Experiment, store: Store) -> dict[str, Fingerprint]:

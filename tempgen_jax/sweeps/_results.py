@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from tempgen_jax import stats
+from tempgen_jax.caveats import Caveat, as_caveat, one_per_cause
 from tempgen_jax.errors import SettingsError, StoreError, TempgenWarning
 from tempgen_jax.models import Params
 from tempgen_jax.sweeps._choice import best_cells
@@ -35,7 +36,7 @@ class Results:
 
     Attributes:
         table: A pandas DataFrame with a row for each finished trial.
-        warnings: What to keep in mind when reading it.
+        warnings: What to keep in mind when reading it: a `Caveat` for each cause.
         info: The "versions", "devices" and "kernel" that the trials ran with, their "fallbacks" to
             a slower path, and the "source", "model" and "training" before the grid varied them.
         timings: The seconds that this call took to "compile" and to "run".
@@ -60,7 +61,8 @@ class Results:
         self.table: pd.DataFrame = _table(store, manifest)
         naive = {c["identity"] for c in manifest["cells"] if _NAIVE.fullmatch(c["model"]["type"])}
         found = doubts(self.table, manifest["axes"], naive)
-        self.warnings: tuple[str, ...] = (*manifest["warnings"], *found)
+        said = one_per_cause([*map(as_caveat, manifest["warnings"]), *found])
+        self.warnings: tuple[Caveat, ...] = tuple(said)
         self.info: dict[str, Any] = _provenance(store, self.table) | manifest["base"]
         self.timings: dict[str, float] = timings or {"compile": 0.0, "run": 0.0}
 
@@ -68,7 +70,7 @@ class Results:
     def curves(self) -> pd.DataFrame:
         """A row for each check of each trial: trial, step, train_loss and validation_loss.
 
-        The training loss is on a fixed eighth of the targets. Without `checks` it is empty.
+        The training loss is on a fixed eighth of the targets. Without any check it is empty.
         """
         return self._frame("curve", ["step", "train_loss", "validation_loss"]).astype({"step": int})
 

@@ -26,6 +26,7 @@ from tempgen_jax.sweeps._recognise import recognise
 from tempgen_jax.sweeps._results import Results
 from tempgen_jax.sweeps._store.folder import Store, as_folder, writing
 from tempgen_jax.sweeps._store.manifest import manifest_of
+from tempgen_jax.sweeps._store.settings import unmarked, unmarked_sources
 from tempgen_jax.training import Training
 
 
@@ -90,6 +91,8 @@ def sweep(
         stack.enter_context(experiment.tracing())
         own = store if hosts.is_leader() else None
         opened = hosts.together(lambda: stack.enter_context(_opened(own)))
+        sources = hosts.from_leader(lambda: unmarked_sources(opened.manifest, experiment))
+        experiment = unmarked(experiment, sources)
         code = {} if store is None else hosts.from_leader(lambda: recognise(experiment, opened))
         experiment = _as_stored(experiment, code)
         manifest = manifest_of(experiment, code)
@@ -141,6 +144,7 @@ def plan(
     extras, needed = _extras(experiment, keep_weights, keep_losses, rademacher, store)
     opened = None if store is None else Store(as_folder(store))
     if opened is not None and opened.manifest is not None:
+        experiment = unmarked(experiment, unmarked_sources(opened.manifest, experiment))
         experiment = _as_stored(experiment, recognise(experiment, opened))
     wanted = _missing(experiment, opened, extras.weights, needed)
     jobs = _checked_jobs(experiment, layout, machine, wanted)

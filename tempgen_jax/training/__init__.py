@@ -1,8 +1,9 @@
 """Windows, splits, losses and the pure training loop."""
 
-from tempgen_jax.training._descent.learner import Learner, State, check_steps
+from tempgen_jax.training._descent.learner import Learner, State
 from tempgen_jax.training._descent.norm_control import check_norm_control
 from tempgen_jax.training._descent.optimizers import Optimizer, is_per_weight, rate_factor
+from tempgen_jax.training._faults import FAULTS, RIVALS, Losses
 from tempgen_jax.training._fit import Fitted, fit
 from tempgen_jax.training._footprint import footprint
 from tempgen_jax.training._losses import (
@@ -15,7 +16,8 @@ from tempgen_jax.training._losses import (
 )
 from tempgen_jax.training._online.fit import OnlineFit, fit_online
 from tempgen_jax.training._predict import predict, predict_rows
-from tempgen_jax.training._rows import arranged, task_of
+from tempgen_jax.training._rows import arranged, check_unscaled, for_loss, task_of
+from tempgen_jax.training._scaling import varies
 from tempgen_jax.training._score import (
     SCORE_BLOCK,
     Predictor,
@@ -23,15 +25,19 @@ from tempgen_jax.training._score import (
     has_diverged,
     score,
 )
-from tempgen_jax.training._settings import Training, as_training, check_training
+from tempgen_jax.training._settings import Training, as_training, check_training, settled
 from tempgen_jax.training._split import Split, split
 from tempgen_jax.training._targets import Targets, select_targets, target_rows, usable_rows
+from tempgen_jax.training._validation import check_steps, held_out, no_validation, simulated_size
 
 __all__ = [
+    "FAULTS",
     "LOSSES",
+    "RIVALS",
     "SCORE_BLOCK",
     "Fitted",
     "Learner",
+    "Losses",
     "Metrics",
     "OnlineFit",
     "Optimizer",
@@ -47,21 +53,28 @@ __all__ = [
     "check_norm_control",
     "check_steps",
     "check_training",
+    "check_unscaled",
     "clipped_loss",
     "fit",
     "fit_online",
     "footprint",
+    "for_loss",
     "has_diverged",
+    "held_out",
     "is_per_weight",
     "metric_of",
+    "no_validation",
     "predict",
     "predict_rows",
     "rate_factor",
     "score",
     "select_targets",
+    "settled",
+    "simulated_size",
     "split",
     "target_losses",
     "target_rows",
     "task_of",
     "usable_rows",
+    "varies",
 ]

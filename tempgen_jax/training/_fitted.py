@@ -1,25 +1,17 @@
 """What `fit` returns."""
 
-from typing import Any, NamedTuple
+import dataclasses
 
 import jax
 from jaxtyping import Array, Bool, Float, Int
 
 from tempgen_jax.models import Params
 
-_EXTRAS = ("validation_loss", "kept_step", "curve", "metrics")
 
-
-class _Unpacked(NamedTuple):
-    params: Params
-    train_loss: Float[Array, ""]
-    n: Int[Array, ""]
-    steps: Int[Array, ""]
-    diverged: Bool[Array, ""]
-
-
-class Fitted(_Unpacked):
-    """The result of `fit`: a named tuple of its first five attributes, and a pytree of all.
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Fitted:
+    """The result of `fit`, and a pytree.
 
     Attributes:
         params: The kept weights, for `tg.predict` or `model.apply(params, x)`.
@@ -41,21 +33,12 @@ class Fitted(_Unpacked):
         (8, 1.0, False)
     """
 
-    validation_loss: Any = None
-    kept_step: Any = None
-    curve: Any = None
-    metrics: Any = None
-
-
-def _flatten(fitted: Fitted) -> tuple[list[Any], None]:
-    names = Fitted._fields + _EXTRAS
-    return [(jax.tree_util.GetAttrKey(name), getattr(fitted, name)) for name in names], None
-
-
-def _unflatten(_: None, children: Any) -> Fitted:
-    fitted = Fitted(*children[: len(Fitted._fields)])
-    vars(fitted).update(zip(_EXTRAS, children[len(Fitted._fields) :], strict=True))
-    return fitted
-
-
-jax.tree_util.register_pytree_with_keys(Fitted, _flatten, _unflatten)
+    params: Params
+    train_loss: Float[Array, ""]
+    n: Int[Array, ""]
+    steps: Int[Array, ""]
+    diverged: Bool[Array, ""]
+    validation_loss: Float[Array, ""] | None = None
+    kept_step: Int[Array, ""] | None = None
+    curve: dict[str, Array] | None = None
+    metrics: dict[str, Array] | None = None

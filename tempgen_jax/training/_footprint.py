@@ -19,7 +19,8 @@ from tempgen_jax.models import (
     weight_shapes,
 )
 from tempgen_jax.training._score import SCORE_BLOCK
-from tempgen_jax.training._settings import DEFAULT_CHECKS, Training
+from tempgen_jax.training._settings import Training
+from tempgen_jax.training._validation import check_count
 
 _LEAST_STEP = 5e5  # what even an empty step costs
 _COPIES_OF_A_PATH = 10  # noise, values, ranks, masks and their padded copies
@@ -43,9 +44,7 @@ class Footprint(NamedTuple):
         """Bytes for one trial whose paths have `rows` rows in all."""
         step = 2 * training.batch * (training.chunk + self.field)  # forward and backward
         activations = max(step, SCORE_BLOCK + self.field) * self.bytes_per_row
-        copies = _COPIES_OF_WEIGHTS + (
-            training.checks or DEFAULT_CHECKS * bool(training.validation_size)
-        )
+        copies = _COPIES_OF_WEIGHTS + check_count(training)
         stored = _COPIES_OF_A_PATH * rows * self.channels + copies * self.weights
         return int(activations + 4 * stored)
 

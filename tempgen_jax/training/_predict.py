@@ -1,5 +1,6 @@
 """A trained model's forecasts on any values."""
 
+import functools
 from typing import Any
 
 import jax
@@ -11,7 +12,7 @@ from tempgen_jax._windows import Task, as_horizon
 from tempgen_jax.data import Series
 from tempgen_jax.errors import DataError
 from tempgen_jax.models import Model, Params, as_model, check_model
-from tempgen_jax.training._rows import arranged, as_rows, task_of
+from tempgen_jax.training._rows import arranged, as_rows, may_be_labels, task_of
 from tempgen_jax.training._score import SCORE_BLOCK
 from tempgen_jax.training._targets import usable_rows
 
@@ -27,8 +28,8 @@ def predict(
     Args:
         model: Any model that `fit` takes.
         params: Its weights, from `fit` or `Results.weights`.
-        values: An array of shape (time, channels) or (time,), scaled as in training, or a `Series`
-            for its `target` and `exclude`.
+        values: An array of shape (time, channels) or (time,), scaled as in training. A `Series`
+            names targets and inputs, and must ask for no scaling: see `Split.as_series`.
         horizon: As in the model's `Training`. The result has the shape (windows, outputs) for a
             whole number, and (windows, leads, outputs) for several leads.
 
@@ -42,6 +43,11 @@ def predict(
     task = task_of(values if isinstance(values, Series) else rows.shape[1], horizon)
     if isinstance(values, Series):
         rows = arranged(values, rows)[0][:, : task.inputs]
+        if may_be_labels(values):  # these rows may lack a class that the weights know
+            window = jnp.zeros((model.receptive_field, task.inputs), jnp.float32)
+            call = functools.partial(models.call, model, key=None, task=task)
+            if (outputs := jax.eval_shape(call, params, window).shape[-1]) > 1:
+                task = task._replace(classes=outputs)
     return predict_rows(model, params, rows, task)
 
 

@@ -1,5 +1,6 @@
 """From a user's values to float32 rows, and to the task that a model has on them."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,52 @@ import numpy as np
 from tempgen_jax import _checks
 from tempgen_jax._arrays import OVER_TIME, as_numbers
 from tempgen_jax._windows import Task
-from tempgen_jax.data import Series, roles
+from tempgen_jax.data import Series, not_labels, roles
 from tempgen_jax.errors import DataError, SettingsError
+
+_FOR_CLASSES = ("cross_entropy", "focal_loss", "multiclass_")  # in the name of a loss
+
+
+def check_unscaled(values: Any) -> None:
+    """Refuse a `Series` that asks for a scaling, where a model would meet its values unscaled."""
+    if isinstance(values, Series) and values.scaling != "none":
+        raise SettingsError(
+            f"This Series has scaling={values.scaling!r}, but here its values would be used as "
+            "they are, and weights do not hold a scaling. To scale as a sweep does, write parts = "
+            'tg.split(series), and pass parts.as_series("train") or parts.as_series("test"); '
+            "parts.restore(forecasts) is in the data's units again. To train and predict without "
+            'scaling, pass dataclasses.replace(series, scaling="none").'
+        )
+
+
+def may_be_labels(series: Series) -> bool:
+    """Whether the one target holds numbers of classes, and `labels` does not deny it."""
+    if len(series.target) != 1 or series.labels is False:
+        return False
+    found = roles(series)
+    return not len(not_labels(series.values[:, found.columns[(found.targets or [0])[0]]]))
+
+
+def for_loss(series: Series, loss: Any) -> Series:
+    """`series`, whose target holds labels if `loss` is for classes."""
+    name = loss if isinstance(loss, str) else getattr(loss, "__name__", "")
+    if series.labels or not any(word in name for word in _FOR_CLASSES):
+        return series
+    if may_be_labels(series):
+        return dataclasses.replace(series, labels=True)
+    found = roles(series)
+    shares = series.values[:, [found.columns[at] for at in found.targets or range(found.inputs)]]
+    if series.scaling != "none" or ((shares < 0) | (shares > 1)).any():  # else they are soft labels
+        raise SettingsError(
+            f"The loss {name} is for classes, but the target is a signal, or is scaled like one. "
+            "Name it and mark it, as in tg.Series(..., target=, labels=True)."
+        )
+    return series
 
 
 def as_rows(values: Any) -> Any:
     """`values` as float32 of shape (time, channels), or a refusal."""
+    check_unscaled(values)
     rows = as_numbers(values, "values", OVER_TIME, cast=False)
     if not _checks.is_traced(rows):
         rows = as_float32(np.asarray(rows), "The series")

@@ -9,24 +9,36 @@ _NORMAL_IQR = 1.349  # so that both scalings agree on Gaussian data
 
 
 def fit_scaling(series: Series, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What to subtract and to divide by. Labels, and channels that are not used, get 0 and 1."""
+    """What to subtract and to divide by. Labels, and channels that are not used, get 0 and 1.
+
+    A covariate that never varies gets an infinite scale, so it is 0 on later rows too.
+    """
     found, channels = roles(series), len(series.names)
     labels = [found.columns[at] for at in found.targets or ()] if found.classes else []
     scaled = [column for column in found.columns if column not in labels]
     mean, scale = np.zeros(channels), np.ones(channels)
+    predicted = [found.columns[at] for at in found.targets or range(found.inputs)]
+    idle = [c for c in scaled if c not in predicted and not varies(train[:, c])]
+    if len(idle) < found.inputs:
+        scale[idle], scaled = np.inf, [column for column in scaled if column not in idle]
     names = tuple(series.names[column] for column in scaled)
     part = train if scaled == list(range(channels)) else train[:, scaled]
     mean[scaled], scale[scaled] = _moments(part, names, series.scaling)
     return mean, scale
 
 
+def varies(column: np.ndarray) -> bool:
+    """Whether it holds two different values."""
+    present = column[~np.isnan(column)]
+    return bool(present.size and present.min() < present.max())
+
+
 def _moments(
     train: np.ndarray, names: tuple[str, ...], scaling: str
 ) -> tuple[np.ndarray, np.ndarray]:
     for name, column in zip(names, train.T, strict=True):
-        present = column[~np.isnan(column)]
-        if not present.size or present.min() == present.max():
-            state = "constant" if present.size else "missing"
+        if not varies(column):
+            state = "missing" if np.isnan(column).all() else "constant"
             raise DataError(
                 f"Column {name!r} is {state} on all {len(column):,} training rows, so there is "
                 "nothing to learn. Choose another column or stretch."

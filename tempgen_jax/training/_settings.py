@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ import numpy as np
 import optax
 
 from tempgen_jax import _checks
-from tempgen_jax._settings import ADDED, TRACED, assign, pytree
+from tempgen_jax._settings import AUTO, TRACED, assign, pytree
 from tempgen_jax._windows import MAX_COUNT, as_horizon
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.training._losses import LOSSES
@@ -28,8 +28,8 @@ SCHEDULES: dict[str, Callable[[Any], Any]] = {
     "linear": lambda progress: 1 - progress,
 }
 PRECISIONS = {"float32": "float32", "tf32": "tensorfloat32", "bf16": "bfloat16"}  # to JAX's names
-DEFAULT_CHECKS = 20  # with a validation set
-_DEFAULT_EPOCHS = 20
+_EPOCHS = 20
+_LEAST_STEPS = {True: 1000, False: 100}  # by whether early stopping guards against overfitting
 _MAX_CHECKS = 10_000
 
 
@@ -43,8 +43,9 @@ class Training:
     history are scored, in training and in testing alike.
 
     Args:
-        epochs: Train for `epochs * ceil(n / (batch * chunk))` steps. It is 20 if neither this nor
-            `steps` is given.
+        epochs: Train for `epochs * ceil(n / (batch * chunk))` steps. With neither this nor
+            `steps`, it is the longer of 20 epochs and 1,000 steps, or 100 steps if the last
+            weights are kept.
         steps: Train for this many steps, whatever n is.
         batch: The runs in a step.
         chunk: The consecutive targets in a run.
@@ -64,24 +65,29 @@ class Training:
         context: The history reserved before each target. Models with one `context` are scored on
             the same targets. In a sweep on a process the default is 2,048, or the receptive field
             if that is longer. Otherwise it is the receptive field.
-        test_size: The targets in a process's test path, and the most taken from a recording's.
+        test_size: The test targets. By default a process draws 100,000, and a recording has all of
+            its test period.
         norm_penalty: Add this times the norm to the loss that is minimised. For a norm of layers
             it is their sum. A path norm A above 100 counts as 100 (1 + ln(A / 100)).
         norm_cap: Keep the norm at most this, from the start and after every step: the whole
             network's path norm, or else each layer's kernel, read-out included and biases free.
         norm_kind: The norm for both: "path" (l1, with biases and skips), "l21" or "frobenius".
         validation_size: Targets set aside to judge the weights, apart from the n that are trained
-            on and from the test set.
+            on and from the test set, or None. "auto" takes about an eighth of the data, if the
+            series is long enough.
         checks: How many evenly spaced evaluations make the learning curve. The default is 20 with
-            a validation set, and none without.
-        keep: "last", or "best" for the weights of the check with the lowest validation loss.
+            a validation set, and none without. See also `check_start`.
+        keep: "best" is early stopping: it keeps the weights of the check with the lowest
+            validation loss. "auto" is that where there is a validation set, and otherwise "last".
         precision: Of the matmuls in training steps on an accelerator: "float32", "tf32" or "bf16".
             The default is JAX's. Scoring is always at the highest.
+        check_start: In early stopping, the starting weights count as a check too. Unless `checks`
+            is given, 30 more follow, closest together at the start.
 
     Example:
         >>> import tempgen_jax as tg
-        >>> tg.Training(epochs=20).steps_for(3000)
-        120
+        >>> tg.Training(epochs=20).steps_for(3000), tg.Training().steps_for(3000)
+        (120, 1000)
     """
 
     epochs: int | None = dataclasses.field(default=None, metadata=TRACED)
@@ -96,20 +102,27 @@ class Training:
     loss: str | Callable[[Any, Any], Any] = "squared"
     horizon: int | Sequence[int] = 1
     context: int | None = dataclasses.field(default=None, metadata=TRACED)
-    test_size: int = dataclasses.field(default=100_000, metadata=TRACED)
+    test_size: int | None = dataclasses.field(default=None, metadata=TRACED)
     norm_penalty: float | None = dataclasses.field(default=None, metadata=TRACED)
     norm_cap: float | None = dataclasses.field(default=None, metadata=TRACED)
     norm_kind: str = "path"
-    validation_size: int | None = dataclasses.field(default=None, metadata=TRACED | ADDED)
-    checks: int | None = dataclasses.field(default=None, metadata=ADDED)
-    keep: str = dataclasses.field(default="last", metadata=ADDED)
-    precision: str | None = dataclasses.field(default=None, metadata=ADDED)
+    validation_size: int | Literal["auto"] | None = dataclasses.field(
+        default="auto", metadata=TRACED
+    )
+    checks: int | None = None
+    keep: Literal["auto", "best", "last"] = "auto"
+    precision: str | None = None
+    check_start: bool = True
 
     def __post_init__(self) -> None:
         if self.epochs is not None and self.steps is not None:
             raise SettingsError("Give epochs or steps, not both.")
-        optional = ("epochs", "steps", "context", "validation_size", "checks")
-        for name in (*optional, "batch", "chunk", "test_size"):
+        optional = ["epochs", "steps", "context", "test_size", "checks"]
+        if isinstance(self.validation_size, str) and self.validation_size == AUTO:
+            assign(self, validation_size=AUTO)
+        else:
+            optional.append("validation_size")
+        for name in (*optional, "batch", "chunk"):
             value, most = getattr(self, name), _MAX_CHECKS if name == "checks" else MAX_COUNT
             if value is not None or name not in optional:
                 assign(self, **{name: _checks.whole(name, _checks.whole(name, value), 1, most)})
@@ -132,7 +145,8 @@ class Training:
             schedule=_name_or_code("schedule", self.schedule, SCHEDULES),
             loss=_name_or_code("loss", self.loss, [*LOSSES, "cross_entropy"]),
             horizon=as_horizon(self.horizon),
-            keep=_checks.choice("keep", self.keep, ("last", "best")),
+            keep=_checks.choice("keep", self.keep, ("auto", "best", "last")),
+            check_start=_checks.flag("check_start", self.check_start),
             norm_kind=_checks.choice("norm_kind", self.norm_kind, ("path", "l21", "frobenius")),
         )
 
@@ -140,14 +154,28 @@ class Training:
         """The number of steps taken on `n` training targets."""
         if self.steps is not None:
             return self.steps
-        epochs = _DEFAULT_EPOCHS if self.epochs is None else self.epochs
+        epochs = _EPOCHS if self.epochs is None else self.epochs
         steps = epochs * -(-n // (self.batch * self.chunk))
         if isinstance(steps, int) and steps > MAX_COUNT:
             raise SettingsError(
                 f"{epochs:,} epochs on {n:,} targets take {steps:,} steps, and the limit is "
                 f"{MAX_COUNT:,}. Lower epochs."
             )
-        return steps
+        if self.epochs is not None:
+            return steps
+        least = _LEAST_STEPS[self.keep != "last" and self.validation_size is not None]
+        return jnp.maximum(steps, least) if isinstance(steps, jax.Array) else max(steps, least)
+
+
+def settled(training: Training, validation_size: Any) -> Training:
+    """`training` with that validation set, or None, and with what follows from it spelled out."""
+    best = training.keep != "last" and validation_size is not None
+    return dataclasses.replace(
+        training,
+        validation_size=validation_size,
+        keep="best" if best else "last",
+        check_start=best and training.check_start,
+    )
 
 
 def as_training(training: Any) -> Training:
@@ -169,8 +197,8 @@ def check_training(training: Training, field: int) -> None:
         )
     if training.keep == "best" and training.validation_size is None:
         raise SettingsError(
-            'keep="best" chooses weights on a validation set, never on the test set. Set '
-            "validation_size too: an eighth of n serves."
+            'keep="best" chooses weights on a validation set, never on the test set. Leave '
+            "validation_size at its default, or give it a number."
         )
     if isinstance(training.optimizer, optax.GradientTransformation):
         for name in ("learning_rate", "weight_decay"):

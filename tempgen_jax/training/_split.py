@@ -2,14 +2,14 @@
 
 import bisect
 import dataclasses
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from tempgen_jax import _checks
 from tempgen_jax._windows import Task, as_horizon, reach_of
-from tempgen_jax.data import Series, between, cut, joined, processed
-from tempgen_jax.errors import DataError
+from tempgen_jax.data import Series, between, cut, joined, processed, roles
+from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.training._rows import arranged, as_float32
 from tempgen_jax.training._scaling import fit_scaling
 from tempgen_jax.training._targets import target_rows
@@ -25,7 +25,8 @@ class Split:
         test: The test rows, likewise.
         mean: What was subtracted from each channel, fitted on the training rows. Labels, and
             channels that are not used, stay as they are.
-        scale: What each channel was divided by, likewise.
+        scale: What each channel was divided by, likewise. It is infinite for a covariate that never
+            varies in training, which is 0 in every part.
         buffer: The rows of the recording that were dropped between the two.
         n_train: The targets in `train` that have a full window.
         n_test: The same for `test`. No window reaches into the buffer.
@@ -37,6 +38,7 @@ class Split:
             the first one's window, which may reach back over that buffer.
         validation_filled: As `train_filled`, for `validation`.
         n_validation: As `n_test`, for `validation`.
+        series: The recording that was split.
 
     Example:
         >>> import numpy as np
@@ -49,6 +51,7 @@ class Split:
     test: np.ndarray
     mean: np.ndarray
     scale: np.ndarray
+    series: Series
     buffer: int
     n_train: int
     n_test: int
@@ -59,6 +62,20 @@ class Split:
     validation: np.ndarray | None = None
     validation_filled: np.ndarray | None = None
     n_validation: int = 0
+
+    def as_series(self, part: Literal["train", "test", "validation"]) -> Series:
+        """One part with the recording's targets and labels, for `tg.fit` and `tg.predict`."""
+        values = getattr(self, _checks.choice("part", part, ("train", "test", "validation")))
+        if values is None:
+            raise SettingsError("This split has no validation part. Give it a validation_size.")
+        kept = ("names", "origin", "target", "exclude", "labels", "class_names")
+        return Series(values, scaling="none", **{k: getattr(self.series, k) for k in kept})
+
+    def restore(self, forecasts: Any) -> np.ndarray:
+        """Forecasts of the targets, on the last axis, with the scaling undone but no other step."""
+        found, values = roles(self.series), np.asarray(forecasts, np.float64)
+        channels = [found.columns[at] for at in found.targets or range(values.shape[-1])]
+        return values * self.scale[channels] + self.mean[channels]
 
 
 def split(
@@ -75,7 +92,8 @@ def split(
         horizon: How far ahead the target lies. With `context`, it affects only the counts and the
             length of a validation stretch.
         validation_size: Set aside the last stretch before the test buffer that holds this many
-            targets, or the last whole records that do. It sets no scale and fits no step.
+            targets, or the last whole records that do. It sets no scale and fits no step. Leave it
+            out for a sweep's default validation set, which is the end of `train`.
 
     Example:
         >>> import numpy as np
@@ -113,11 +131,12 @@ def split(
     fields = {}
     for name, end in ends.items():
         part = joined(between(pieces, *end), series.stride)
-        scaled = as_float32((part.values - mean) / scale, "The scaled series")
+        scaled = np.where(np.isinf(scale), 0, (part.values - mean) / scale)
+        scaled = as_float32(scaled, "The scaled series")
         count = len(targets(scaled, part.filled))
         fields |= {name: scaled, f"n_{name}": count, f"{name}_filled": part.filled}
         fields |= {} if name == "validation" else {f"{name}_rows": part.rows}
-    return Split(mean=mean, scale=scale, buffer=buffer, **fields)
+    return Split(mean=mean, scale=scale, series=series, buffer=buffer, **fields)
 
 
 def _validation_cut(

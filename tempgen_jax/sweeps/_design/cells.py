@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from tempgen_jax import _checks
 from tempgen_jax._windows import MAX_COUNT, Task
+from tempgen_jax.caveats import Cause, Caveat, one_per_cause
 from tempgen_jax.data import Series
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import Model, as_model, check_model, is_solved
@@ -19,9 +20,17 @@ from tempgen_jax.processes import is_ours
 from tempgen_jax.sweeps._design.code import Code
 from tempgen_jax.sweeps._design.finder import Finder
 from tempgen_jax.sweeps._design.grid import PARTS, Grid, Point, expand, seed_list
-from tempgen_jax.sweeps._design.identity import describe, digest
+from tempgen_jax.sweeps._design.identity import as_json, describe, digest
 from tempgen_jax.sweeps._design.sources import Recorded, Simulated, Stretch
-from tempgen_jax.training import Metrics, Training, as_metrics, as_training, check_training
+from tempgen_jax.training import (
+    Metrics,
+    Training,
+    as_metrics,
+    as_training,
+    check_training,
+    for_loss,
+    no_validation,
+)
 
 _MAX_TARGETS = 2**28
 
@@ -32,9 +41,10 @@ class Cell:
 
     source: Simulated | Recorded
     model: Model
-    training: Training  # with steps and context filled in
+    training: Training  # with every default worked out
     task: Task
     n: int
+    held: int  # the last training targets of a recording, if they are its validation set
     code: dict[str, Code]  # the user's, by role
     point: Point
     known_as: Mapping[str, Any]  # what a store already calls some of that code, by subject
@@ -49,7 +59,9 @@ class Cell:
         """The start of its trials' names."""
         parts = {"source": self.point.source, "model": self.model, "training": self.training}
         named: dict[str, Any] = {k: describe(x, defaults=False) for k, x in parts.items()}
-        named |= {"n": self.n} | {
+        if "roles" in named["source"] and isinstance(self.source, Recorded):
+            named["source"]["roles"] = as_json(self.source.roles)  # the loss may have made labels
+        named |= {"n": [self.n, self.held] if self.held else self.n} | {
             role: self.known_as.get(code.subject) or code.name
             for role, code in self.code.items()
             if not role.startswith("metric")
@@ -68,6 +80,7 @@ class Cell:
             "names": {axis: name for (axis, _, _), name in point.names.items()},
             "n": self.n,
             "n_eff": n_eff,
+            "held": self.held,
             "channels": self.source.predicted,
             "units": self.source.units(self.training)
             if isinstance(self.source, Recorded)
@@ -92,7 +105,9 @@ class Trial(NamedTuple):
     @property
     def stretches(self) -> list[Stretch]:
         """Where its training, test and any validation data lie."""
-        return self.cell.source.stretches(self.seed, self.cell.n, self.cell.training)
+        return self.cell.source.stretches(
+            self.seed, self.cell.n, self.cell.held, self.cell.training
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,7 +119,7 @@ class Experiment:
     cells: list[Cell]
     seeds: list[int]
     metrics: Metrics
-    warnings: list[str]
+    warnings: list[Caveat]
     find_code: Finder
 
     @functools.cached_property
@@ -163,25 +178,28 @@ def resolve(
     sources: dict[str, Simulated | Recorded] = {}
     cells: dict[str, Cell] = {}
     for point in points:
-        key = digest([describe(point.source), getattr(point.source, "names", None)])
-        if not isinstance(point.source, Series) and not is_ours(point.source):
+        source = point.source
+        if isinstance(source, Series):
+            source = for_loss(source, point.training.loss)
+        key = digest([describe(source), getattr(source, "names", None)])
+        if not isinstance(source, Series) and not is_ours(source):
             key += digest(point.names_of("source"))  # its description leaves its code out
         if key not in sources:
-            find_code.check(point.source)
-            kind = Recorded if isinstance(point.source, Series) else Simulated
-            sources[key] = kind(point.source)  # pyright: ignore[reportArgumentType]
+            find_code.check(source)
+            sources[key] = Recorded(source) if isinstance(source, Series) else Simulated(source)
         cell = _cell(point, sources[key], find_code)
         cells.setdefault(row_key(cell.row), cell)
 
     matched = any(point.n_eff is not None for point in points)
-    warnings = [text for source in sources.values() for text in source.warnings(matched)]
+    warnings = [caveat for source in sources.values() for caveat in source.warnings(matched)]
+    warnings += _context_warnings(points) + _validation_warnings(cells.values())
     return Experiment(
         given=_given(base, over if isinstance(over, Sequence) else [over]),
         axes=axes,
         cells=list(cells.values()),
         seeds=listed,
         metrics=measures,
-        warnings=list(dict.fromkeys(warnings + _context_warnings(points))),
+        warnings=one_per_cause(warnings),
         find_code=find_code,
     )
 
@@ -211,11 +229,11 @@ def _cell(point: Point, source: Simulated | Recorded, find_code: Finder) -> Cell
             f"from 1 to {_MAX_TARGETS:,}."
         )
     code = find_code(point, task)
-    n = source.size(n, training)
+    n, held, training = source.settle(n, training)
     steps = training.steps_for(n)
     _checks.whole("The number of steps times batch", steps * training.batch, 1, MAX_COUNT)
     training = dataclasses.replace(training, epochs=None, steps=steps)
-    return Cell(source, point.model, training, task, n, code, point, {})
+    return Cell(source, point.model, training, task, n, held, code, point, {})
 
 
 def _given(base: dict[str, Any], grids: Sequence[Grid]) -> dict[tuple[str, str | None], Any]:
@@ -229,15 +247,25 @@ def _given(base: dict[str, Any], grids: Sequence[Grid]) -> dict[tuple[str, str |
     return found
 
 
-def _context_warnings(points: list[Point]) -> list[str]:
+def _context_warnings(points: list[Point]) -> list[Caveat]:
     fields = collections.defaultdict(set)
     for point in points:
         if isinstance(point.source, Series) and point.training.context is None:
             fields[id(point.source.values)].add(point.model.receptive_field)
     return [
-        f"The receptive field varies from {min(seen):,} to {max(seen):,} over the grid, so the "
-        f"models are scored on different targets. Set Training(context={max(seen)}) to compare "
-        "them on the same ones, and with a validation set in the same units."
+        Caveat(
+            f"The receptive field varies from {min(seen):,} to {max(seen):,} over the grid, so the "
+            f"models are scored on different targets. Set Training(context={max(seen)}) to "
+            "compare them on the same ones.",
+            Cause.UNEQUAL_TARGETS,
+            shortest=min(seen),
+            longest=max(seen),
+        )
         for seen in fields.values()
         if len(seen) > 1
     ]
+
+
+def _validation_warnings(cells: Iterable[Cell]) -> list[Caveat]:
+    wanted = [c for c in cells if c.steps and c.point.training.validation_size is not None]
+    return [no_validation(c.n) for c in wanted if c.training.validation_size is None][:1]

@@ -173,12 +173,12 @@ def _check_kinds(options: dict[str, list[Any]]) -> None:
 
 def _owner(name: str, options: dict[str, list[Any]]) -> tuple[str, str]:
     """The part and the field that the axis `name` sets. "model.steps" settles a clash of names."""
-    found = {part: [s for item in items for s in settings(item)] for part, items in options.items()}
-    fields = {part: dict.fromkeys(s.name for s in found[part]) for part in PARTS}
+    fields = {
+        part: dict.fromkeys(setting.name for item in items for setting in settings(item))
+        for part, items in options.items()
+    }
     prefix, _, field = str(name).rpartition(".")
     owners = [part for part in PARTS if field in fields[part] and prefix in ("", part)]
-    older = [part for part in owners if any(s.name == field and not s.added for s in found[part])]
-    owners = older or owners
     if len(owners) > 1:
         spellings = " or ".join(f'"{part}.{field}"' for part in owners)
         raise SettingsError(f"The axis {name!r} is ambiguous. Write {spellings}.")

@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 import optax
 
-from tempgen_jax import _checks, models
+from tempgen_jax import _checks, _frozen, models
+from tempgen_jax._settings import AUTO
 from tempgen_jax.data import BandPass, Resample, Series, Step, roles
-from tempgen_jax.models import MLP, TCN, Setting
+from tempgen_jax.models import Setting
 from tempgen_jax.processes import Process
 from tempgen_jax.training import Training
 
@@ -35,8 +36,7 @@ def settings(part: Any) -> list[Setting]:
         Setting(
             field.name,
             getattr(part, field.name),
-            field.default if ours else dataclasses.MISSING,
-            bool(field.metadata.get("added")),
+            _frozen.unnamed(type(part), field) if ours else dataclasses.MISSING,
         )
         for field in dataclasses.fields(part)  # pyright: ignore[reportArgumentType]
         if not isinstance(part, Series)
@@ -47,14 +47,14 @@ def settings(part: Any) -> list[Setting]:
 def describe(part: Any, *, defaults: bool = True) -> Description:
     """The type and the fields of `part`, with a fingerprint of any data.
 
-    Without `defaults`, fields at their default are left out. A trial's identity is built that
-    way, so adding a setting to the library renames no stored trial.
+    Without `defaults`, fields at their value in the frozen table are left out. A trial's identity
+    is built that way, so neither a new setting nor a new default renames a stored trial.
     """
     is_model = not isinstance(part, Series | Process | Training)
     description: Description = {"type": models.kind(part) if is_model else type(part).__name__}
     for setting in settings(part):
         value = as_json(setting.value)
-        if defaults or setting.default is dataclasses.MISSING or value != as_json(setting.default):
+        if defaults or setting.unnamed is dataclasses.MISSING or value != as_json(setting.unnamed):
             description[setting.name] = value
     if isinstance(part, Series):
         description["data"] = array_digest(part.values)
@@ -67,12 +67,10 @@ def describe(part: Any, *, defaults: bool = True) -> Description:
     return description
 
 
-@functools.cache
 def added_defaults(kind: str) -> Description:
-    """The settings that the type called `kind` gained after the first release, as they were."""
-    classes = [cls for cls in (Series, TCN, MLP, Training) if cls.__name__ == kind]
-    fields = [field for cls in classes for field in dataclasses.fields(cls)]
-    return {field.name: as_json(field.default) for field in fields if field.metadata.get("added")}
+    """The settings of the type called `kind` that an older store lacks, as its trials had them."""
+    inner = kind.rstrip(")").rpartition("(")[2]  # a wrapped model's count as its wrapper's
+    return dict(_frozen.LATER.get(inner, {}))
 
 
 def digest(value: Any) -> str:
@@ -93,7 +91,7 @@ def as_json(value: Any) -> Any:
         return getattr(value, "__name__", str(value))
     value = _checks.plain(value)
     if value is None or isinstance(value, bool | int | float | str):
-        return value
+        return str(value) if value is AUTO else value
     if isinstance(value, optax.GradientTransformation):
         return "transformation"
     if isinstance(value, list | tuple):
@@ -119,11 +117,8 @@ def _nested(value: Any) -> Description:
     """Without defaults, so that a field which its class gains later changes nothing."""
     fields = [f for f in dataclasses.fields(value) if f.name not in ("parent", "name")]
     found = {field.name: as_json(getattr(value, field.name)) for field in fields}
-    kept = [
-        f.name
-        for f in fields
-        if f.default is dataclasses.MISSING or found[f.name] != as_json(f.default)
-    ]
+    unnamed = {f.name: _frozen.unnamed(type(value), f, f.default) for f in fields}
+    kept = [k for k, x in unnamed.items() if x is dataclasses.MISSING or found[k] != as_json(x)]
     return {"type": type(value).__name__} | {name: found[name] for name in kept}
 
 

@@ -8,14 +8,28 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from tempgen_jax._settings import AUTO
 from tempgen_jax._windows import Task, reach_of
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data import Series, roles
 from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.mixing import Dependence, dependence, fit_envelope
 from tempgen_jax.processes import Process
-from tempgen_jax.training import Split, Training, arranged, split, target_rows, task_of
+from tempgen_jax.training import (
+    Split,
+    Training,
+    arranged,
+    held_out,
+    settled,
+    simulated_size,
+    split,
+    target_rows,
+    task_of,
+    varies,
+)
 
 _PROCESS_CONTEXT = 2048
+_TEST_SIZE = 100_000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,8 +74,8 @@ class Simulated:
         """The default history before each target."""
         return max(_PROCESS_CONTEXT, field, self.process.order)
 
-    def size(self, n: int | None, training: Training) -> int:
-        """The number of training targets, if the source can supply them."""
+    def settle(self, n: int | None, training: Training) -> tuple[int, int, Training]:
+        """The training targets, those held out after them, and the sizes that were left to us."""
         if n is None:
             raise SettingsError('A process needs a size. Add an axis such as "n": [2000] to over.')
         if (training.context or 0) < self.process.order:
@@ -70,13 +84,15 @@ class Simulated:
                 f"{self.process.order} steps. Raise context."
             )
         self._knows_best(self.task(training).leads[-1])
-        return n
+        size = simulated_size(n) if training.validation_size is AUTO else training.validation_size
+        training = dataclasses.replace(training, test_size=training.test_size or _TEST_SIZE)
+        return n, 0, settled(training, size)
 
-    def stretches(self, seed: int, n: int, training: Training) -> list[Stretch]:
+    def stretches(self, seed: int, n: int, held: int, training: Training) -> list[Stretch]:
         """Where a trial's training, test and any validation data lie."""
         return [Stretch(0, reach(training) + size, size) for size in _sizes(n, training)]
 
-    def warnings(self, matched: bool) -> list[str]:
+    def warnings(self, matched: bool) -> list[Caveat]:
         """What a user should know about trials on this source."""
         needs = {
             "best_predictor": (self._knows_best(1), "best_loss, best_gap, gap_cv, excess_risk"),
@@ -87,7 +103,7 @@ class Simulated:
             f"{self.name} has no {' or '.join(lacking)}, so these columns are NaN: "
             f"{', '.join(lacking.values())}."
         )
-        return [text] if lacking else []
+        return [Caveat(text, Cause.UNKNOWN_TRUTH, lacking=[*lacking])] if lacking else []
 
     def _trace_predictor(self, horizon: int) -> bool:
         """Let a process with no best predictor at `horizon` say so before anything compiles."""
@@ -105,20 +121,20 @@ class Recorded:
         self.series = series
         self.name = ", ".join(series.names)
         self.name += f" at stride {series.stride}" if series.stride > 1 else ""
-        self._roles = roles(series)
-        self._names = [series.names[column] for column in self._roles.columns]
-        self.predicted = [
-            self._names[at] for at in self._roles.targets or range(self._roles.inputs)
-        ]
+        self.roles = roles(series)
+        self._names = [series.names[column] for column in self.roles.columns]
+        self.predicted = [self._names[at] for at in self.roles.targets or range(self.roles.inputs)]
         self._cut = functools.cache(self._make_cut)
         self._usable = functools.lru_cache(maxsize=24)(_usable)
         self._whole = self._cut()[0]
-        self._seen = self._whole.train[:, list(self._roles.columns)]
+        self._varying = [c for c in self.roles.columns if varies(self._whole.train[:, c])]
+        self._seen = self._whole.train[:, self._varying]
+        self._unseen: Caveat | None = None
 
     @functools.cached_property
     def dependence(self) -> Dependence:
         """Of the rows before the test stretch."""
-        return dependence(Series(self._seen, tuple(self._names)))
+        return dependence(Series(self._seen, tuple(self.series.names[c] for c in self._varying)))
 
     @property
     def tau(self) -> float:
@@ -132,7 +148,7 @@ class Recorded:
 
     def task(self, training: Training) -> Task:
         """What a model is given, and what it predicts."""
-        return task_of(self.series, training.horizon, self._roles)
+        return task_of(self.series, training.horizon, self.roles)
 
     def split(self, training: Training) -> Split:
         """The recording as the trials of `training` see it."""
@@ -142,9 +158,8 @@ class Recorded:
         """The default history before each target: no more than the model reads."""
         return field
 
-    def size(self, n: int | None, training: Training) -> int:
-        """The number of training targets, if the source can supply them. By default, all."""
-        self._check_labels(training.loss)
+    def settle(self, n: int | None, training: Training) -> tuple[int, int, Training]:
+        """As for a process. By default every training target is used."""
         parts = self._cut_for(training)[1]
         for name, part in zip(("training", "test", "validation"), parts, strict=False):
             if not len(self.usable(part, training)):
@@ -163,20 +178,31 @@ class Recorded:
                 f"{available:,} targets with a context of {training.context:,}{beside}, an "
                 f"n_eff of {available / self.tau:,.0f}. Lower n or n_eff, or use a shorter context."
             )
-        return available if n is None else n
+        size, held, span = training.validation_size, 0, self.task(training).span
+        if size is AUTO:
+            held = int(held_out(len(parts[0].values), available, n, span))
+            size, available = (AUTO, available - held - span) if held else (None, available)
+        # Never below the frozen value, so that a short test period keeps its trials' names.
+        tests = training.test_size or max(len(self.usable(parts[1], training)), _TEST_SIZE)
+        training = settled(dataclasses.replace(training, test_size=tests), size)
+        if self.roles.classes:
+            self._check_classes(training, available)
+        return available if n is None else n, held, training
 
-    def stretches(self, seed: int, n: int, training: Training) -> list[Stretch]:
+    def stretches(self, seed: int, n: int, held: int, training: Training) -> list[Stretch]:
         """Where a trial's training, test and any validation data lie."""
         draw = int.from_bytes(hashlib.sha256(f"start {seed}".encode()).digest()[:8])
-        found = []
-        for part, size in zip(self._cut_for(training)[1], _sizes(n, training), strict=True):
-            usable = self.usable(part, training)
-            first = 0 if found else draw * (len(usable) - n + 1) >> 64  # the seed picks, uniformly
-            rows = usable[first : first + size]
-            found.append(
-                Stretch(int(rows[0]) - reach(training), int(rows[-1]) + 1, len(rows), part)
-            )
-        return found
+        train, test, *validation = self._cut_for(training)[1]
+        usable = self.usable(train, training)
+        room = len(usable) - n - (held and held + Task(1, training.horizon).span)
+        first = draw * (room + 1) >> 64  # the seed picks, uniformly
+        chosen = [(train, usable[first : first + n]), (test, self.tested(training))]
+        chosen += [(x, self.usable(x, training)[: training.validation_size]) for x in validation]
+        chosen += [(train, usable[-held:])] if held else []
+        return [
+            Stretch(int(rows[0]) - reach(training), int(rows[-1]) + 1, len(rows), part)
+            for part, rows in chosen
+        ]
 
     def tested(self, training: Training) -> np.ndarray:
         """The test targets, as places among the test rows."""
@@ -185,35 +211,64 @@ class Recorded:
     def units(self, training: Training) -> list[float]:
         """A summary of the scaling. Losses can be compared only where it is the same."""
         cut = self.split(training)
-        return [float(cut.mean.sum()), float(cut.scale.sum())]
+        return [float(cut.mean.sum()), float(cut.scale[np.isfinite(cut.scale)].sum())]
 
     def usable(self, part: Part, training: Training) -> np.ndarray:
         """The rows of `part` that can be targets."""
         return self._usable(part, reach(training), Task(1, training.horizon).span)
 
-    def warnings(self, matched: bool) -> list[str]:
+    def warnings(self, matched: bool) -> list[Caveat]:
         """What a user should know about trials on this source."""
+        found = [self._unseen] if self._unseen else []
+        if idle := [self.series.names[c] for c in np.flatnonzero(np.isinf(self._whole.scale))]:
+            text = (
+                f"The models run without {', '.join(map(repr, idle))}: an input that never varies "
+                "in the training rows can teach nothing."
+            )
+            found.append(Caveat(text, Cause.CONSTANT_INPUT, columns=idle))
         if not self.dependence.reliable:  # then tau is no measure for the buffer either
-            why = " ".join(self.dependence.warnings)
-            return [f"The N_eff of {self.name} is unreliable. {why}"] if matched else []
+            why = self.dependence.warnings
+            text = f"The N_eff of {self.name} is unreliable. {' '.join(why)}"
+            reasons = [caveat.code.value for caveat in why]
+            return found + [Caveat(text, Cause.UNRELIABLE_N_EFF, reasons=reasons)] * matched
         rows = self.tau * (self._whole.train_rows[-1] + 1) / len(self._whole.train)
-        if len(self.series.starts) == 1 and self._whole.buffer < rows:
-            return [
-                f"The buffer before the test stretch ({self._whole.buffer:,} rows) is shorter than "
-                f"the autocorrelation time of {self.name} ({rows:,.0f}). Raise Series.buffer."
-            ]
-        return []
+        if len(self.series.starts) == 1 and (buffer := self._whole.buffer) < rows:
+            text = (
+                f"The buffer before the test stretch ({buffer:,} rows) is shorter than the "
+                f"autocorrelation time of {self.name} ({rows:,.0f}). Raise Series.buffer."
+            )
+            found.append(Caveat(text, Cause.SHORT_BUFFER, buffer=buffer, tau=rows))
+        return found
 
-    def _check_labels(self, loss: Any) -> None:
-        scaled = self.series.scaling != "none" and not self._roles.classes
-        if scaled and "cross_entropy" in getattr(loss, "__name__", ""):
-            raise SettingsError(
-                f"The loss {loss.__name__} is for labels, but the target would be scaled like a "
-                "signal. Name it and mark it, as in tg.Series(..., target=, labels=True)."
+    def _check_classes(self, training: Training, available: int) -> None:
+        """Refuse training targets of one class, and note the classes that only the test has."""
+        (train, test, *_), (at, *_) = self._cut_for(training)[1], self.roles.targets or ()
+        known = np.unique(train.values[self.usable(train, training)[:available], at])
+        tested = test.values[self.tested(training), at]
+
+        def name(label: float) -> Any:
+            return (self.series.class_names or range(self.roles.classes))[int(label)]
+
+        if len(known) == 1:
+            raise DataError(
+                f"The training rows hold one class of {self.predicted[0]!r}: all {available:,} "
+                f"targets are {name(known[0])!r}. Use a recording that shows the others earlier, "
+                "or lower test_fraction."
+            )
+        if count := int((new := ~np.isin(tested, known)).sum()):
+            classes = [name(label) for label in np.unique(tested[new])]
+            self._unseen = Caveat(
+                f"{', '.join(map(repr, classes))} of {self.predicted[0]!r}, {count:,} of "
+                f"{len(tested):,} test targets, {'is' if len(classes) == 1 else 'are'} not in the "
+                "training rows, so no model can predict those targets.",
+                Cause.UNSEEN_CLASS,
+                classes=classes,
+                count=count,
+                of=len(tested),
             )
 
     def _cut_for(self, training: Training) -> tuple[Split, list[Part]]:
-        if training.validation_size is None:
+        if training.validation_size in (None, AUTO):
             return self._cut()
         return self._cut(training.context, training.horizon, training.validation_size)
 
@@ -229,7 +284,7 @@ def reach(training: Training) -> Any:
     return reach_of(training.context, Task(1, training.horizon).leads[-1])
 
 
-def _sizes(n: int, training: Training) -> list[int]:
+def _sizes(n: int, training: Training) -> list[Any]:
     validation = [] if training.validation_size is None else [training.validation_size]
     return [n, training.test_size, *validation]
 

@@ -83,8 +83,8 @@ def columns(trial: Trial, raw: dict[str, float]) -> dict[str, Any]:
 def arrays(trial: Trial, raw: dict[str, np.ndarray], keep_losses: bool) -> dict[str, np.ndarray]:
     """What is kept beside a trial's columns."""
     cell, kept = trial.cell, {}
-    if checks := len(raw["curve"]):
-        steps = check_steps(np.arange(1, checks + 1), cell.training.steps, checks)
+    if len(raw["curve"]):
+        steps = check_steps(cell.training, cell.steps)
         kept["curve"] = np.c_[steps, raw["curve"]][np.unique(steps, return_index=True)[1]]
     if not cell.task.classes:
         squared, absolute = raw["errors"]

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from tempgen_jax import _random
-from tempgen_jax.data import roles
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import Params
 from tempgen_jax.processes import path
@@ -40,8 +39,7 @@ def forecasts(trial: Trial, weights: Params, test_loss: float) -> pd.DataFrame:
     each: dict[str, Any] = {"origin": origins}
     if isinstance(source := cell.source, Recorded):
         series, split = source.series, source.split(cell.training)
-        channels = np.array(roles(series).columns)[list(cell.task.targets or range(outputs))]
-        values = values * split.scale[channels] + split.mean[channels]
+        values = split.restore(values)
         rows = np.asarray(split.test_rows)[origins]
         each = {"origin": rows if series.times is None else series.times[rows]}
         if len(series.starts) > 1:

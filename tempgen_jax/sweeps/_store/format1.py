@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from tempgen_jax import _checks
+from tempgen_jax import _checks, _frozen
 from tempgen_jax.models import settings_of
 from tempgen_jax.sweeps._design.identity import Description, array_digest, digest
 
@@ -28,7 +28,8 @@ def described(part: Any) -> Description:
     description: Description = {"type": type(part).__name__}
     for field in settings_of(part):
         value = getattr(part, field.name)
-        if not (field.metadata.get("added") and value == field.default):
+        added = _frozen.later(type(part), field.name)
+        if added is dataclasses.MISSING or value != added:
             description[field.name] = _value(value)
     if _is_users(type(part)):
         description["code"] = digest([_with_globals(c) for c in type(part).__mro__ if _is_users(c)])

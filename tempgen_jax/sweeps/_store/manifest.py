@@ -6,15 +6,16 @@ from typing import Any
 
 from tempgen_jax import _sealed
 from tempgen_jax._windows import Task, as_horizon
+from tempgen_jax.caveats import as_caveat
 from tempgen_jax.errors import StoreError
 from tempgen_jax.sweeps._design.cells import Experiment, row_key
 from tempgen_jax.sweeps._design.grid import PARTS
 from tempgen_jax.sweeps._design.identity import Description, added_defaults, describe
-from tempgen_jax.sweeps._store import format1, unsealed
+from tempgen_jax.sweeps._store import unsealed
 
 Manifest = dict[str, Any]
 
-FORMAT = 2
+FORMAT = 3
 _KIND = "tempgen_jax store"
 
 
@@ -43,10 +44,20 @@ def read_manifest(path: Path) -> Manifest:
         intact = _sealed.unseal(manifest) or unsealed.is_intact(manifest)
     except ValueError:
         intact = False
-    if not intact or version not in (1, FORMAT):
+    if not intact or version not in range(1, FORMAT + 1):
         raise damaged
-    # Format 1 has no probes: `sweeps._recognise` records them when it meets the code.
-    return manifest | {"format": FORMAT, "code": {}} if version == 1 else manifest
+    return manifest if version == FORMAT else _migrated(manifest)
+
+
+def _migrated(manifest: Manifest) -> Manifest:
+    """Formats 1 and 2 leave 20 epochs unsaid. Format 1 has no fingerprints of code."""
+    training = manifest["base"]["training"]
+    if training.get("epochs") is None and training.get("steps") is None:
+        training = training | {"epochs": 20}
+    base = manifest["base"] | {"training": training}
+    # Format 2 took an excluded target of whole numbers for labels, and named its trials so.
+    guessed = {"guessed_labels": bool(manifest.get("task", [0])[-1])}
+    return {"code": {}} | manifest | {"format": FORMAT, "base": base} | guessed
 
 
 def manifest_of(experiment: Experiment, code: dict[str, Any]) -> Manifest:
@@ -64,8 +75,9 @@ def manifest_of(experiment: Experiment, code: dict[str, Any]) -> Manifest:
         "labelled": labelled,
         "axes": experiment.axes,
         "cells": [cell.row | {"seeds": experiment.seeds} for cell in experiment.cells],
-        "warnings": experiment.warnings,
+        "warnings": [caveat.to_json() for caveat in experiment.warnings],
         "code": code,
+        "guessed_labels": False,
         "task": [task.inputs, task.leads if task.lead_axis else task.horizon, *task[2:]],
     }
 
@@ -76,31 +88,6 @@ def first_task(manifest: Manifest) -> Task | None:
         return None
     inputs, horizon, targets, classes = manifest["task"]
     return Task(inputs, as_horizon(horizon), targets and tuple(targets), classes)
-
-
-def check_settings(old: Manifest, experiment: Experiment, folder: Path) -> None:
-    """Refuse an experiment that differs from the stored one, other than along axes."""
-    for (part, label), item in experiment.given.items():
-        stored = old["base"].get(part) if label is None else old["labelled"][part].get(label)
-        if stored is None:
-            continue
-        new = format1.described(item) if "code" in stored else describe(item)
-        # A setting that the store lacks came with a later version, and matters only if it is used.
-        used = describe(item, defaults=False)
-        names = [name for name in new if name in stored or name in used]
-        names += [name for name in stored if name not in new]
-        free = {axis.removeprefix(f"{part}.") for axis in old["axes"] + experiment.axes}
-        for name in names:
-            before = (added_defaults(stored["type"]) | stored).get(name, "nothing")
-            if name not in free and before != new.get(name, "nothing"):
-                change = {"data": "has other data than", "code": "has other code than"}.get(
-                    name, f"has {name} = {new.get(name, 'nothing')!r}, not the {before!r} of"
-                )
-                fix = "" if name in ("type", "data", "code") else f", or make {name} an axis"
-                raise StoreError(
-                    f"The {part}{'' if label is None else f' {label!r}'} {change} the one that the "
-                    f"store {folder} was made with. Use another store{fix}."
-                )
 
 
 def merged(old: Manifest, new: Manifest) -> Manifest:
@@ -116,9 +103,12 @@ def merged(old: Manifest, new: Manifest) -> Manifest:
         },
         "axes": list(dict.fromkeys(old["axes"] + new["axes"])),
         "cells": list(cells.values()),
-        "warnings": list(dict.fromkeys(old["warnings"] + new["warnings"])),
+        "warnings": [
+            *{as_caveat(each): each for each in old["warnings"] + new["warnings"]}.values()
+        ],
         "code": old["code"] | new["code"],
         "task": old.get("task", new["task"]),
+        "guessed_labels": old.get("guessed_labels", False),
     }
 
 
@@ -130,7 +120,7 @@ def axis_value(cell: dict[str, Any], axis: str) -> Any:
         return cell["names"][axis]
     prefix, _, field = axis.rpartition(".")
     parts = [cell[part] for part in ([prefix] if prefix else PARTS)]
-    parts.sort(key=lambda part: field in added_defaults(part["type"]))  # the older field wins
+    parts.sort(key=lambda part: field in added_defaults(part["type"]))  # as in formats 1 and 2
     parts = [added_defaults(part["type"]) | part for part in parts]
     value = next((part[field] for part in parts if field in part), None)
     return json.dumps(value) if isinstance(value, list | dict) else value  # so that it groups

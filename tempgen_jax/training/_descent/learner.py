@@ -2,11 +2,13 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, PRNGKeyArray
 
 from tempgen_jax import _random
@@ -18,6 +20,7 @@ from tempgen_jax.models import (
     is_solved,
     penalty_of,
     predict,
+    starts_solved,
     unwrapped,
 )
 from tempgen_jax.training._descent.norm_control import (
@@ -30,12 +33,14 @@ from tempgen_jax.training._descent.norm_control import (
 from tempgen_jax.training._descent.optimizers import Optimizer
 from tempgen_jax.training._descent.shuffle import shuffled
 from tempgen_jax.training._losses import aligned, target_losses
-from tempgen_jax.training._score import SCORE_BLOCK
-from tempgen_jax.training._settings import DEFAULT_CHECKS, PRECISIONS, Training
+from tempgen_jax.training._score import SCORE_BLOCK, has_diverged
+from tempgen_jax.training._settings import PRECISIONS, Training
 from tempgen_jax.training._solve import solve
 from tempgen_jax.training._targets import Count, Run, Targets, run_reader, run_starts
+from tempgen_jax.training._validation import check_count, check_steps
 
 _SUBSET = 8  # a curve's training loss is on one block of targets in this many
+_MOST_SOLVED = 2048  # inputs of a least-squares start, whose cost grows with their cube
 
 
 class State(NamedTuple):
@@ -51,16 +56,11 @@ class State(NamedTuple):
     kept_loss: Array
 
 
-def check_steps(number: Any, steps: Any, checks: int) -> Any:
-    """The step of check `number`, from 1: ceil(number * steps / checks), without overflow."""
-    return number * (steps // checks) - (-number * (steps % checks) // checks)
-
-
 class Learner:
     """One model's training. It holds only what never changes, so each method is pure.
 
-    `depth` and `ridge` stand in for the model's own depth and penalty, and may be traced. With
-    `native`, steps and checks ask for the native convolution.
+    `training` is `settled`. `depth` and `ridge` stand in for the model's own depth and penalty, and
+    may be traced. With `native`, steps and checks ask for the native convolution.
     """
 
     def __init__(
@@ -82,8 +82,8 @@ class Learner:
         self._keys = _random.streams(key, ("init", "order", "dropout"))
         self._solved, self._normed = is_solved(model), unwrapped(model)
         self.steps = jnp.asarray(0 if self._solved else training.steps_for(train.count), jnp.int32)
-        checks = training.checks or (0 if validation is None else DEFAULT_CHECKS)
-        self._checks = 0 if self._solved else checks
+        self._checks = 0 if self._solved else check_count(training)
+        self._check_steps = check_steps(training, self.steps)
 
     def start(self) -> State:
         """The state before the first step. A model with a closed form is solved here."""
@@ -91,9 +91,10 @@ class Learner:
         if self._solved:
             params, optimizer = self._solution(), None
         else:
-            params = within_layer_caps(
-                self._normed, initialise(self._keys[0], model, self._task), training
-            )
+            params = initialise(self._keys[0], model, self._task)
+            if starts_solved(model) and _inputs(params) <= _MOST_SOLVED:
+                params = self._calibrated(self._solution())
+            params = within_layer_caps(self._normed, params, training)
             optimizer = Optimizer(training, self.steps).init(params)
         zero, curve = jnp.int32(0), jnp.full((self._checks, 2), jnp.nan, jnp.float32)
         kept = params if training.keep == "best" and self._checks else None
@@ -133,13 +134,13 @@ class Learner:
         """
         order, update = self._descent()
         numbers = state.step + jnp.arange(steps, dtype=jnp.int32)
-        room, first = min(self._checks, steps), state.step
+        room, first = min(self._checks, steps + 1), state.step
 
         def place(step: Array) -> Array:
             """Where the weights after `step` steps go. Of those before a check, the last stays."""
-            if room == steps:
-                return step - first - 1
-            return jnp.sum(check_steps(jnp.arange(1, room + 1), self.steps, room) < step)
+            if room == steps + 1:
+                return step - first
+            return jnp.sum(self._check_steps < step)
 
         def one(carry: Any, now: Any) -> Any:
             (moving, aside), (step, firsts) = carry, now
@@ -152,7 +153,7 @@ class Learner:
                 )
             return (moving, aside), None
 
-        aside = jax.tree.map(lambda x: jnp.zeros((room, *x.shape), x.dtype), state.params)
+        aside = jax.tree.map(lambda x: jnp.broadcast_to(x, (room, *x.shape)), state.params)
         carry = (state.params, state.optimizer), aside
         ((params, optimizer), aside), _ = jax.lax.scan(one, carry, (numbers, order(numbers)))
         state = state._replace(
@@ -169,9 +170,13 @@ class Learner:
 
     def finish(self, state: State) -> tuple[Params, Array]:
         """The weights to keep, and the step that they are from."""
-        if state.kept is not None:
-            return state.kept, state.kept_step
-        return self._applied(state.params), state.step
+        last = self._applied(state.params), state.step
+        if state.kept is None:
+            return last
+        # The starting weights must not hide a run that did nothing but blow up.
+        failed = (state.kept_step == 0) & has_diverged(state.curve[-1, 1], state.kept_loss)
+        kept = state.kept, state.kept_step
+        return jax.tree.map(functools.partial(jnp.where, failed), last, kept)
 
     def predictor(self, params: Params) -> Callable[..., Array]:
         """The model's predictions from input rows."""
@@ -179,7 +184,7 @@ class Learner:
 
     def _due(self, state: State) -> Array:
         """The step of the next check, or one past the end."""
-        step = check_steps(state.checked + 1, self.steps, self._checks)
+        step = self._check_steps[jnp.minimum(state.checked, self._checks - 1)]
         return jnp.where(state.checked < self._checks, step, self.steps + 1)
 
     def _applied(self, params: Params) -> Params:
@@ -259,13 +264,13 @@ class Learner:
 
         return check
 
-    def _mean_loss(self, targets: Targets, every: int) -> Callable[[Params, Array], Array]:
+    def _mean_loss(self, targets: Targets, every: int) -> Callable[[Params, Any], Array]:
         """A function from weights to their loss on one block of `targets` in `every`, if needed."""
         # Blocks of a step's size, so that checks cost the same share of any training.
         length = min(max(self._training.batch * self._training.chunk, 128), SCORE_BLOCK)
         read, (starts, blocks) = self._reader(targets, length), run_starts(targets, length)
 
-        def mean_loss(params: Params, needed: Array) -> Array:
+        def mean_loss(params: Params, needed: Any) -> Array:
             def add(index: Array, sums: Array) -> Array:
                 run = read(starts[index * every + (blocks - 1) % every // 2])  # centred
                 added = jnp.stack([self._total_loss(params, run), run.scored.sum()])
@@ -278,12 +283,27 @@ class Learner:
 
         return mean_loss
 
+    def _calibrated(self, params: Params) -> Params:
+        """Least squares on labels gives logits the right direction, and too small a size."""
+        if not self._task.classes:
+            return params
+        mean_loss = self._mean_loss(jax.lax.stop_gradient(self._train), _SUBSET)
+        factors = 2 ** jnp.arange(0, 6.5, 0.5, dtype=jnp.float32)
+        losses = jax.lax.map(lambda x: mean_loss(optax.tree.scale(x, params), True), factors)
+        return optax.tree.scale(factors[jnp.argmin(losses)], params)
+
     def _solution(self) -> Params:
-        task, read = self._task, self._reader(self._train, SCORE_BLOCK)
-        starts, blocks = run_starts(self._train, SCORE_BLOCK)
+        task, train = self._task, self._train
+        if not self._solved:  # a start takes no part in derivatives, and has none
+            train = jax.lax.stop_gradient(train)
+        read, (starts, blocks) = self._reader(train, SCORE_BLOCK), run_starts(train, SCORE_BLOCK)
 
         def block(index: Array) -> tuple[Array, Array, Array]:
             run = read(starts[index])
             return run.inputs, aligned(run.targets, task.outputs or task.inputs, task), run.scored
 
         return solve(self._model, task, block, blocks, self._ridge)
+
+
+def _inputs(params: Params) -> int:
+    return math.prod(params["params"]["readout"]["kernel"].shape[:2])
