@@ -22,7 +22,7 @@ from tempgen_jax.models import (
     readout_shape,
     unwrapped,
 )
-from tempgen_jax.training import LOSSES, clipped_loss
+from tempgen_jax.training import LOSSES, check_plain, clipped_loss
 
 # "clipped", or a function from errors of shape (windows, outputs) to losses in [0, 1].
 Loss = str | Callable[[np.ndarray], Any]
@@ -55,6 +55,12 @@ def checked_losses(losses: Any, name: str = "The losses") -> np.ndarray:
 
 
 def checked_values(values: Any, reach: int) -> np.ndarray:
+    """`unbroken` values that a model can read as they are."""
+    check_plain(values)
+    return unbroken(values, reach)
+
+
+def unbroken(values: Any, reach: int) -> np.ndarray:
     """`values` as (time, channels) with at least one complete window, or a refusal."""
     rows = _numbers(values, "The values")
     if (bad := ~np.isfinite(rows).all(axis=1)).any():

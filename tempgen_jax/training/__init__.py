@@ -30,7 +30,10 @@ from tempgen_jax.training._split import Split, split
 from tempgen_jax.training._targets import Targets, select_targets, target_rows, usable_rows
 from tempgen_jax.training._validation import check_steps, held_out, no_validation, simulated_size
 
+from tempgen_jax.training._rows import check_plain
+
 __all__ = [
+    "check_plain",
     "FAULTS",
     "LOSSES",
     "RIVALS",

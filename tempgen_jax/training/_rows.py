@@ -9,7 +9,7 @@ from tempgen_jax import _checks
 from tempgen_jax._arrays import OVER_TIME, as_numbers
 from tempgen_jax._windows import Task
 from tempgen_jax.data import Series, not_labels, roles
-from tempgen_jax.errors import DataError, SettingsError
+from tempgen_jax.errors import DataError, NotCovered, SettingsError
 
 _FOR_CLASSES = ("cross_entropy", "focal_loss", "multiclass_")  # in the name of a loss
 
@@ -23,6 +23,20 @@ def check_unscaled(values: Any) -> None:
             'tg.split(series), and pass parts.as_series("train") or parts.as_series("test"); '
             "parts.restore(forecasts) is in the data's units again. To train and predict without "
             'scaling, pass dataclasses.replace(series, scaling="none").'
+        )
+
+
+def check_plain(values: Any) -> None:
+    """Refuse a `Series` that asks for more than to predict its first channels from all of them."""
+    check_unscaled(values)
+    if not isinstance(values, Series):
+        return
+    found, every = roles(values), tuple(range(len(values.names)))
+    if values.exclude or found.classes or found.targets not in (None, every):
+        raise NotCovered(
+            "This predicts the first channels from all of them, so it would ignore the target, "
+            "exclude or labels of this Series. Give tg.certify the losses, one for each window; or "
+            "pass an array with the targets first, and a model whose outputs= counts them."
         )
 
 

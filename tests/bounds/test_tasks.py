@@ -92,3 +92,31 @@ def test_a_zero_read_out_has_a_bound(method):
 def test_an_array_is_no_route(call):
     with pytest.raises(tg.SettingsError, match="Unknown route"):
         call(route=np.ones(3))
+
+
+LINEAR = tg.Linear(2, outputs=1)
+WEIGHTS = ones(LINEAR, 2)
+WITH_A_MODEL = {
+    "certify": lambda x: tg.certify(x, model=LINEAR, params=WEIGHTS, mixing=MIXING).value,
+    "bound": lambda x: tg.bound("counting", LINEAR, WEIGHTS, x, mixing=MIXING).value,
+    "noise_level": lambda x: tg.noise_level(x, model=LINEAR, params=WEIGHTS).trace,
+    "fit_posterior": lambda x: tg.fit_posterior(KEY, LINEAR, x, mixing=MIXING, prefix=0).kl,
+    "fit_online": lambda x: tg.fit_online(KEY, LINEAR, x, delay=3).regret,
+}
+
+
+@pytest.mark.parametrize("name", WITH_A_MODEL)
+def test_no_setting_of_a_series_is_ignored(name):
+    call = WITH_A_MODEL[name]
+    with pytest.raises(tg.SettingsError, match="scaling="):
+        call(tg.Series(X))
+    for roles in {"target": "x2"}, {"exclude": "x1"}:
+        with pytest.raises(tg.NotCovered, match="would ignore"):
+            call(tg.Series(X, scaling="none", **roles))
+
+
+def test_a_series_that_asks_for_nothing_is_its_values():
+    certify = WITH_A_MODEL["certify"]
+    assert certify(tg.Series(X, scaling="none")) == certify(X)
+    losses, options = np.full(1999, 0.1), {"mixing": MIXING, "delay": 9, "window": 1}
+    assert tg.bounds.online(losses, values=tg.Series(X), **options).certified  # it runs no model

@@ -12,6 +12,7 @@ from tempgen_jax._windows import reach_of
 from tempgen_jax.bounds._losses import check_task, check_window, predict_ahead
 from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.models import Model, Params, as_model, check_model, kind
+from tempgen_jax.training import check_plain
 
 _MAX_PARAMETERS = 4096
 _MAX_ENTRIES = 20_000_000
@@ -37,6 +38,7 @@ def of_model(
     model: Model, params: Params, data: Any, horizon: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The residuals and Jacobians on each complete window, with dropout off."""
+    check_plain(data)
     model = as_model(model)
     values, field = _rows(data, "The values"), check_model(model)
     check_task(model, params, values.shape[1])

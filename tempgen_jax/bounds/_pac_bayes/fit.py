@@ -11,6 +11,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tempgen_jax import _checks, _random
+from tempgen_jax._settings import AUTO
 from tempgen_jax._windows import reach_of
 from tempgen_jax.bounds._inequalities import TOP_RATE
 from tempgen_jax.bounds._losses import check_window, checked_values
@@ -64,7 +65,8 @@ def fit_posterior(
         model: A built-in model, or any Linen module with a `receptive_field`.
         values: An unbroken path, oldest first. Any scaling may depend only on the prefix.
         training: How the prior's mean is trained. Its `horizon` and `chunk` serve the posterior
-            too. Default: 300 steps of Adam, from 0.01 on a cosine, with weight decay 0.3.
+            too. Default: 300 steps of Adam, from 0.01 on a cosine, with weight decay 0.3
+            and early stopping.
         mixing: A process, or a `Mixing`. It gives the effective size in the objective.
         prefix: The share of the rows that the prior is learnt on. With 0 the prior is data-free,
             centred on the initial weights.
@@ -112,7 +114,10 @@ def fit_posterior(
 
     prior_key, noise_key = _random.streams(key, ("prior", "posterior"))
     if first:
-        fitted = jitted(model, _fit)(prior_key, padded(rows[:first], np.nan), training)
+        # Padding saves compiling, but would count in the size of an automatic validation set.
+        automatic = training.validation_size is AUTO
+        seen = rows[:first].astype(np.float32) if automatic else padded(rows[:first], np.nan)
+        fitted = jitted(model, _fit)(prior_key, seen, training)
         if fitted.diverged:
             raise SettingsError("Training the prior diverged. Lower the learning rate.")
         prior = fitted.params
@@ -170,7 +175,7 @@ def minimise_bound(
     return unravel(centre + prior_scale * shift), unravel(prior_scale * jnp.exp(log_scale))
 
 
-def _fit(model: Model, key: PRNGKeyArray, values: Array, training: Training) -> Any:
+def _fit(model: Model, key: PRNGKeyArray, values: Any, training: Training) -> Any:
     return fit(key, model, values, training)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from tempgen_jax import _checks
 from tempgen_jax._windows import checked_reach
 from tempgen_jax.bounds._inequalities import deviation
-from tempgen_jax.bounds._losses import checked_losses, checked_values
+from tempgen_jax.bounds._losses import checked_losses, unbroken
 from tempgen_jax.bounds._refutation import refutation
 from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import blocking_terms, mixing_assumptions, stated
@@ -79,7 +79,7 @@ def online(
             f"{delay:,} give no bound when {mixing.description}. tg.bounds.online_delay gives a "
             "delay that is covered, if there is one."
         ) from error
-    rows = None if values is None else checked_values(values, reach)
+    rows = None if values is None else unbroken(values, reach)
     untested = "The mixing was not tested against the data. Pass the series as values= for that."
     mean = float(losses[found.indices].mean())
     margin = float(deviation(-math.log(delta - found.failure), found.blocks))

@@ -28,7 +28,7 @@ from tempgen_jax.models import (
 )
 from tempgen_jax.training._losses import LOSSES
 from tempgen_jax.training._online.least_squares import least_squares
-from tempgen_jax.training._rows import as_rows
+from tempgen_jax.training._rows import as_rows, check_plain
 
 _STATIC = {"static": True}
 
@@ -117,6 +117,7 @@ def fit_online(
         >>> run.losses.shape, round(run.comparator["params"]["readout"]["kernel"].item(), 1)
         ((5000,), 0.8)
     """
+    check_plain(values)
     model, horizon = as_model(model), _checks.whole("horizon", horizon)
     reach, rows = reach_of(check_model(model), horizon), as_rows(values)
     if _checks.is_traced(delay):
