@@ -83,7 +83,7 @@ class Cause(enum.StrEnum):
     TOO_SHORT_TO_MATCH = enum.auto()
     MATCH_FAILED = enum.auto()
     THINNED = enum.auto()
-    NO_SKILL = enum.auto()  # no clear gain on the last value
+    NO_SKILL = enum.auto()  # no clear gain on the mean or the last value
     LINEAR_WINS = enum.auto()
     FEW_TARGETS = enum.auto()
     PREPROCESSED = enum.auto()

@@ -83,7 +83,7 @@ def trial_warnings(table: Any, axes: Sequence[str], judged: bool = False) -> lis
                 f"In {count} of {of} cells the model does not beat predicting the mean. The gap "
                 f"there is not that of a useful forecaster ({_some(names)})."
             )
-            found.append(Caveat(text, Cause.NOT_LEARNT, count=count, of=of, unit="cells"))
+            found.append(Caveat(text, Cause.NO_SKILL, count=count, of=of, unit="cells"))
     return found
 
 

@@ -6,11 +6,13 @@ from tempgen_jax.sweeps._machines.devices import environment, use_cpu_cores
 from tempgen_jax.sweeps._machines.hosts import from_leader, is_leader, together, use_hosts
 from tempgen_jax.sweeps._plan import Plan
 from tempgen_jax.sweeps._results import Results, load
+from tempgen_jax.sweeps._store.settings import OtherSettings
 from tempgen_jax.sweeps._sweep import plan, sweep
 
 __all__ = [
     "TARGETS",
     "UNITS",
+    "OtherSettings",
     "Plan",
     "Results",
     "bench",

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -91,7 +92,15 @@ def test_a_run_opens_as_a_store(name, folder):
 @pytest.mark.parametrize("name", ["run_grid"])
 def test_a_run_of_a_grid_extends(name, folder, tmp_path):
     grid = tmp_path / "grid.toml"
-    grid.write_text((FIXTURES / f"{name}.toml").read_text().replace("seeds = 2", "seeds = 3"))
+    text = (FIXTURES / f"{name}.toml").read_text().replace("seeds = 2", "seeds = 3")
+    grid.write_text(text)
+    with pytest.raises(tg.StoreError, match="another --out") as refusal:
+        tg.studies.run(grid, out=folder)
+    # Do what it says.
+    for keys, table in re.findall(r"[:;] (\w+ = [^;]*?) under \[(\w+)\]", str(refusal.value)):
+        text = text.replace(f"{table} = {{", f"{table} = {{ {keys},")
+    assert 'validation_size = "none"' in text
+    grid.write_text(text)
     assert_only_added(name, folder, tg.studies.run(grid, out=folder).table, 2)
 
 

@@ -29,7 +29,7 @@ def trials(arms=("good", "bad")):
 def test_the_default_report_describes_the_cells(tmp_path):
     page = tg.report(trials(), tmp_path).read_text()
     found = json.loads((tmp_path / "findings.json").read_text())
-    assert [one["code"] for one in found["warnings"]] == ["diverged", "not_learnt"]
+    assert [one["code"] for one in found["warnings"]] == ["diverged", "no_skill"]
     assert found["warnings"][0]["figures"] == {"count": 1, "of": 4, "unit": "trials"}
     diverged, useless = (one["message"] for one in found["warnings"])
     assert diverged.startswith("1 of 4 trials diverged.")

@@ -25,7 +25,9 @@ PATHS = {"quick": 1000, "paper": 10_000}
 
 def _design(request: Request) -> Design:
     process, paths = tg.AR1(math.exp(-RATE)), PATHS[request.preset]
-    fields = [tg.TCN(depth=depth, kernel_size=5).receptive_field for depth in DEPTHS]
+    fields = [
+        tg.TCN(depth=depth, kernel_size=5, dilation_base=2).receptive_field for depth in DEPTHS
+    ]
     reaches = [0, *(reach_of(field, 1) for field in fields)]
 
     def compute(_: Any, keep: Keep) -> dict[str, pd.DataFrame]:

@@ -13,6 +13,7 @@ import numpy as np
 import tempgen_jax as tg
 from tempgen_jax._windows import reach_of
 from tempgen_jax.studies._certificates.monitored import monitored
+from tempgen_jax.studies._framework import recipes
 from tempgen_jax.training import clipped_loss
 
 DELTA = 0.05
@@ -23,12 +24,15 @@ PAC_BAYES, HOEFFDING, PAPER = "PAC-Bayes, gaussian", "held-out hoeffding, gaussi
 IID, DATA_FREE = "held-out kl, i.i.d.", "PAC-Bayes, data-free"
 ONLINE, MONITOR = "online", "monitor"
 
-MODEL = tg.TCN(depth=3, kernel_size=3, width=12)  # at 8, some runs lose their ReLUs and stall
+# At a width of 8, some runs lose their ReLUs and stall.
+MODEL = dataclasses.replace(recipes.NETWORK, depth=3, kernel_size=3, width=12)
 FIELD = MODEL.receptive_field
 REACH = reach_of(FIELD, 1)
 # These were tuned on paths other than the study's.
 SHARE, PRIOR_SCALE, DATA_FREE_STEPS = 0.15, 0.003, 2000
-TRAINING = tg.Training(steps=600, learning_rate=0.01, schedule="cosine", weight_decay=1.0)
+TRAINING = dataclasses.replace(
+    recipes.TRAINING, steps=600, learning_rate=0.01, schedule="cosine", weight_decay=1.0
+)
 PENALISED = dataclasses.replace(TRAINING, weight_decay=0.0, norm_penalty=0.01)
 ONLINE_RATE = 0.003
 

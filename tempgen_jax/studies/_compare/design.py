@@ -19,7 +19,6 @@ from tempgen_jax.studies._framework.stretches import (
     MATCHED,
     SHARE,
     baseline_waves,
-    equal_steps,
     has_room,
     is_typical,
     round_down,
@@ -40,18 +39,20 @@ class Preset:
     n_eff: int = 2000
 
 
-PRESETS = {"quick": Preset(3, 16, 600, 12), "paper": Preset(6, 32, 2000, 20)}
+PRESETS = {"quick": Preset(3, 16, 1000, 12), "paper": Preset(6, 32, 2000, 20)}
 
 
 def design(series: Mapping[str, Any], name: str, preset: Preset, model: Any = None) -> Design:
     """Both arms, as large as the series allow. Those too short to match run at equal N only."""
     model, splits = _choose(series, preset, model)
-    training = equal_steps(preset.steps, model.receptive_field)
-    facts = [measure(label, one, splits[label], training) for label, one in series.items()]
+    # One step count and one context for every arm, so that only the rows differ.
+    training = tg.Training(steps=preset.steps, context=model.receptive_field)
+    facts = [measure(label, one, splits[label]) for label, one in series.items()]
     n_eff = _match(facts, preset)
     matched = [one for one in facts if n_eff and not one["too_short"]]
     # One series keeps its size in both arms, so that matching only adds rows to the others.
     n = min((round(n_eff * one["tau"]) for one in matched), default=2 * preset.n_eff)
+    # Half of the training targets, at most, also leaves room for the validation targets.
     n = min(n, *(int(SHARE * one["targets"]) for one in facts))
     over: list[dict[str, Any]] = [{"arm": EQUAL_N, "source": dict(series), "n": n}]
     if matched:
@@ -72,8 +73,9 @@ def design(series: Mapping[str, Any], name: str, preset: Preset, model: Any = No
         "model": _name(model),
         "context": f"{model.receptive_field:,} rows before every target; the forecast is one row "
         "ahead",
-        "training": f"Adam at {training.learning_rate} with cosine decay, {preset.steps:,} steps "
-        f"of {training.chunk} targets for every series in both arms",
+        "training": f"Adam at {training.learning_rate}, {preset.steps:,} steps of "
+        f"{training.chunk} targets for every series in both arms, with early stopping on the last "
+        "targets of the training rows",
         "seeds": preset.seeds,
     }
     first = next(iter(series.values()))

@@ -16,14 +16,14 @@ _BEAT_SECONDS = (0.25, 2.0)
 _SPANS = (("years", 31_557_600), ("days", 86_400), ("h", 3600), ("min", 60))
 
 
-def measure(label: str, series: Any, split: Any, training: Any) -> dict[str, Any]:
+def measure(label: str, series: Any, split: Any) -> dict[str, Any]:
     """The facts of one series, as JSON values. Dependence is that of the training rows."""
     prepared = series.prepared()
     values = prepared.values[:, 0]
     (diagnosis,) = mixing.diagnose(tg.Series(split.train, series.names))
     found, period = diagnosis.found, diagnosis.period
     train = split.train[:, 0].astype(float)
-    tested, changes = min(split.n_test, training.test_size), relative_error(np.diff(train) ** 2)
+    tested, changes = split.n_test, relative_error(np.diff(train) ** 2)
     last_lag = min(math.ceil(3.5 * period if period else max(3 * found.tau, 30)), len(train) // 2)
     lags = np.unique(np.linspace(0, last_lag, 2 * _POINTS).astype(int))
     starts = np.arange(0, len(values), math.ceil(len(values) / _POINTS))

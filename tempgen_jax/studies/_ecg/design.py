@@ -14,6 +14,7 @@ from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import show
 from tempgen_jax.studies._ecg.findings import LAGS, analyse
 from tempgen_jax.studies._ecg.records import load, with_roles
+from tempgen_jax.studies._framework import recipes
 from tempgen_jax.studies._framework.pieces import Keep
 from tempgen_jax.studies._framework.recipes import Recipe
 from tempgen_jax.studies._framework.stretches import baseline_waves
@@ -40,7 +41,7 @@ _STRIP_SECONDS = 4
 def design(request: Request) -> Design:
     """N by depth on one lead, with every model scored on the same targets."""
     preset, recipe = PRESETS[request.preset], request.recipe
-    model = recipe.model(tg.TCN(width=32, kernel_size=5))
+    model = recipe.model(dataclasses.replace(recipes.NETWORK, width=32, kernel_size=5))
     context = dataclasses.replace(model, depth=max(preset.depths)).receptive_field
     records = load(request, preset.per_database, preset.test_size)
     series, whole = records.series, tg.split(records.series, context)
@@ -50,7 +51,8 @@ def design(request: Request) -> Design:
     if len(sizes) < len(preset.sizes):
         text = f"N stops at {sizes[-1]:,}. There are {split.n_train:,} training targets."
         warnings.append(Caveat(text, Cause.FEW_TARGETS, n=sizes[-1], targets=split.n_train))
-    training = tg.Training(
+    training = dataclasses.replace(
+        recipes.TRAINING,
         steps=preset.steps,
         learning_rate=5e-3,
         schedule="cosine",

@@ -12,6 +12,7 @@ import tempgen_jax as tg
 from tempgen_jax.studies._fair import ar2, noises, recording
 from tempgen_jax.studies._fair.arms import ALL_EQUAL, STRONG, WEAK, grids
 from tempgen_jax.studies._fair.findings import analyse
+from tempgen_jax.studies._framework import recipes
 from tempgen_jax.studies._framework.stretches import EQUAL_N, MATCHED
 from tempgen_jax.studies._framework.study import MAIN, Design, Request, Study, Sweep
 
@@ -43,10 +44,13 @@ PRESETS = {
 
 def _design(request: Request) -> Design:
     preset = PRESETS[request.preset]
-    model = tg.TCN(width=preset.width, kernel_size=5)
+    model = dataclasses.replace(recipes.NETWORK, width=preset.width, kernel_size=5)
     if request.data or request.columns or request.read:
         return recording.design(request, model, preset)
-    recipe, training = request.recipe, tg.Training(epochs=preset.epochs, test_size=preset.test_size)
+    recipe, training = (
+        request.recipe,
+        dataclasses.replace(recipes.TRAINING, epochs=preset.epochs, test_size=preset.test_size),
+    )
     model, training = recipe.model(model), recipe.training(training)
     sides = [({"rho": rho}, float(tg.AR1(rho).tau)) for rho in (WEAK, STRONG)]
     few, many = (round(preset.n_eff * tau) for _, tau in sides)

@@ -8,14 +8,13 @@ from typing import Any
 
 import tempgen_jax as tg
 from tempgen_jax.reporting import show
-from tempgen_jax.studies._framework.recipes import Recipe
+from tempgen_jax.studies._framework.recipes import TRAINING, Recipe
 from tempgen_jax.studies._framework.stretches import (
     EQUAL_N,
     FEWEST,
     MATCHED,
     SHARE,
     baseline_waves,
-    equal_steps,
     has_room,
     is_typical,
     round_down,
@@ -49,7 +48,14 @@ def design(request: Request, model: Any, preset: Any) -> Design:
             f"Use about {math.ceil(FEWEST / max(n, 1))} times as many rows."
         )
 
-    training = equal_steps(preset.recording_steps, context)
+    # One step count and one context for every arm, so that only the rows differ.
+    training = dataclasses.replace(
+        TRAINING,
+        steps=preset.recording_steps,
+        learning_rate=3e-3,
+        schedule="cosine",
+        context=context,
+    )
     over = [
         {"arm": arm, "stride": stride, "depth": depths, **size, **held[stride]}
         for arm, size in ((MATCHED, {"n_eff": n_eff}), (EQUAL_N, {"n": n}))
@@ -77,8 +83,8 @@ def design(request: Request, model: Any, preset: Any) -> Design:
             "the largest N. The thinned copy takes its share of that same stretch, so all cells "
             "share training rows and units"
         ),
-        "test": f"the last {series.test_fraction:.0%} of the rows, behind a buffer; losses are in "
-        "units of the training variance",
+        "test": f"the last {series.test_fraction:.0%} of the rows, behind a buffer, up to "
+        f"{training.test_size:,} targets; losses are in units of the training variance",
     }
     training = recipe.training(dataclasses.replace(training, **held[series.stride]))
     return Design(

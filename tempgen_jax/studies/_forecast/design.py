@@ -25,12 +25,11 @@ class Preset(NamedTuple):
     width: int
     rates: tuple[float, ...]
     values: int  # training targets times channels, at most
-    test_size: int
 
 
 PRESETS = {
-    "quick": Preset(3, 600, 16, (2e-3, 1e-2), 100_000, 50_000),
-    "paper": Preset(5, 3000, 32, (3e-4, 1e-3, 3e-3, 1e-2), 1_000_000, 200_000),
+    "quick": Preset(3, 600, 16, (2e-3, 1e-2), 100_000),
+    "paper": Preset(5, 3000, 32, (3e-4, 1e-3, 3e-3, 1e-2), 1_000_000),
 }
 _PENALTIES = (1e-6, 1e-3, 3e-2, 1.0)  # for each row of the regression
 _FEWEST_TARGETS = 2000  # that a wide file still trains on
@@ -56,7 +55,7 @@ def design(request: Request) -> Design:
     rows, inputs = (n * len(names), 1) if apart else (n, used.inputs)
     affordable = int(_LAGS * math.sqrt(preset.values / rows) / inputs)
     ridge = wrap(tg.Ridge(min(size.context, max(affordable, sizes.FIELDS[1]))))
-    tcn = wrap(tg.TCN(depth=size.depth, width=preset.width, weight_init="identity"))
+    tcn = wrap(tg.TCN(depth=size.depth, width=preset.width))
     naive = {LAST: tg.Naive()} | ({SEASON: tg.Naive(size.season)} if size.season else {})
     penalties = [float(f"{rows * share:.1g}") for share in _PENALTIES]
     over = [
@@ -71,11 +70,9 @@ def design(request: Request) -> Design:
         schedule="cosine",
         horizon=range(1, leads + 1) if leads > 1 else 1,
         context=size.context,
-        test_size=preset.test_size,
         validation_size=size.validation,
-        keep="best",
     )
-    tested = min(size.split.n_test, preset.test_size)
+    tested = size.split.n_test
     holds = [_holds(one) for one in mixing.diagnose(tg.Series(seen, tuple(names)))]
     steps = f" Preprocessed by {', '.join(map(str, series.preprocess))}." * bool(series.preprocess)
     settings = {

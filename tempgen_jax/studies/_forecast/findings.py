@@ -171,7 +171,7 @@ def _holds_sentence(holds: Sequence[Mapping[str, Any]]) -> str:
 
 def _warnings(chosen: Any, ranking: Any) -> list[Caveat]:
     useless = "No model beats predicting the training mean, so none is worth using here."
-    found = [Caveat(useless, Cause.NOT_LEARNT)] * bool(
+    found = [Caveat(useless, Cause.NO_SKILL)] * bool(
         ranking["loss"].iloc[0] >= chosen["mean_loss"].mean()
     )
     return found + trial_warnings(chosen, ["model"], judged=True)

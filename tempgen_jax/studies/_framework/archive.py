@@ -34,8 +34,7 @@ _SHAPES = {1: _FORMAT_1, 2: _FORMAT_1 | {"details": ({str: _TABLE}, type(None))}
 _OLD_WORDS = {
     Cause.DIVERGED: "trials diverged",
     Cause.COLLAPSED: "collapsed to a constant",
-    Cause.NOT_LEARNT: "loses to predicting the mean",
-    Cause.NO_SKILL: "loses to repeating the last value",
+    Cause.UNDERFITTED: "The model loses to",
     Cause.UNRELIABLE_N_EFF: "N_eff.* is unreliable",
 }
 

@@ -10,12 +10,12 @@ from tempgen_jax.errors import TempgenWarning
 _FAULTS = {
     Cause.DIVERGED: "Training diverged",
     Cause.COLLAPSED: "The model's output has collapsed to a constant",
-    Cause.UNDERFITTED: "The model is underfitted",
+    Cause.UNDERFITTED: "The model loses to a baseline",
     Cause.OVERFITTED: "The model is overfitted",
     Cause.SHIFTED: "The test period differs from the training period",
-    Cause.NOT_LEARNT: "The model loses to a baseline",
+    Cause.NOT_LEARNT: "The model learnt nothing",
 }
-_POOR = {*_FAULTS, Cause.NO_SKILL} - {Cause.DIVERGED}
+_NO_SKILL = {Cause.UNDERFITTED, Cause.NOT_LEARNT}  # an analysis says these as NO_SKILL
 
 
 @contextlib.contextmanager
@@ -42,7 +42,7 @@ def gathered(said: Mapping[str, Sequence[str]], judged: bool = False) -> list[Ca
     others = []
     for sweep, texts in said.items():
         for one in one_per_cause(texts):
-            if judged and one.code in _POOR:
+            if judged and one.code in _FAULTS and one.code is not Cause.DIVERGED:
                 continue
             if one.code in _FAULTS and len(said) > 1:
                 faults.setdefault(one.code, {})[sweep] = one
@@ -54,6 +54,7 @@ def gathered(said: Mapping[str, Sequence[str]], judged: bool = False) -> list[Ca
 def overruled(first: Sequence[str], later: Sequence[str]) -> list[Caveat]:
     """`first`, and those of `later` that have another cause."""
     causes = {as_caveat(one).code for one in first} - {Cause.UNKNOWN}
+    causes |= _NO_SKILL if Cause.NO_SKILL in causes else set()
     return one_per_cause([*first, *(one for one in later if as_caveat(one).code not in causes)])
 
 
@@ -61,7 +62,7 @@ def joined(saved: Sequence[Caveat], found: Sequence[Caveat]) -> tuple[Caveat, ..
     """A run's warnings and its analysis's, which take the place of any with the same cause."""
     kept = overruled(found, saved)
     own = len(one_per_cause(found))
-    faults = [one for one in kept[own:] if one.code in {*_FAULTS, *_POOR}]
+    faults = [one for one in kept[own:] if one.code in _FAULTS]
     return tuple(dict.fromkeys([*faults, *kept]))
 
 

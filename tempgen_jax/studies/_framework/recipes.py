@@ -1,4 +1,4 @@
-"""The two ways in which the paper's studies train, and which of them a folder holds."""
+"""How the papers' studies train, and which of the two recipes a folder holds."""
 
 import contextlib
 import dataclasses
@@ -7,11 +7,42 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tempgen_jax.errors import SettingsError
+from tempgen_jax.models import TCN
 from tempgen_jax.reporting import write_text
+from tempgen_jax.training import Training
 
 _FILE = "recipe.txt"  # written before any trial, so that a killed run keeps its recipe too
 _SHARE = 8  # training targets for each validation target
 _LEAST_CHECKS = 20
+
+# Every setting is stated, so that no change of a default changes a paper's findings.
+NETWORK = TCN(
+    depth=4,
+    width=32,
+    kernel_size=5,
+    dilation_base=2,
+    bias=False,
+    residual=False,
+    weight_norm=False,
+    dropout=0.0,
+    weight_init="he",
+)
+TRAINING = Training(  # each study adds its epochs or its steps
+    batch=1,
+    chunk=512,
+    optimizer="adam",
+    learning_rate=1e-3,
+    weight_decay=0.0,
+    schedule="constant",
+    clip_norm=None,
+    loss="squared",
+    horizon=1,
+    test_size=100_000,
+    validation_size=None,
+    checks=None,
+    keep="last",
+    check_start=False,
+)
 
 
 class Recipe(NamedTuple):

@@ -16,7 +16,7 @@ from tempgen_jax.studies._framework.archive import load, save
 from tempgen_jax.studies._framework.outcome import Outcome, conclude
 from tempgen_jax.studies._framework.pieces import Pieces
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive, Design
-from tempgen_jax.sweeps import Plan, Results, environment, is_leader
+from tempgen_jax.sweeps import OtherSettings, Plan, Results, environment, is_leader
 
 
 def execute(
@@ -72,10 +72,19 @@ def default_folder(words: Iterable[str], fallback: str) -> Path:
 
 
 def _plans(design: Design, folder: Path) -> dict[str, Plan]:
-    return {
-        name: tg.plan(**vars(sweep), store=_store(folder, name))
-        for name, sweep in design.sweeps.items()
-    }
+    try:
+        return {
+            name: tg.plan(**vars(sweep), store=_store(folder, name))
+            for name, sweep in design.sweeps.items()
+        }
+    except OtherSettings as error:
+        fix = "Give"
+        if design.to_extend and error.arguments:
+            fix = f"{design.to_extend(error.arguments)} Or give"
+        raise tg.StoreError(
+            f"{error.difference} {fix} another --out. `tempgen report {folder}` still rebuilds a "
+            "finished run's report."
+        ) from None
 
 
 def _store(folder: Path, sweep: str) -> Path:

@@ -13,18 +13,13 @@ from tempgen_jax.stats import Estimate
 from tempgen_jax.studies._framework.evidence import Judged
 from tempgen_jax.studies._framework.paired import judge_reduction
 from tempgen_jax.studies._framework.study import MAIN
-from tempgen_jax.training import Split, Training
+from tempgen_jax.training import Split
 
 MATCHED, EQUAL_N = "matched N_eff", "equal N"  # the arms
 FEWEST = 128  # targets in a training or test stretch
 SHARE = 0.5  # of the training targets, at most, so that seeds get different stretches
 LOSSES = ["train_loss", "test_loss", "persistence_loss", "mean_loss", "gap"]
 BASELINES = {"persistence_loss": "last value", "mean_loss": "predicting the mean"}
-
-
-def equal_steps(steps: int, context: int) -> Training:
-    """One step count and one context for every arm, so that only the rows differ."""
-    return Training(steps=steps, learning_rate=3e-3, schedule="cosine", context=context)
 
 
 def is_typical(split: Split, all_targets: int) -> bool:

@@ -60,6 +60,8 @@ class Design:
             details: tables that the analysis needs, and that are no part of `results.csv`.
         judges_models: The analysis says which models are poor, so the sweeps need not.
         recipe: The name of the request's recipe, which is filled in for a study that takes one.
+        to_extend: Gets the arguments that a store was made with, and says how a user gives them.
+            Without it they are the study's own, and a user cannot.
     """
 
     sweeps: Mapping[str, Sweep] = dataclasses.field(default_factory=dict)
@@ -70,6 +72,7 @@ class Design:
     details: Callable[[Mapping[str, Any], Mapping[str, Any]], Mapping[str, Any]] | None = None
     judges_models: bool = False
     recipe: str | None = None
+    to_extend: Callable[[Any], str] | None = None
 
 
 @dataclasses.dataclass(frozen=True)

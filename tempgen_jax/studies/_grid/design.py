@@ -2,9 +2,10 @@
 
 import dataclasses
 import functools
+import json
 import re
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from tempgen_jax.studies._framework.study import (
 from tempgen_jax.studies._grid.findings import NAME, analyse
 
 _KEYS = ("title", "seeds", "metrics", "source", "model", "training", "over")
+_NONE = "none"
 _MAX_BYTES = 1 << 20
 _MAX_DEPTH = 16
 _TOO_DEEP = f"Tables and arrays nest at most {_MAX_DEPTH} deep in a grid file. Flatten it."
@@ -100,7 +102,24 @@ def _build(content: dict[str, Any], path: Path) -> Design:
         context={"title": str(content.get("title", "")), "name": path.name, "axes": axes},
         settings=settings,
         warnings=[warning for series in recordings for warning in series.warnings],
+        to_extend=functools.partial(_to_extend, path),
     )
+
+
+def _to_extend(path: Path, arguments: Mapping[tuple[str, str | None], Mapping[str, Any]]) -> str:
+    """A store's arguments as the file spells them."""
+    tables = []
+    for (part, label), values in arguments.items():
+        table = part if label is None else f"over.{part}.{json.dumps(label)}"
+        keys = (f"{key} = {json.dumps(_NONE if x is None else x)}" for key, x in values.items())
+        tables.append(f"{', '.join(keys)} under [{table}]")
+    return f"To extend it, set in {path}: {'; '.join(tables)}."
+
+
+def _with_none(name: str, value: Any, kind: Any = tg.Training) -> Any:
+    """TOML has no None, so a setting that may be None takes "none" for it."""
+    optional = [field.name for field in dataclasses.fields(kind) if "None" in str(field.type)]
+    return None if value == _NONE and name in optional else value
 
 
 def _axes(grid: dict[str, Any], builders: dict[str, Callable[..., Any]]) -> dict[str, Any]:
@@ -111,6 +130,9 @@ def _axes(grid: dict[str, Any], builders: dict[str, Callable[..., Any]]) -> dict
             label: builders[axis](table, f"over.{axis}.{label}")
             for label, table in labelled.items()
         }
+    for axis, values in grid.items():
+        plain = functools.partial(_with_none, axis.removeprefix("training."))
+        grid[axis] = list(map(plain, values)) if isinstance(values, list) else plain(values)
     for axis in {"horizon", "training.horizon"} & grid.keys():
         values = _leads(grid[axis])
         grid[axis] = list(map(_leads, values)) if isinstance(values, list) else values
@@ -180,7 +202,7 @@ def _create(kind: Any, table: dict[str, Any], where: str) -> Any:
             raise tg.SettingsError(f"[{where}] needs a value for {field.name}.")
         if field.metadata.get("wrapped"):
             table[field.name] = _model(table[field.name], f"{where}.{field.name}")
-    return kind(**table)
+    return kind(**{name: _with_none(name, value, kind) for name, value in table.items()})
 
 
 def _table(value: Any, where: str) -> dict[str, Any]:

@@ -47,9 +47,11 @@ def trial(name: str, cell: Mapping[str, int], seed: int, preset: Preset) -> dict
     # Without biases, points and coordinates of zeros leave each supremum as it is. So one
     # compiled program serves every n and dimension.
     padded = np.pad(x, ((0, rows - n), (0, lags - dimension)))
-    model, draws = tg.Linear(lags=lags), preset.linear_draws
+    model, draws = tg.Linear(lags=lags, bias=False, weight_init="he"), preset.linear_draws
     if "width" in cell:
-        model = tg.MLP(lags=lags, depth=cell.get("depth", 1), width=cell["width"])
+        model = tg.MLP(
+            lags=lags, depth=cell.get("depth", 1), width=cell["width"], bias=False, weight_init="he"
+        )
         draws = preset.draws
     search = {"draws": draws, "steps": preset.steps, "restarts": preset.restarts}
     key = jax.random.key(seed)

@@ -1,10 +1,12 @@
 """`scaling`: the AR(1) grids of Gahtan and Bronstein (arXiv 2508.06066), and one at equal steps."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import tempgen_jax as tg
 from tempgen_jax.caveats import Cause, Caveat
+from tempgen_jax.studies._framework import recipes
 from tempgen_jax.studies._framework.study import Design, Request, Study, Sweep
 from tempgen_jax.studies._scaling.findings import analyse
 from tempgen_jax.studies._scaling.trials import FIXED, GRIDS, MATCHED, SIZE, STEPS, with_unit_bound
@@ -31,7 +33,10 @@ _EPOCHS, _EQUAL_STEPS = 100, 1000
 def design(request: Request) -> Design:
     """Three sweeps, since their seeds differ."""
     preset, recipe = PRESETS[request.preset], request.recipe
-    model, training = recipe.model(tg.TCN()), recipe.training(tg.Training(epochs=_EPOCHS))
+    model, training = (
+        recipe.model(recipes.NETWORK),
+        recipe.training(dataclasses.replace(recipes.TRAINING, epochs=_EPOCHS)),
+    )
     rhos, n_effs, sizes = list(preset.rhos), list(preset.n_effs), list(preset.sizes)
     ends = [rhos[0], rhos[-1]]
 

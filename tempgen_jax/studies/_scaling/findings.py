@@ -120,7 +120,7 @@ def _learning(tables: Mapping[str, Any]) -> tuple[list[Caveat], list[str]]:
         f"In {1 - every.mean():.0%} of the settings the network does not beat predicting the "
         "mean, so the answer leaves those out. Each finding says what it rests on."
     )
-    warning = Caveat(text, Cause.NOT_LEARNT, count=(~every).sum(), of=len(every), unit="cells")
+    warning = Caveat(text, Cause.NO_SKILL, count=(~every).sum(), of=len(every), unit="cells")
     return [warning] * bool(every.mean() < _MOST), [note]
 
 

@@ -16,9 +16,18 @@ _ABSENT = "nothing"
 _NO_ARGUMENT = {"type": "", "data": "has other data than", "code": "has other code than"}
 _LENGTHS = {"epochs", "steps"}
 
+Place = tuple[str, str | None]  # "source", "model" or "training", and any label
+
+
+class OtherSettings(StoreError):
+    """A store's refusal, in parts, for a caller whose user spells the arguments otherwise."""
+
+    difference: str
+    arguments: dict[Place, dict[str, Any]]
+
 
 class _Change(NamedTuple):
-    owner: str
+    place: Place
     name: str
     now: Any
     before: Any
@@ -27,27 +36,42 @@ class _Change(NamedTuple):
 def check_settings(old: Manifest, experiment: Experiment, folder: Path) -> None:
     """Refuse an experiment that differs from the stored one, other than along axes."""
     changes = list(_changes(old, experiment))
-    for owner, name, now, before in changes:
+    for place, name, now, before in changes:
         if name in _NO_ARGUMENT or _ABSENT in (now, before):
             what = _NO_ARGUMENT.get(name) or f"has {name} = {now!r}, not the {before!r} of"
-            raise StoreError(
-                f"The {owner} {what} the one that the store {folder} was made with. Use another "
-                "store."
+            difference = (
+                f"The {_owner(place)} {what} the one that the store {folder} was made with."
             )
-    if ("training", "keep", "last") in [(c.owner, c.name, c.before) for c in changes]:
+            raise _refusal(difference, "Use another store.", {})
+    if ("training", "keep", "last") in [(c.place[0], c.name, c.before) for c in changes]:
         changes = [change for change in changes if change.name != "check_start"]  # of no effect
     if not changes:
         return
-    owner, name, now, before = changes[0]
-    arguments = " and ".join(
-        f"the {owner} " + ", ".join(f"{c.name}={c.before!r}" for c in changes if c.owner == owner)
-        for owner in dict.fromkeys(change.owner for change in changes)
+    arguments: dict[Place, dict[str, Any]] = {}
+    for change in changes:
+        arguments.setdefault(change.place, {})[change.name] = change.before
+    place, name, now, before = changes[0]
+    difference = (
+        f"The {_owner(place)} has {name} = {now!r}, not the {before!r} of the one that the store "
+        f"{folder} was made with."
     )
-    raise StoreError(
-        f"The {owner} has {name} = {now!r}, not the {before!r} of the one that the store {folder} "
-        f"was made with. To extend it, give {arguments}. Or use another store, or make {name} an "
-        "axis."
+    given = " and ".join(
+        f"the {_owner(at)} " + ", ".join(f"{key}={value!r}" for key, value in values.items())
+        for at, values in arguments.items()
     )
+    fix = f"To extend it, give {given}. Or use another store, or make {name} an axis."
+    raise _refusal(difference, fix, arguments)
+
+
+def _refusal(difference: str, fix: str, arguments: dict[Place, dict[str, Any]]) -> OtherSettings:
+    error = OtherSettings(f"{difference} {fix}")
+    error.difference, error.arguments = difference, arguments
+    return error
+
+
+def _owner(place: Place) -> str:
+    part, label = place
+    return part if label is None else f"{part} {label!r}"
 
 
 def unmarked_sources(old: Manifest | None, experiment: Experiment) -> list[str | None]:
@@ -89,7 +113,7 @@ def _changes(old: Manifest, experiment: Experiment) -> Iterator[_Change]:
             # A default that is worked out for each cell may come to the stored value.
             worked_out = part == "training" and all(c.row[part].get(name) == before for c in cells)
             if name not in free and now != before and not worked_out:
-                yield _Change(part if label is None else f"{part} {label!r}", name, now, before)
+                yield _Change((part, label), name, now, before)
 
 
 def _stored(old: Manifest, part: str, label: str | None) -> Description | None:

@@ -15,7 +15,7 @@ from tempgen_jax.studies._framework import archive
 from tempgen_jax.studies._framework.study import MAIN, Request
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "run_forecast"
-SMALL = design.Preset(2, 20, 4, (1e-2,), 100_000, 50_000)
+SMALL = design.Preset(2, 20, 4, (1e-2,), 100_000)
 
 
 def write(path, rows=300, names=("sales",), every=None):

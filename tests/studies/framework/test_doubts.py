@@ -55,3 +55,9 @@ def test_a_record_of_texts_gains_their_causes(name, tmp_path):
     path.write_text(_sealed.dumps(content | {"warnings": texts}), "utf-8")
     found = archive.load(tmp_path).warnings
     assert (found, [one.code for one in found]) == (texts, [Cause.DIVERGED, Cause.UNKNOWN])
+
+
+def test_a_lack_of_skill_is_said_once_and_overfitting_is_still_named():
+    saved = [fault(Cause.UNDERFITTED, 1), fault(Cause.OVERFITTED, 2)]
+    found = [Caveat("It does not beat the mean.", Cause.NO_SKILL)]
+    assert joined(saved, found) == (saved[1], *found)

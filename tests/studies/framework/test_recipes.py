@@ -1,10 +1,15 @@
+import hashlib
 import shutil
 from pathlib import Path
 
 import pytest
 
 import tempgen_jax as tg
+from tempgen_jax.studies._catalogue import STUDIES
 from tempgen_jax.studies._fair import design
+from tempgen_jax.studies._framework.recipes import RECIPES
+from tempgen_jax.studies._framework.study import Request
+from tempgen_jax.sweeps._design.cells import resolve
 
 TINY = design.Preset((1,), seeds=3, n_eff=200, epochs=2, width=4, test_size=999, ar2_seeds=3)
 RELEASED = Path(__file__).parents[2] / "fixtures/run_fair"
@@ -56,3 +61,20 @@ def test_a_run_that_is_killed_in_its_first_sweep_keeps_its_recipe(monkeypatch):
 def test_a_recipe_that_does_not_apply_is_refused(study, recipe, message):
     with pytest.raises(tg.SettingsError, match=message):
         tg.studies.plan(study, recipe=recipe)
+
+
+@pytest.mark.parametrize(
+    ("study", "recipe", "sweep", "released"),
+    [
+        ("fair", "learn", "main", "a0c7bbea7455"),
+        ("fair", "learn", "noises", "df5974c6d5a3"),
+        ("fair", "plain", "main", "339d9266dfce"),
+        ("fair", "plain", "ar2", "525874aa993b"),
+        ("scaling", "learn", "steps", "ca32747c3bf4"),
+        ("scaling", "plain", "matched", "982d31e251e1"),
+    ],
+)
+def test_the_papers_trials_keep_their_names(study, recipe, sweep, released):
+    made = STUDIES[study].design(Request("paper", recipe=RECIPES[recipe]))
+    names = sorted(trial.id for trial in resolve(**vars(made.sweeps[sweep])).trials)
+    assert hashlib.sha256(" ".join(names).encode()).hexdigest()[:12] == released

@@ -151,3 +151,13 @@ def test_a_grid_on_labels_needs_no_axes(tmp_path):
     assert outcome.table["test_accuracy"].item() > 0.9 and not outcome.warnings
     assert "last value" not in outcome.summary
     assert (tmp_path / "out" / "figures" / "learning_curves.png").exists()
+
+
+def test_none_is_written_as_text_where_a_setting_may_be_none(tmp_path):
+    (tmp_path / "grid.toml").write_text(
+        f'{SOURCE}[training]\nvalidation_size = "none"\n'
+        f'{OVER}clip_norm = ["none", 1.0]\narm = "none"'
+    )
+    sweep = design.from_file(tmp_path / "grid.toml").design(Request("quick")).sweeps[MAIN]
+    assert sweep.training == tg.Training(validation_size=None)
+    assert sweep.over == [{"n": 600, "clip_norm": [None, 1.0], "arm": "none"}]
