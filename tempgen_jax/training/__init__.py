@@ -16,7 +16,7 @@ from tempgen_jax.training._losses import (
 )
 from tempgen_jax.training._online.fit import OnlineFit, fit_online
 from tempgen_jax.training._predict import predict, predict_rows
-from tempgen_jax.training._rows import arranged, check_unscaled, for_loss, task_of
+from tempgen_jax.training._rows import arranged, check_plain, check_unscaled, for_loss, task_of
 from tempgen_jax.training._scaling import varies
 from tempgen_jax.training._score import (
     SCORE_BLOCK,
@@ -30,10 +30,7 @@ from tempgen_jax.training._split import Split, split
 from tempgen_jax.training._targets import Targets, select_targets, target_rows, usable_rows
 from tempgen_jax.training._validation import check_steps, held_out, no_validation, simulated_size
 
-from tempgen_jax.training._rows import check_plain
-
 __all__ = [
-    "check_plain",
     "FAULTS",
     "LOSSES",
     "RIVALS",
@@ -54,6 +51,7 @@ __all__ = [
     "as_training",
     "baselines",
     "check_norm_control",
+    "check_plain",
     "check_steps",
     "check_training",
     "check_unscaled",
