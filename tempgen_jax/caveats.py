@@ -61,6 +61,8 @@ class Cause(enum.StrEnum):
     SEEDS_LEFT_OUT = enum.auto()
 
     # Stores and machines
+    DAMAGED_SHARDS = enum.auto()
+    LOOPBACK_ADDRESS = enum.auto()
 
     # Intervals and rankings
     MISSING_LOSSES = enum.auto()

@@ -44,6 +44,7 @@ def sweep(
     rademacher: bool = False,
     metrics: Mapping[str, Any] | Sequence[str] | None = None,
     keep_losses: bool = True,
+    same_code: bool = False,
 ) -> Results:
     """Train and test a grid of trials, as compiled programs on every device.
 
@@ -74,6 +75,8 @@ def sweep(
             `validation_NAME`: means over all entries. Stored trials that lack one run again.
         keep_losses: On a recording, save each test target's loss, which `Results.rank` needs for
             intervals over time. It takes 4 bytes a target and trial.
+        same_code: Your word that your modules, processes and functions compute what they did when
+            the store was made, where it would refuse them. The store remembers it.
 
     Example:
         >>> import tempgen_jax as tg
@@ -86,6 +89,7 @@ def sweep(
     machine = devices.machine()
     layout = choose_layout(layout, machine)
     extras, needed = _extras(experiment, keep_weights, keep_losses, rademacher, store)
+    same_code = _checks.flag("same_code", same_code)
     _check_hosts_agree(experiment)
     with contextlib.ExitStack() as stack:
         stack.enter_context(experiment.tracing())
@@ -93,7 +97,9 @@ def sweep(
         opened = hosts.together(lambda: stack.enter_context(_opened(own)))
         sources = hosts.from_leader(lambda: unmarked_sources(opened.manifest, experiment))
         experiment = unmarked(experiment, sources)
-        code = {} if store is None else hosts.from_leader(lambda: recognise(experiment, opened))
+        code = hosts.from_leader(
+            lambda: {} if store is None else recognise(experiment, opened, same_code)
+        )
         experiment = _as_stored(experiment, code)
         manifest = manifest_of(experiment, code)
         wanted = hosts.from_leader(lambda: _missing(experiment, opened, extras.weights, needed))
@@ -124,10 +130,12 @@ def plan(
     rademacher: bool = False,
     metrics: Mapping[str, Any] | Sequence[str] | None = None,
     keep_losses: bool = True,
+    same_code: bool = False,
     accelerator_gib: float | None = None,
 ) -> Plan:
-    """Check the arguments of `sweep` and say what it would do. No trial is compiled or saved.
+    """Check the arguments of `sweep` and say what it would do. Nothing is saved.
 
+    No trial is compiled, unless a store must train one again to recognise your code.
     With `accelerator_gib`, it plans for one accelerator of that size, which need not be here.
 
     Example:
@@ -142,10 +150,12 @@ def plan(
     machine = devices.machine(accelerator_gib)
     layout = choose_layout(layout, machine)
     extras, needed = _extras(experiment, keep_weights, keep_losses, rademacher, store)
+    same_code = _checks.flag("same_code", same_code)
     opened = None if store is None else Store(as_folder(store))
     if opened is not None and opened.manifest is not None:
         experiment = unmarked(experiment, unmarked_sources(opened.manifest, experiment))
-        experiment = _as_stored(experiment, recognise(experiment, opened))
+        with experiment.tracing():
+            experiment = _as_stored(experiment, recognise(experiment, opened, same_code))
     wanted = _missing(experiment, opened, extras.weights, needed)
     jobs = _checked_jobs(experiment, layout, machine, wanted)
     elsewhere = f"1 x accelerator of {accelerator_gib:g} GiB" if accelerator_gib else ""

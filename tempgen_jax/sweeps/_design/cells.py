@@ -19,7 +19,7 @@ from tempgen_jax.models import Model, as_model, check_model, is_solved
 from tempgen_jax.processes import is_ours
 from tempgen_jax.sweeps._design.code import Code
 from tempgen_jax.sweeps._design.finder import Finder
-from tempgen_jax.sweeps._design.grid import PARTS, Grid, Point, expand, seed_list
+from tempgen_jax.sweeps._design.grid import PARTS, Grid, Point, changed, expand, seed_list
 from tempgen_jax.sweeps._design.identity import as_json, describe, digest
 from tempgen_jax.sweeps._design.sources import Recorded, Simulated, Stretch
 from tempgen_jax.training import (
@@ -145,6 +145,17 @@ class Experiment:
                         check_model(unvaried.model)
                         found += self.find_code(unvaried, each, apart=True).values()
         return list({code.subject: code for code in found}.values())
+
+    def varied(self, cell: Cell, changes: dict[str, dict[str, Any]], n: int | None) -> Cell:
+        """`cell`, with its code, at another size and with `changes` to the fields of each part."""
+        parts = {part: changed(getattr(cell.point, part), changes[part]) for part in PARTS}
+        point = dataclasses.replace(cell.point, **parts, n=n, n_eff=None)
+        source, given = cell.source, point.source
+        if isinstance(given, Series) and changes["source"]:
+            source = Recorded(for_loss(given, point.training.loss))
+        elif not isinstance(given, Series):
+            source = Simulated(given)
+        return dataclasses.replace(_cell(point, source, self.find_code), known_as=cell.known_as)
 
     def tracing(self) -> Any:
         """The context in which to trace its trials."""

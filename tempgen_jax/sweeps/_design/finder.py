@@ -16,7 +16,15 @@ from tempgen_jax.sweeps._design import probes
 from tempgen_jax.sweeps._design.code import Code, Traced
 from tempgen_jax.sweeps._design.grid import Point
 from tempgen_jax.sweeps._design.identity import as_json, describe, digest
-from tempgen_jax.training import LOSSES, Metrics, is_per_weight, metric_of, target_losses
+from tempgen_jax.training import (
+    LOSSES,
+    Metrics,
+    Optimizer,
+    Training,
+    is_per_weight,
+    metric_of,
+    target_losses,
+)
 
 _SWEEP, _numbers = jax.make_user_context(), itertools.count()
 
@@ -55,18 +63,21 @@ class Finder:
         shapes, outputs = self._once(made_from, lambda: probes.shapes_of(model, task))
         sizes = [_shape(task), outputs]
 
-        def add(role: str, what: str, shown: Any, place: Any, given: Any, probe: Any) -> None:
+        def add(
+            role: str, what: str, shown: Any, place: Any, given: Any, probe: Any, rules: Any = ()
+        ) -> None:
             def trace() -> Code:
-                made = probe()
-                return self._sole(Code(what, subject, shown, Traced(what, made), made[1]))
+                traced = Traced(what, probe())
+                return self._sole(Code(what, subject, shown, traced, rules, earlier))
 
-            subject = digest([role, shown, place])
+            subject = digest([role, shown, place, *rules])
+            earlier = digest([role, shown, place]) if rules else None
             found[role] = self._once((subject, id(given)), trace)
 
-        def add_setting(role: str, place: Any, probe: Callable[[], Any]) -> None:
+        def add_setting(role: str, place: Any, probe: Callable[[], Any], rules: Any = ()) -> None:
             given, name = getattr(training, role), point.name_of("training", role)
             shown = as_json(given)
-            add(role, f"The {role} {name or shown!r}", shown, [name, place], given, probe)
+            add(role, f"The {role} {name or shown!r}", shown, [name, place], given, probe, rules)
 
         if not models.is_ours(model):
             what = _what("model", point, models.kind(model))
@@ -76,9 +87,10 @@ class Finder:
             on, weights = (None, probes.ANY_WEIGHTS) if apart else (place, shapes)
             # One with a mask for the model's own layers may fail on any others.
             with contextlib.suppress(*[SettingsError] * apart):
-                add_setting(
-                    "optimizer", on, lambda: probes.of_optimizer(training.optimizer, weights)
-                )
+                key = digest([on, describe(training)]), id(training.optimizer)
+                rules = self._once(key, lambda: _special_rules(training, weights))
+                probe = functools.partial(probes.of_optimizer, training.optimizer, weights)
+                add_setting("optimizer", on, probe, rules)
         if callable(training.schedule):
             add_setting("schedule", None, lambda: probes.of_schedule(training.schedule))
         if own_loss:
@@ -98,16 +110,15 @@ class Finder:
 
     def _process(self, point: Point, task: Task) -> Code:
         process: Any = point.source
-        what, probe = (
-            _what("source", point, type(process).__name__),
-            probes.of_process(process, task),
-        )
+        what = _what("source", point, type(process).__name__)
         # Its numbers are arguments, so one program serves a whole axis.
-        traced = self._once((_structure(process), task), lambda: Traced(what, probe))
+        traced = self._once(
+            (_structure(process), task), lambda: Traced(what, probes.of_process(process, task))
+        )
         described = describe(process, defaults=False)
         subject = digest(["source", described, point.names_of("source"), _shape(task)])
         stated = [-1.0 if x is None else float(x) for x in (process.tau, *(process.envelope or ()))]
-        return self._sole(Code(what, subject, described, traced, probe[1], stated))
+        return self._sole(Code(what, subject, described, traced, stated))
 
     def _sole(self, code: Code) -> Code:
         first = self._once(code.subject, lambda: code)
@@ -119,6 +130,12 @@ class Finder:
         if key not in self._found:
             self._found[key] = make()
         return self._found[key]
+
+
+def _special_rules(training: Training, shapes: Any) -> list[str]:
+    """This also refuses settings that do not suit the optimiser, which a trial has only traced."""
+    optimizer = Optimizer(training, 1)
+    return optimizer.special_rules(jax.eval_shape(optimizer.init, shapes))
 
 
 def _structure(process: Any) -> Hashable:

@@ -153,8 +153,8 @@ def _points(base: dict[str, Any], grid: dict[str, list[Any]]) -> Iterator[Point]
                 names[axis, *owner], chosen[axis] = chosen[axis]
         for part in PARTS:
             changes = {f: chosen[name] for name, (owner, f) in owners.items() if owner == part}
-            parts[part] = _changed(parts[part], changes)
-        parts["source"] = _changed(parts["source"], _floats(parts["source"]))
+            parts[part] = changed(parts[part], changes)
+        parts["source"] = changed(parts["source"], _floats(parts["source"]))
         n = _checks.whole("n", chosen["n"]) if "n" in chosen else None
         n_eff = _checks.real("n_eff", chosen["n_eff"], above=0) if "n_eff" in chosen else None
         yield Point(**parts, labels=labels, n=n, n_eff=n_eff, names=names, unvaried=unvaried)
@@ -197,7 +197,7 @@ def _floats(source: Any) -> dict[str, float]:
     return {name: float(value) for name, value in values.items() if type(value) is int}
 
 
-def _changed(part: Any, changes: dict[str, Any]) -> Any:
+def changed(part: Any, changes: dict[str, Any]) -> Any:
     """`part` with those of `changes` that it has a field for."""
     known = {setting.name for setting in settings(part)} if changes else ()
     if not (changes := {name: value for name, value in changes.items() if name in known}):

@@ -1,7 +1,7 @@
-"""What each kind of a user's code is run on, to see what it computes.
+"""The program in which each kind of a user's code is traced. None is ever run.
 
-Stores keep the results, so a change to any probe must raise `code.PROBE_VERSION`, and keep the
-outputs that stores hold comparable.
+Stores keep digests of these programs. So a change to one, or to the code of ours that it calls,
+must raise `code.PROBE_VERSION`, or unchanged code would be refused as edited.
 """
 
 from collections.abc import Callable
@@ -20,14 +20,8 @@ from tempgen_jax.training import Optimizer, Training, rate_factor
 Probe = tuple[Callable[..., dict[str, Any]], tuple[Any, ...]]  # a function and its arguments
 
 _WINDOWS = 37
+_SCALES = 3
 ANY_WEIGHTS = {"kernel": np.zeros((5, 3), np.float32), "bias": np.zeros(3, np.float32)}
-_SCALES = np.array([0.03, 1, 30], np.float32)  # a threshold shows only on values that reach it
-_STEP_COUNTS = np.array([0, 1, 2, 3, 10, 30, 100, 300, 1000, 3000, 10**4, 10**5], np.int32)
-
-
-def pattern(shape: tuple[int, ...], number: int) -> np.ndarray:
-    """Standard normal values that no version of JAX or NumPy changes."""
-    return np.asarray(np.random.RandomState(number).standard_normal(shape), np.float32)
 
 
 def shapes_of(model: Model, task: Task) -> tuple[Params, int]:
@@ -47,13 +41,13 @@ def of_model(model: Model, task: Task, shapes: Params) -> Probe:
     def run(seed: Any, nudges: Params, x: Any) -> dict[str, Any]:
         key = _random.key_of(seed)
         start = initialise(key, model, task)
-        params = jax.tree.map(jnp.add, start, nudges)  # or a layer of zeros would hide the others
+        params = jax.tree.map(jnp.add, start, nudges)
         outputs = jax.vmap(lambda x: predict(model, params, x, task=task))(x)
         noisy, pull = jax.vjp(lambda p: predict(model, p, x[1], task=task, dropout_key=key), params)
         return {"start": start, "training": noisy, "gradient": pull(noisy)} | _by_scale(outputs)
 
-    x = pattern((model.receptive_field - 1 + _WINDOWS, task.inputs), 0)
-    return run, (np.uint32(0), _weights_like(shapes, 1), np.multiply.outer(_SCALES, x))
+    x = _floats(_SCALES, model.receptive_field - 1 + _WINDOWS, task.inputs)
+    return run, (np.uint32(0), _weights_like(shapes), x)
 
 
 def of_process(process: Process, task: Task) -> Probe:
@@ -68,7 +62,7 @@ def of_process(process: Process, task: Task) -> Probe:
 
 
 def of_optimizer(optimizer: Any, shapes: Params) -> Probe:
-    """Its steps down a bowl, on this model's weights, at early and late step counts."""
+    """Its steps down a bowl, on this model's weights."""
 
     def run(rate: Any, counts: Any, start: Params, centre: Params) -> dict[str, Any]:
         stepper = Optimizer(Training(optimizer=optimizer, learning_rate=rate), len(counts))
@@ -91,11 +85,10 @@ def of_optimizer(optimizer: Any, shapes: Params) -> Probe:
             (end, _), _ = jax.lax.scan(step, (start, stepper.init(start)), (counts, scales))
             return jax.tree.map(jnp.subtract, end, start)
 
-        # On flat ground any decay is the whole step, and cannot hide behind the gradient's.
         both = jax.tree.leaves(jax.lax.map(moved, jnp.array([1, 0], jnp.float32)))
         return {"steps": [x[0] for x in both], "decay": [x[1] for x in both]}
 
-    return run, (np.float32(0.01), _STEP_COUNTS, _weights_like(shapes, 2), _weights_like(shapes, 3))
+    return run, (_floats(), np.zeros(12, np.int32), _weights_like(shapes), _weights_like(shapes))
 
 
 def of_schedule(schedule: Any) -> Probe:
@@ -104,7 +97,7 @@ def of_schedule(schedule: Any) -> Probe:
     def run(progress: Any) -> dict[str, Any]:
         return {"factors": jax.vmap(lambda at: rate_factor(schedule, at))(progress)}
 
-    return run, (np.linspace(0, 1, 1000, endpoint=False, dtype=np.float32),)
+    return run, (_floats(1000),)
 
 
 def of_measure(measure: Callable[[Any, Any], Any], task: Task, outputs: int, slope: bool) -> Probe:
@@ -117,19 +110,17 @@ def of_measure(measure: Callable[[Any, Any], Any], task: Task, outputs: int, slo
         gradient = jax.grad(lambda p: values(p).sum())(prediction) if slope else ()
         return _by_scale(values(prediction)) | {"gradient": gradient}
 
-    shape = (_WINDOWS, *task.lead_axis)
-    prediction = np.multiply.outer(_SCALES, pattern((*shape, outputs), 4))
-    target = np.multiply.outer(_SCALES, pattern((*shape, 1 if task.classes else outputs), 5))
-    return run, (prediction, np.floor(1e4 * target) % task.classes if task.classes else target)
+    shape = (_SCALES, _WINDOWS, *task.lead_axis)
+    return run, (_floats(*shape, outputs), _floats(*shape, 1 if task.classes else outputs))
 
 
 def _by_scale(outputs: Any) -> dict[str, Any]:
     return dict(zip(("small", "usual", "large"), outputs, strict=True))
 
 
-def _weights_like(shapes: Params, number: int) -> Params:
-    def like(leaf: Any) -> np.ndarray:
-        fan_in = np.prod(leaf.shape[:-1]) if leaf.ndim > 1 else 25
-        return (0.5 / np.sqrt(fan_in) * pattern(leaf.shape, number)).astype(leaf.dtype)
+def _floats(*shape: int) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(shape, jnp.float32)
 
-    return jax.tree.map(like, shapes)
+
+def _weights_like(shapes: Params) -> Params:
+    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), shapes)

@@ -71,6 +71,12 @@ def run(jobs: list[Job], store: Store, show: bool | None, extras: Extras) -> dic
     return timings | {"run": running()}
 
 
+def run_alone(job: Job) -> list[Finished]:
+    """Train the trials of `job` on this host, and save nothing."""
+    extras = Extras(weights=True, losses=False, rademacher=False, states=False)
+    return [x for _, ended in _Run(job, {}, extras, {"compile": 0.0}).rounds() for x in ended]
+
+
 class _Run:
     """This host's share of one job, with the states of its unfinished trials."""
 
@@ -91,7 +97,7 @@ class _Run:
         """For each round: its cost, a shard of what it finished, and now and then the states."""
         last_save, environment = time.monotonic(), devices.environment()
         earlier = sum(self._made().values()) * self._job.step_cost
-        for made, finished in self._rounds():
+        for made, finished in self.rounds():
             report: dict[str, Any] = {"round": {"cost": np.float64(made.useful + earlier)}}
             earlier = 0
             if finished:
@@ -107,8 +113,8 @@ class _Run:
     def _made(self) -> dict[Trial, int]:
         return {trial: int(state[0]) for trial, state in self._saved.items()}
 
-    def _rounds(self) -> Iterator[tuple[Round, list[Finished]]]:
-        """After a round runs out of memory, the rest are half as large."""
+    def rounds(self) -> Iterator[tuple[Round, list[Finished]]]:
+        """Each round, and what it finished. After one runs out of memory, the rest are halved."""
         while trials := [trial for trial in self._job.trials if trial not in self._finished]:
             job = dataclasses.replace(self._job, trials=trials)
             count = jax.local_device_count()

@@ -12,6 +12,7 @@ from typing import Any
 from jax._src import clusters
 
 from tempgen_jax import _checks
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.errors import SettingsError, TempgenWarning
 
 _BY_HAND = ("TEMPGEN_PROCESSES", "TEMPGEN_PROCESS_ID")
@@ -134,12 +135,12 @@ def _check_listening(host: str, port: int) -> None:
             "host, or give the coordinator a port that is free."
         )
     if all(map(_is_loopback, bound)) and not _is_loopback(host):
-        warnings.warn(
+        text = (
             f"On this host {host} means {bound[0]}, which no other host can reach. {_SET_BIND} its "
-            "address on the cluster's network, and TEMPGEN_COORDINATOR to the same with a port.",
-            TempgenWarning,
-            stacklevel=4,
+            "address on the cluster's network, and TEMPGEN_COORDINATOR to the same with a port."
         )
+        caveat = Caveat(text, Cause.LOOPBACK_ADDRESS, host=host, address=bound[0])
+        warnings.warn(caveat, TempgenWarning, stacklevel=4)
 
 
 def _is_loopback(host: str) -> bool:

@@ -4,7 +4,6 @@ import contextlib
 import errno
 import os
 import tempfile
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,10 @@ import filelock
 import numpy as np
 
 from tempgen_jax import _sealed
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.errors import SettingsError, StoreError
 from tempgen_jax.models import Params
-from tempgen_jax.sweeps._store import lock, shards
+from tempgen_jax.sweeps._store import lock, shards, states
 from tempgen_jax.sweeps._store.files import PARTIAL, unwritable, write_atomically
 from tempgen_jax.sweeps._store.manifest import Manifest, merged, read_manifest
 
@@ -104,15 +104,15 @@ class Store:
             (self.folder / "states").mkdir(exist_ok=True)
         except OSError as error:
             raise unwritable(self.folder, error) from error
-        write_atomically(self.folder / "states" / f"{trial}.npz", shards.as_npz(arrays))
+        write_atomically(self.folder / "states" / f"{trial}.npz", states.sealed(trial, arrays))
 
     def states(self) -> dict[str, dict[str, np.ndarray]]:
         """What `save_state` kept, by trial. One that is damaged is left out, and starts again."""
         found = {}
         for path in self.folder.glob("states/*.npz"):
-            damage = OSError, ValueError, EOFError, zipfile.BadZipFile
-            with contextlib.suppress(*damage), np.load(path) as arrays:
-                found[path.stem] = dict(arrays)
+            with contextlib.suppress(OSError):
+                if (arrays := states.unsealed(path.stem, path.read_bytes())) is not None:
+                    found[path.stem] = arrays
         return found
 
     def weights(self, trial: str) -> Params:
@@ -128,13 +128,18 @@ class Store:
             raise StoreError(f"{path} is damaged or gone. Run the same sweep to train it again.")
         return weights
 
-    def warnings(self) -> list[str]:
-        """One for each damaged shard."""
-        return [
-            f"The shard {path} is corrupt or truncated, so its trials count as not run. Running "
-            "the sweep trains those again, and no others."
-            for path in self.damaged
-        ]
+    def warnings(self) -> list[Caveat]:
+        """One for all the damaged shards, if there are any."""
+        if not (paths := [str(path) for path in self.damaged]):
+            return []
+        text = (
+            f"The shard {paths[0]} is corrupt or truncated, so its trials count as not run."
+            if len(paths) == 1
+            else f"{len(paths):,} shards, such as {paths[0]}, are corrupt or truncated, so their "
+            "trials count as not run."
+        )
+        fix = "Running the sweep trains those again, and no others."
+        return [Caveat(f"{text} {fix}", Cause.DAMAGED_SHARDS, count=len(paths), paths=paths)]
 
     def _take(self, path: Path) -> list[str]:
         if (index := shards.read_index(path)) is None:

@@ -30,7 +30,7 @@ from tempgen_jax.training._descent.norm_control import (
     within_layer_caps,
     within_path_cap,
 )
-from tempgen_jax.training._descent.optimizers import Optimizer
+from tempgen_jax.training._descent.optimizers import Optimizer, evaluation_point
 from tempgen_jax.training._descent.shuffle import shuffled
 from tempgen_jax.training._losses import aligned, target_losses
 from tempgen_jax.training._score import SCORE_BLOCK, has_diverged
@@ -118,8 +118,9 @@ class Learner:
 
         def to_next_check(state: State) -> State:
             state = descend(state, jnp.minimum(self._due(state), stop))
+            params = evaluation_point(state.params, state.optimizer)
             return jax.lax.cond(
-                state.step == self._due(state), check, lambda s, _: s, state, state.params
+                state.step == self._due(state), check, lambda s, _: s, state, params
             )
 
         return jax.lax.while_loop(
@@ -149,7 +150,7 @@ class Learner:
             if room:
                 at = place(step + 1)
                 aside = jax.tree.map(
-                    lambda x, new: x.at[at].set(new, mode="drop"), aside, moving[0]
+                    lambda x, new: x.at[at].set(new, mode="drop"), aside, evaluation_point(*moving)
                 )
             return (moving, aside), None
 
@@ -170,7 +171,7 @@ class Learner:
 
     def finish(self, state: State) -> tuple[Params, Array]:
         """The weights to keep, and the step that they are from."""
-        last = self._applied(state.params), state.step
+        last = self._applied(evaluation_point(state.params, state.optimizer)), state.step
         if state.kept is None:
             return last
         # The starting weights must not hide a run that did nothing but blow up.

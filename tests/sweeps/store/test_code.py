@@ -1,10 +1,11 @@
-"""A user's code is known by what it computes: an edit is refused, and a rewording is not."""
+"""A user's code is known by its program, or under other versions by training a trial again."""
 
+import contextlib
 import dataclasses
 import functools
-import json
 import shutil
 import types
+import warnings
 from pathlib import Path
 
 import flax.linen as nn
@@ -18,7 +19,8 @@ from released import own_code, own_modules
 from sweep_tools import LINEAR, TRAINING, assert_same
 
 import tempgen_jax as tg
-from tempgen_jax.sweeps._design import code
+from tempgen_jax.sweeps import _recognise
+from tempgen_jax.sweeps._design import code, finder
 from tempgen_jax.sweeps._design.cells import resolve
 from tempgen_jax.sweeps._recognise import recognise
 from tempgen_jax.sweeps._store.folder import Store
@@ -46,22 +48,60 @@ def net(prelude="", body="h", field="None", options=""):
     return scope["Net"]()
 
 
-def begin(folder, source=None, model=LINEAR, over=N, metrics=None, **training):
+def begin(folder, source=None, model=LINEAR, over=N, metrics=None, same=False, **training):
     """What a sweep does to a store before it trains. Returns its cells' names."""
     training = dataclasses.replace(TRAINING, **{"learning_rate": 1e-3} | training)
     experiment, store = (
         resolve(source or tg.AR1(), model, training, over, 1, metrics),
         Store(folder),
     )
-    found = recognise(experiment, store)
+    found = recognise(experiment, store, same)
     experiment = experiment.known_as({key: each.get("name") for key, each in found.items()})
     store.begin(manifest_of(experiment, found))
     return [cell.identity for cell in experiment.cells]
 
 
-def another_version(monkeypatch):
-    """So that the probe's outputs alone decide."""
-    monkeypatch.setattr(code, "_versions", lambda: ["later"])
+def swept(folder, model=LINEAR, over=N, source=None, seeds=1, metrics=None, **settings):
+    """The table of a sweep into `folder`."""
+    same_code = settings.pop("same_code", False)
+    training = dataclasses.replace(TRAINING, **{"learning_rate": 1e-3} | settings)
+    with warnings.catch_warnings(action="ignore", category=tg.TempgenWarning):
+        return tg.sweep(
+            *(source or tg.AR1(), model, training, over, seeds),
+            store=folder,
+            metrics=metrics,
+            same_code=same_code,
+        ).table
+
+
+@pytest.fixture
+def upgrade(monkeypatch):
+    """A context with other library versions, under which every program has another text."""
+
+    @contextlib.contextmanager
+    def upgraded():
+        trace = code.Traced.__init__
+
+        def otherwise(self, *args):
+            trace(self, *args)
+            self.digest += " later"
+
+        with monkeypatch.context() as patch:
+            patch.setattr(code, "_versions", lambda: ["later"])
+            patch.setattr(code.Traced, "__init__", otherwise)
+            yield
+
+    return upgraded
+
+
+@pytest.fixture
+def retrained(monkeypatch):
+    """The steps of each trial that a store trains again."""
+    steps, run = [], _recognise.run_alone
+    monkeypatch.setattr(
+        _recognise, "run_alone", lambda job: steps.append(job.trials[0].cell.steps) or run(job)
+    )
+    return steps
 
 
 EDITS = {
@@ -83,27 +123,131 @@ EDITS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("edit", EDITS)
-def test_an_edit_to_a_module_is_refused_by_name(edit, tmp_path, monkeypatch):
+def test_an_edit_to_a_module_is_refused_by_name(edit, tmp_path):
     first = begin(tmp_path, model=EDITS[edit](3))
-    another_version(monkeypatch)
     with pytest.raises(tg.StoreError, match="The model Net has other code"):
         begin(tmp_path, model=EDITS[edit](4))
     assert begin(tmp_path, model=EDITS[edit](3)) == first
 
 
-def test_a_threshold_that_the_probe_never_reaches_is_seen(tmp_path):
+def test_a_threshold_that_no_value_reaches_is_seen(tmp_path):
     begin(tmp_path, model=net(body="h.clip(-1e6, 1e6)"))
     with pytest.raises(tg.StoreError, match="other code"):
         begin(tmp_path, model=net(body="h.clip(-1e7, 1e7)"))
 
 
 @pytest.mark.slow
-def test_a_rewording_and_a_new_version_rename_nothing(tmp_path, monkeypatch):
+def test_a_rewording_that_changes_the_program_needs_the_users_word_once(tmp_path):
     first = begin(tmp_path, model=net(body="2 * nn.relu(h)"))
-    helper = "def twice(z):  # a comment\n    return z + z\n"
-    assert begin(tmp_path, model=net(helper, "twice(jnp.maximum(h, 0))")) == first
-    another_version(monkeypatch)
-    assert begin(tmp_path, model=net(body="nn.relu(h) * 6 / 3")) == first
+    helper = "def twice(z):  # a comment\n    return 2 * z\n"
+    assert begin(tmp_path, model=net(helper, "twice(nn.relu(h))")) == first
+    reworded = net(body="nn.relu(h) * 6 / 3")
+    with pytest.raises(tg.StoreError, match=r"program differs.*same_code=True"):
+        begin(tmp_path, model=reworded)
+    assert begin(tmp_path, model=reworded, same=True) == first
+    assert begin(tmp_path, model=reworded) == first
+    assert begin(tmp_path, model=net(body="2 * nn.relu(h)")) == first
+
+
+def test_a_clip_that_is_taken_away_is_an_edit(tmp_path):
+    begin(tmp_path, optimizer=lambda rate: optax.chain(optax.clip(2.0), optax.sgd(rate)))
+    with pytest.raises(tg.StoreError, match="optimizer '<lambda>' has other code"):
+        begin(tmp_path, optimizer=lambda rate: optax.sgd(rate))
+
+
+@pytest.mark.slow
+def test_under_other_versions_a_trial_that_can_show_the_edit_decides(tmp_path, upgrade, retrained):
+    def sweep(drop, steps=(20, 100, 120)):
+        return swept(tmp_path, over=N | {"steps": steps}, optimizer=late_drop(drop))
+
+    first, manifest = sweep(40), (tmp_path / "manifest.json").read_bytes()
+    with upgrade():
+        with pytest.raises(tg.StoreError, match=r"other code.*trained again"):
+            sweep(90, [20, 100])
+        assert retrained == [100] and (tmp_path / "manifest.json").read_bytes() == manifest
+        with pytest.raises(tg.StoreError, match=r"no stored trial of 200 steps.*same_code=True"):
+            sweep(150, [200])
+        assert_same(sweep(40), first)
+        assert_same(sweep(40), first)
+        assert retrained == [100, 120]
+        with pytest.raises(tg.StoreError, match="program differs"):
+            sweep(150)
+    assert_same(sweep(40), first)
+    assert retrained == [100, 120]
+
+
+@pytest.mark.slow
+def test_a_short_trial_vouches_for_no_longer_one(tmp_path, upgrade):
+    def sweep(drop, steps):
+        return swept(tmp_path, over=N | {"steps": steps}, optimizer=late_drop(drop))
+
+    first = sweep(40, [20, 100])
+    with upgrade():
+        assert_same(sweep(90, [20]), first[:1])  # which ends before either drop
+        with pytest.raises(tg.StoreError, match="trained again"):
+            sweep(90, [100])
+    assert_same(sweep(40, [20, 100]), first)
+
+
+@pytest.mark.slow
+def test_under_other_versions_a_trial_outside_the_grid_can_decide(tmp_path, upgrade, retrained):
+    swept(tmp_path, net(body="3 * h"), {"n": [300, 900], "rho": 0.2, "receptive_field": 2})
+    later = {"n": 600, "rho": 0.5, "receptive_field": 3}
+    with upgrade():
+        with pytest.raises(tg.StoreError, match=r"Net has other code.*trained again"):
+            begin(tmp_path, model=net(body="4 * h"), over=later)
+        begin(tmp_path, model=net(body="3 * h"), over=later)
+    assert retrained == [10, 10]  # two epochs of 300 targets, in runs of 64
+
+
+@pytest.mark.slow
+def test_under_other_versions_an_edited_metric_is_seen(tmp_path, upgrade):
+    swept(tmp_path, metrics={"m": lambda p, t: abs(p - t) < 0.3})
+    with upgrade(), pytest.raises(tg.StoreError, match=r"metric 'm' has other code.*train_m"):
+        swept(tmp_path, metrics={"m": lambda p, t: abs(p - t) < 0.4})
+
+
+def test_with_no_trial_to_compare_it_refuses(tmp_path, upgrade):
+    first = begin(tmp_path, model=net())
+    with upgrade():
+        with pytest.raises(tg.StoreError, match=r"no stored trial.*same_code=True"):
+            begin(tmp_path, model=net())
+        assert begin(tmp_path, model=net(), same=True) == first
+
+
+@pytest.mark.slow
+def test_a_callbacks_code_is_always_checked_by_training(tmp_path):
+    def metrics(power):
+        def outside(p, t):
+            like = jax.ShapeDtypeStruct(p.shape, p.dtype)
+            return jax.pure_callback(lambda x: x**power, like, p - t, vmap_method="expand_dims")
+
+        return {"m": outside}
+
+    first = swept(tmp_path, metrics=metrics(2))
+    assert_same(swept(tmp_path, metrics=metrics(2)), first)
+    with pytest.raises(tg.StoreError, match="trained again"):
+        swept(tmp_path, metrics=metrics(4))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"optimizer": optax.contrib.schedule_free_sgd},
+        {"optimizer": lambda rate: optax.MultiSteps(optax.sgd(rate), 8), "weight_decay": 0.1},
+    ],
+)
+def test_a_format_2_trial_that_broke_a_rule_of_optax_is_not_served(settings, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(finder, "_special_rules", lambda *_: [])
+        first = begin(tmp_path, **settings)
+    manifest = Store(tmp_path).manifest
+    manifest["code"] = {key: x | {"outputs": {}} for key, x in manifest["code"].items()}
+    Store(tmp_path).begin(manifest)
+    with pytest.raises(tg.StoreError, match="now follows optax's rule"):
+        begin(tmp_path, same=True, **settings)
+    (tmp_path / "manifest.json").unlink()
+    assert begin(tmp_path, **settings) != first
 
 
 @pytest.mark.slow
@@ -145,19 +289,17 @@ def late_drop(step):
         ("source Noise", lambda v: {"source": walk(v)}),
     ],
 )
-def test_an_edit_to_any_other_code_is_refused_by_name(name, make, tmp_path, monkeypatch):
+def test_an_edit_to_any_other_code_is_refused_by_name(name, make, tmp_path):
     first = begin(tmp_path, **make(3))
-    another_version(monkeypatch)
     with pytest.raises(tg.StoreError, match=f"The {name} has other code"):
         begin(tmp_path, **make(4))
     assert begin(tmp_path, **make(3)) == first
 
 
 @pytest.mark.slow
-def test_a_mask_on_weight_decay_is_an_edit(tmp_path, monkeypatch):
+def test_a_mask_on_weight_decay_is_an_edit(tmp_path):
     model = tg.Linear(lags=4, bias=True)
     begin(tmp_path, model=model, optimizer=lambda rate: decaying(rate, True))
-    another_version(monkeypatch)
     with pytest.raises(tg.StoreError, match="optimizer '<lambda>' has other code"):
         begin(tmp_path, model=model, optimizer=lambda rate: decaying(rate, False))
 
@@ -221,7 +363,7 @@ def test_an_edited_global_gives_a_new_result_within_one_run():
 
 
 @pytest.mark.slow
-def test_format_1_is_checked_once_by_its_hash_and_by_scoring_again(tmp_path, monkeypatch):
+def test_format_1_is_checked_once_by_its_hash_and_by_training_again(tmp_path, monkeypatch):
     store = shutil.copytree(FIXTURES / "store_own_module", tmp_path / "store")
     source, model, training, over = own_modules.arguments("store_own_module")
     text = Path(own_modules.__file__).read_text().replace("hidden", "h")
@@ -234,7 +376,6 @@ def test_format_1_is_checked_once_by_its_hash_and_by_scoring_again(tmp_path, mon
 
     saved = tg.load(store).table
     assert_same(tg.sweep(source, model, training, over, 2, store=store).table, saved)
-    assert json.loads((store / "manifest.json").read_text())["format"] == 2
     assert tg.plan(source, reworded["Gated"](), training, over, 2, store=store).remaining == 0
 
 
@@ -249,7 +390,7 @@ def test_a_later_setting_cannot_slip_into_a_format_1_store(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_format_2_fixture_opens_whole_and_is_recognised(tmp_path):
+def test_the_format_2_fixture_opens_whole_and_is_recognised(tmp_path, upgrade, retrained):
     store = shutil.copytree(FIXTURES / "store_format_2", tmp_path / "store")
     loaded = tg.load(store)
     for name in ("table", "curves", "errors"):
@@ -257,3 +398,9 @@ def test_the_format_2_fixture_opens_whole_and_is_recognised(tmp_path):
         pd.testing.assert_frame_equal(getattr(loaded, name)[saved.columns], saved, rtol=1e-12)
     arguments, metrics = own_code.arguments()
     assert tg.plan(*arguments, seeds=3, store=store, metrics=metrics).remaining == 1
+    if code._versions() == ["0.10.2", "0.12.8", "0.2.9"]:  # which wrote it
+        assert not retrained, "A probe's program has changed, so raise PROBE_VERSION."
+    retrained.clear()
+    with upgrade():
+        assert tg.plan(*arguments, seeds=3, store=store, metrics=metrics).remaining == 1
+    assert retrained == [56]

@@ -9,13 +9,14 @@ import socket
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from damage_tools import spoilt
 from released import own_modules
 from sweep_tools import LINEAR, TRAINING, assert_same
 
 import tempgen_jax as tg
-from tempgen_jax.sweeps._store import folder, lock
+from tempgen_jax.sweeps._store import folder, lock, shards
 from tempgen_jax.sweeps._store.manifest import read_manifest
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -76,6 +77,31 @@ def test_a_users_module_in_format_1_is_found_again_without_its_manifest(tmp_path
     (store / "manifest.json").unlink()
     assert_same(tg.sweep(*arguments, 2, store=store).table, saved)
     assert len(list(store.glob("shards/*"))) == 1
+
+
+def test_a_state_with_any_damage_or_from_an_earlier_version_is_left_out(tmp_path):
+    store, arrays = folder.Store(tmp_path), {"0 int32": np.arange(4, dtype=np.uint8)}
+    store.save_state("a-0", arrays)
+    np.testing.assert_equal(store.states(), {"a-0": arrays})
+    whole = (path := tmp_path / "states" / "a-0.npz").read_bytes()
+    flipped = [whole[:i] + bytes([whole[i] ^ 1]) + whole[i + 1 :] for i in range(len(whole))]
+    for damaged in (*flipped, *(whole[:i] for i in range(len(whole))), shards.as_npz(arrays)):
+        path.write_bytes(damaged)
+        assert store.states() == {}
+    path.with_stem("a-1").write_bytes(whole)  # another trial's
+    assert store.states() == {}
+
+
+def test_all_damaged_shards_give_one_warning(tmp_path):
+    store = shutil.copytree(FIXTURES / "store_format_1", tmp_path / "store")
+    paths = [store / "shards" / f"{name}.npz" for name in "ab"]
+    for path in paths:
+        path.write_bytes(b"PK")
+    with pytest.warns(tg.TempgenWarning, match="2 shards") as caught:
+        tg.load(store)
+    (caveat,) = (each.message.args[0] for each in caught)
+    assert caveat.code == tg.Cause.DAMAGED_SHARDS
+    assert caveat.figures == {"count": 2, "paths": list(map(str, paths))}
 
 
 @contextlib.contextmanager

@@ -25,6 +25,17 @@ def relative(prediction, target):
     return jnp.abs(prediction / target - 1)
 
 
+def muon(rate):
+    """As its refusal says to write it."""
+    kernel = optax.contrib.MuonDimensionNumbers((0, 1), 2)
+    return optax.contrib.muon(
+        rate,
+        muon_weight_dimension_numbers=lambda weights: jax.tree.map(
+            lambda w: kernel if w.ndim == 3 else None, weights
+        ),
+    )
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "optimizer", "loss"),
@@ -48,6 +59,22 @@ def relative(prediction, target):
             optax.MultiSteps(optax.sgd(9e-3), 2),
             optax.squared_error,
         ),
+        (
+            {"optimizer": lambda rate: optax.MultiSteps(optax.adam(rate), 3), "weight_decay": 30.0},
+            optax.MultiSteps(optax.adamw(1e-3, weight_decay=30.0), 3),
+            optax.squared_error,
+        ),
+        (
+            {
+                "optimizer": lambda rate: optax.chain(optax.sgd(rate), optax.apply_every(3)),
+                "weight_decay": 30.0,
+            },
+            optax.MultiSteps(
+                optax.chain(optax.add_decayed_weights(30.0), optax.sgd(1e-3)), 3, False
+            ),
+            optax.squared_error,
+        ),
+        ({"optimizer": muon}, muon(1e-3), optax.squared_error),
         (
             {"optimizer": "nadam", "weight_decay": 30.0, "clip_norm": 0.1},
             optax.chain(optax.clip_by_global_norm(0.1), optax.nadamw(1e-3, weight_decay=30.0)),
@@ -74,6 +101,61 @@ def test_equals_a_plain_optax_loop(settings, optimizer, loss):
     error = np.abs(MODEL.apply(params, X)[1:-1] - X[2:])
     expected = {"train_worst": error.max(axis=1).mean(), "train_mae": error.mean()}
     assert jax.tree.map(float, fitted.metrics) == pytest.approx(expected, rel=1e-4)
+
+
+def on_kernels(optimizer):
+    def labels(params):
+        return jax.tree.map(lambda x: x.ndim > 1, params)
+
+    return optax.partition({True: optimizer, False: optax.set_to_zero()}, labels)
+
+
+FREE = optax.contrib.schedule_free_sgd(0.1)
+SAM = optax.contrib.sam(optax.sgd(0.1), optax.sgd(0.3), sync_period=2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("keep", ["last", "best"])
+@pytest.mark.parametrize("kind", ["free", "wrapped"])
+def test_weights_are_scored_and_kept_at_the_evaluation_point(kind, keep):
+    model, optimizer = tg.Linear(lags=2, bias=kind == "wrapped"), FREE
+    start = model.init(_random.stream(KEY, "init"), X)
+
+    def loss(kernel, rows):
+        params = jax.tree.map(lambda x: kernel if x.ndim > 1 else x, start)
+        return optax.squared_error(model.apply(params, X)[1:-1], X[2:])[rows].sum(axis=1).mean()
+
+    (kernel,) = (x for x in jax.tree.leaves(start) if x.ndim > 1)
+    state, points = optimizer.init(kernel), [kernel]
+    for _ in range(5):
+        change, state = optimizer.update(jax.grad(loss)(kernel, np.s_[:48]), state, kernel)
+        kernel += change
+        points.append(optax.contrib.schedule_free_eval_params(state, kernel))
+    given = on_kernels(optimizer) if kind == "wrapped" else optimizer
+    fitted = fit(X, model, steps=5, optimizer=given, validation_size=10, checks=5, keep=keep)
+    losses = [float(loss(point, np.s_[48:])) for point in points[1:]]
+    np.testing.assert_allclose(fitted.curve["validation_loss"][-5:], losses, rtol=1e-4)
+    (kept,) = (x for x in jax.tree.leaves(fitted.params) if x.ndim > 1)
+    np.testing.assert_allclose(kept, points[1 + np.argmin(losses) if keep == "best" else 5], 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"optimizer": optax.contrib.muon}, r"Muon acts on.*muon_weight_dimension_numbers"),
+        ({"optimizer": getattr(optax.contrib, "galore", optax.contrib.muon)}, "plain Adam"),
+        ({"optimizer": optax.lookahead(optax.sgd(0.1), 5, 0.5)}, "a fast and a slow copy"),
+        ({"optimizer": FREE, "schedule": "cosine"}, "Training's schedule"),
+        ({"optimizer": SAM}, "uphill steps"),
+        ({"optimizer": FREE, "norm_cap": 1.0}, "Training's norm_cap"),
+        ({"optimizer": optax.contrib.schedule_free_sgd, "weight_decay": 0.1}, "'s weight_decay"),
+    ],
+)
+def test_what_would_not_run_as_optax_documents_it_is_refused(settings, words):
+    with pytest.raises(tg.SettingsError, match=words):
+        tg.fit(KEY, MODEL, X, tg.Training(**settings))
+    with pytest.raises(tg.SettingsError, match=words):
+        tg.plan(tg.AR1(), MODEL, tg.Training(**settings), {"n": 100})
 
 
 @pytest.mark.slow
