@@ -180,10 +180,10 @@ class _Witnesses:
         for name in (*(name for name in again.columns if name.endswith("_loss")), *metrics):
             if name in stored and not _close(again.columns[name], stored[name]):
                 return f"a {name} of {again.columns[name]:.6g}, not {stored[name]:.6g}"
-        # The best weights may be from before an edit acts, but the curve goes on to the end.
+        # The best weights may be from before an edit acts, but validation goes on to the end.
         curve = self.store.arrays("curve", [trial.id]).get(trial.id)
-        if curve is not None and not _close(again.arrays.get("curve", ()), curve):
-            return "another learning curve"
+        if curve is not None and not _close(again.arrays["curve"][:, 2], curve[:, 2]):
+            return "other validation losses"
         if trial.id in self.store.weights_in:
             new, old = _flat(again.weights), _flat(self.store.weights(trial.id))
             most = _WEIGHT_TOLERANCE * np.linalg.norm(old)

@@ -119,7 +119,7 @@ class Optimizer:
             chex.assert_trees_all_equal_shapes(change, params)
             chex.assert_trees_all_equal_shapes(new_state, state)
         if "decay on updates" in self.special_rules(state):
-            decay *= optax.tree.sum(jax.tree.map(jnp.count_nonzero, change)) > 0
+            decay *= jnp.stack([x.any() for x in jax.tree.leaves(change)]).any()
 
         def scaled(change: Array, weight: Array) -> Array:
             if is_per_weight(training):  # a direction, which has not met the learning rate yet

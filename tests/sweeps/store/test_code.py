@@ -298,7 +298,7 @@ def test_an_edit_to_any_other_code_is_refused_by_name(name, make, tmp_path):
 
 @pytest.mark.slow
 def test_a_mask_on_weight_decay_is_an_edit(tmp_path):
-    model = tg.Linear(lags=4, bias=True)
+    model = tg.Linear(lags=4, bias=True, weight_init="he")
     begin(tmp_path, model=model, optimizer=lambda rate: decaying(rate, True))
     with pytest.raises(tg.StoreError, match="optimizer '<lambda>' has other code"):
         begin(tmp_path, model=model, optimizer=lambda rate: decaying(rate, False))
@@ -366,6 +366,7 @@ def test_an_edited_global_gives_a_new_result_within_one_run():
 def test_format_1_is_checked_once_by_its_hash_and_by_training_again(tmp_path, monkeypatch):
     store = shutil.copytree(FIXTURES / "store_own_module", tmp_path / "store")
     source, model, training, over = own_modules.arguments("store_own_module")
+    training = dataclasses.replace(training, validation_size=None, keep="last")
     text = Path(own_modules.__file__).read_text().replace("hidden", "h")
     exec(text, reworded := {"__name__": __name__})
     with pytest.raises(tg.StoreError, match="other code"):  # nothing vouches for it yet
@@ -383,6 +384,7 @@ def test_format_1_is_checked_once_by_its_hash_and_by_training_again(tmp_path, mo
 def test_a_later_setting_cannot_slip_into_a_format_1_store(tmp_path):
     store = shutil.copytree(FIXTURES / "store_own_module", tmp_path / "store")
     source, model, training, over = own_modules.arguments("store_own_module")
+    training = dataclasses.replace(training, validation_size=None, keep="last")
     with pytest.raises(tg.StoreError, match="checks = 5, not the None"):
         tg.plan(source, model, dataclasses.replace(training, checks=5), over, 2, store=store)
     tg.sweep(source, model, training, over | {"keep": ["last"], "rho": [0.2]}, 2, store=store)
@@ -396,7 +398,8 @@ def test_the_format_2_fixture_opens_whole_and_is_recognised(tmp_path, upgrade, r
     for name in ("table", "curves", "errors"):
         saved = pd.read_csv(FIXTURES / f"store_format_2_{name}.csv")
         pd.testing.assert_frame_equal(getattr(loaded, name)[saved.columns], saved, rtol=1e-12)
-    arguments, metrics = own_code.arguments()
+    (source, model, training, over), metrics = own_code.arguments()
+    arguments = source, model, dataclasses.replace(training, check_start=False), over
     assert tg.plan(*arguments, seeds=3, store=store, metrics=metrics).remaining == 1
     if code._versions() == ["0.10.2", "0.12.8", "0.2.9"]:  # which wrote it
         assert not retrained, "A probe's program has changed, so raise PROBE_VERSION."
@@ -404,3 +407,23 @@ def test_the_format_2_fixture_opens_whole_and_is_recognised(tmp_path, upgrade, r
     with upgrade():
         assert tg.plan(*arguments, seeds=3, store=store, metrics=metrics).remaining == 1
     assert retrained == [56]
+
+
+@pytest.mark.slow
+def test_a_built_in_model_within_a_module_must_start_as_it_did(tmp_path, upgrade):
+    def model(start=""):
+        return net("import tempgen_jax as tg", f"tg.MLP(lags=1, depth=1, width=2{start})(h)")
+
+    first = swept(tmp_path / "new", model(', weight_init="he"'))
+    with upgrade():
+        with pytest.raises(tg.StoreError, match=r'trained again.*weight_init="he"'):
+            swept(tmp_path / "new", model())
+        assert_same(swept(tmp_path / "new", model(', weight_init="he"')), first)
+
+    store = shutil.copytree(FIXTURES / "store_nested_tcn", tmp_path / "old")
+    source, nested, training, over = own_modules.arguments("store_nested_tcn")
+    training = dataclasses.replace(training, validation_size=None, keep="last")
+    with pytest.raises(tg.StoreError, match="weight_init"):
+        tg.plan(source, nested, training, over, 2, store=store)
+    nested = nested.clone(inner=nested.inner.clone(weight_init="he"))
+    assert tg.plan(source, nested, training, over, 2, store=store).remaining == 0

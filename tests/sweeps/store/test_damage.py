@@ -1,6 +1,7 @@
 """Damaged manifests, read-only stores, and file systems with no flock."""
 
 import contextlib
+import dataclasses
 import errno
 import json
 import os
@@ -21,7 +22,12 @@ from tempgen_jax.sweeps._store.manifest import read_manifest
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 FRESH = (tg.AR1(), LINEAR, TRAINING, {"rho": [0.2, 0.8], "n": [900]})
-OLD = (tg.AR1(), tg.TCN(depth=2, width=4, kernel_size=3), TRAINING, {"rho": [0.2], "n_eff": [100]})
+OLD = (
+    tg.AR1(),
+    tg.TCN(depth=2, width=4, kernel_size=3, weight_init="he"),
+    TRAINING,
+    {"rho": [0.2], "n_eff": [100]},
+)
 posix = pytest.mark.skipif(os.name != "posix", reason="It needs flock and file modes.")
 
 
@@ -73,7 +79,9 @@ def test_format_2_without_a_checksum_is_damaged_unless_it_could_have_been_writte
 @pytest.mark.slow
 def test_a_users_module_in_format_1_is_found_again_without_its_manifest(tmp_path):
     store = shutil.copytree(FIXTURES / "store_own_module", tmp_path / "store")
-    saved, arguments = tg.load(store).table, own_modules.arguments("store_own_module")
+    source, model, training, over = own_modules.arguments("store_own_module")
+    training = dataclasses.replace(training, validation_size=None, keep="last")
+    saved, arguments = tg.load(store).table, (source, model, training, over)
     (store / "manifest.json").unlink()
     assert_same(tg.sweep(*arguments, 2, store=store).table, saved)
     assert len(list(store.glob("shards/*"))) == 1

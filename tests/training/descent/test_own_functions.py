@@ -12,11 +12,11 @@ from tempgen_jax import _random
 
 KEY = jax.random.key(0)
 X = np.random.default_rng(0).normal(size=(60, 2)).astype(np.float32)
-MODEL = tg.Linear(lags=2, bias=True)
+MODEL = tg.Linear(lags=2, bias=True, weight_init="he")
 
 
 def fit(values, model=MODEL, metrics=None, **training):
-    training = tg.Training(chunk=64, **training)
+    training = tg.Training(chunk=64, **{"validation_size": None} | training)
     return jax.jit(lambda key: tg.fit(key, model, values, training, metrics=metrics))(KEY)
 
 
@@ -118,7 +118,7 @@ SAM = optax.contrib.sam(optax.sgd(0.1), optax.sgd(0.3), sync_period=2)
 @pytest.mark.parametrize("keep", ["last", "best"])
 @pytest.mark.parametrize("kind", ["free", "wrapped"])
 def test_weights_are_scored_and_kept_at_the_evaluation_point(kind, keep):
-    model, optimizer = tg.Linear(lags=2, bias=kind == "wrapped"), FREE
+    model, optimizer = tg.Linear(lags=2, bias=kind == "wrapped", weight_init="he"), FREE
     start = model.init(_random.stream(KEY, "init"), X)
 
     def loss(kernel, rows):
@@ -133,10 +133,10 @@ def test_weights_are_scored_and_kept_at_the_evaluation_point(kind, keep):
         points.append(optax.contrib.schedule_free_eval_params(state, kernel))
     given = on_kernels(optimizer) if kind == "wrapped" else optimizer
     fitted = fit(X, model, steps=5, optimizer=given, validation_size=10, checks=5, keep=keep)
-    losses = [float(loss(point, np.s_[48:])) for point in points[1:]]
-    np.testing.assert_allclose(fitted.curve["validation_loss"][-5:], losses, rtol=1e-4)
+    losses = [float(loss(point, np.s_[48:])) for point in points]
+    np.testing.assert_allclose(fitted.curve["validation_loss"][-5:], losses[1:], rtol=1e-4)
     (kept,) = (x for x in jax.tree.leaves(fitted.params) if x.ndim > 1)
-    np.testing.assert_allclose(kept, points[1 + np.argmin(losses) if keep == "best" else 5], 1e-4)
+    np.testing.assert_allclose(kept, points[np.argmin(losses) if keep == "best" else 5], 1e-4)
 
 
 @pytest.mark.parametrize(
@@ -176,7 +176,9 @@ def test_a_line_search_reaches_the_closed_form():
 def test_each_cross_entropy_gets_the_labels_in_its_own_form(loss, classes, outputs):
     labels = np.digitize(X[:, 0], [0, 0.8][: classes - 1]).astype(float)
     labels[[7, 30]] = np.nan  # which must cost their own rows, and no windows
-    series = tg.Series(np.c_[labels, X], ("y", "a", "b"), target="y", exclude="y")
+    series = tg.Series(
+        np.c_[labels, X], ("y", "a", "b"), target="y", exclude="y", labels=True, scaling="none"
+    )
     model = tg.Linear(lags=2, bias=True, outputs=outputs)
     fitted = fit(series, model, "accuracy", steps=300, learning_rate=0.1, horizon=0, loss=loss)
     known = ~np.isnan(labels[1:])
