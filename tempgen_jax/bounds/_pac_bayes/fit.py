@@ -82,7 +82,7 @@ def fit_posterior(
         >>> posterior = tg.fit_posterior(jax.random.key(1), model, x, mixing=process)
         >>> found = tg.certify(x, model=model, params=posterior, mixing=process)
         >>> round(found.value, 2)  # the true risk is 0.090
-        0.11
+        0.1
 
     References:
         Dziugaite and Roy (2017), arXiv 1703.11008. Perez-Ortiz et al. (2021), arXiv 2007.12911.

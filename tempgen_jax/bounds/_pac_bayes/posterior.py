@@ -41,7 +41,7 @@ class Posterior:
         (3000, True)
         >>> weights = posterior.sample(jax.random.key(2))
         >>> round(model.apply(weights, jax.numpy.ones((1, 1))).item(), 1)  # the forecast from 1
-        0.7
+        0.8
     """
 
     mean: Params = dataclasses.field(repr=False)

@@ -95,7 +95,7 @@ def fit_online(
     2002). No such guarantee is known for a network.
 
     Args:
-        key: Decides the initial weights.
+        key: Decides the initial weights. `Linear` starts from zero, since it has seen no data.
         model: A built-in model, or any Linen module with a `receptive_field`.
         values: An unbroken path of shape (time, channels) or (time,), oldest first.
         delay: How many windows late the feedback is: at least `horizon`, since no target is known

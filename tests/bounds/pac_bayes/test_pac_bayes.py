@@ -145,8 +145,11 @@ def test_the_prior_sees_only_the_prefix_and_the_posterior_sees_all(path, learnt)
         changed[rows] += 1
         return tg.fit_posterior(KEY, MODEL, changed, mixing=PROCESS)
 
-    later, last = refit(slice(learnt.prefix, None)), refit(learnt.prefix - 1)
-    assert scalar(later.prior_mean) == scalar(learnt.prior_mean) != scalar(last.prior_mean)
+    later, first = refit(slice(learnt.prefix, None)), refit(slice(100))
+    assert scalar(later.prior_mean) == scalar(learnt.prior_mean) != scalar(first.prior_mean)
+    x = path[: learnt.prefix * 7 // 8, 0]  # the last eighth of the prefix validates
+    slope = x[1:] @ x[:-1] / (x[:-1] @ x[:-1])
+    assert scalar(learnt.prior_mean) == pytest.approx(slope, abs=1e-3)
     assert scalar(later.mean) != scalar(learnt.mean)
 
 

@@ -15,7 +15,7 @@ DESIGN, TARGET = np.c_[X[:-2], X[1:-1]], X[2:]
 
 @pytest.mark.parametrize("copies", [False, True])
 def test_losses_and_regret_match_a_plain_loop(copies):
-    model, delay, rate, radius = tg.Linear(lags=2), 5, 0.02, 0.5
+    model, delay, rate, radius = tg.Linear(lags=2, weight_init="he"), 5, 0.02, 0.5
     run = tg.fit_online(
         KEY, model, X, delay=delay, learning_rate=rate, radius=radius, copies=copies
     )
