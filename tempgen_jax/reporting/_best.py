@@ -58,16 +58,19 @@ class Contests:
 
 
 def contests(table: Any, axes: Sequence[str], saved_tasks: Any = None) -> Contests:
-    """Where there is a validation set it chooses the best, so that the test loss stays honest."""
-    tasks, apart = _tasks(table, axes, saved_tasks)
-    table = table.assign(_task=tasks)
+    """A validation set that the cells share chooses the best, so the test loss stays honest."""
+    tasks, validation, apart = _tasks(table, axes, saved_tasks)
+    table = table.assign(_task=tasks, _validation=validation)
     cells, names = [cell for _, cell in cells_of(table, axes)], cell_names(table, axes)
-    column = "validation_loss" if table.get("validation_loss", pd.Series()).count() else "test_loss"
-    losses = [by_seed(cell, column)[0].mean() for cell in cells]
     groups = collections.defaultdict(list)
     for at, cell in enumerate(cells):
-        if not math.isnan(losses[at]):
+        if len(by_seed(cell, "test_loss")):
             groups[frozenset(finished_trials(cell)["_task"])].append(at)
+    finished = finished_trials(table)
+    validated = "validation_loss" in table and finished["validation_loss"].notna().all()
+    shared = (finished.groupby("_task")["_validation"].nunique() == 1).all()
+    column = "validation_loss" if validated and shared else "test_loss"
+    losses = [by_seed(cell, column)[0].mean() for cell in cells]
 
     winners = []
     for group in groups.values():
@@ -83,8 +86,8 @@ def contests(table: Any, axes: Sequence[str], saved_tasks: Any = None) -> Contes
     return Contests(winners, apart, column.removesuffix("_loss"))
 
 
-def _tasks(table: Any, axes: Sequence[str], saved: Any) -> tuple[list[str], str]:
-    """What `sweeps` says of each row's task, and in words what sets the tasks apart."""
+def _tasks(table: Any, axes: Sequence[str], saved: Any) -> tuple[list[str], Any, str]:
+    """What `sweeps` says of each row's task and validation set, and what sets the tasks apart."""
     from tempgen_jax import sweeps  # late, since it imports JAX and a plot needs none
 
     if saved is None:
@@ -92,6 +95,7 @@ def _tasks(table: Any, axes: Sequence[str], saved: Any) -> tuple[list[str], str]
         tasks = tasks.assign(**{sweeps.TARGETS: table.get(TARGETS, "")}).astype(str)
     else:
         tasks = saved.set_index("trial").loc[table["trial"]]
+    validation = tasks.pop(sweeps.VALIDATION).to_numpy() if sweeps.VALIDATION in tasks else ""
     follow = {
         sweeps.TARGETS: "their test targets (give them one context)",
         sweeps.UNITS: "their units",
@@ -105,4 +109,4 @@ def _tasks(table: Any, axes: Sequence[str], saved: Any) -> tuple[list[str], str]
         if alike[name].nunique().max() > 1:
             words.append(follow[name])
             said.add(name)
-    return [str(row) for row in tasks.to_numpy().tolist()], " and ".join(words)
+    return [str(row) for row in tasks.to_numpy().tolist()], validation, " and ".join(words)

@@ -1,7 +1,7 @@
 """Grids of trials, run as compiled programs on every local device and kept in a store."""
 
 from tempgen_jax.sweeps._bench import bench
-from tempgen_jax.sweeps._comparable import TARGETS, UNITS, task_axes, tasks_of
+from tempgen_jax.sweeps._comparable import TARGETS, UNITS, VALIDATION, task_axes, tasks_of
 from tempgen_jax.sweeps._machines.devices import environment, use_cpu_cores
 from tempgen_jax.sweeps._machines.hosts import from_leader, is_leader, together, use_hosts
 from tempgen_jax.sweeps._plan import Plan
@@ -12,6 +12,7 @@ from tempgen_jax.sweeps._sweep import plan, sweep
 __all__ = [
     "TARGETS",
     "UNITS",
+    "VALIDATION",
     "OtherSettings",
     "Plan",
     "Results",

@@ -8,7 +8,13 @@ from typing import Any
 
 from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError
-from tempgen_jax.sweeps._comparable import Row, check_comparable, check_same, check_units
+from tempgen_jax.sweeps._comparable import (
+    Row,
+    check_comparable,
+    check_same,
+    check_units,
+    validation_of,
+)
 from tempgen_jax.sweeps._design.cells import trial_id
 from tempgen_jax.sweeps._store.manifest import Manifest, axis_value
 
@@ -59,7 +65,5 @@ def _validation_losses(cell: Row, columns: Mapping[str, Row]) -> dict[int, float
 def _check_choice(cells: list[Row], where: str) -> None:
     check_comparable(cells, where, _CHOOSE)
     check_units(cells, where, _CHOOSE)
-    sizes = [
-        {"validation_size": [c["training"].get("validation_size"), c.get("held", 0)]} for c in cells
-    ]
+    sizes = [{"validation_size": validation_of(cell)} for cell in cells]
     check_same(sizes, where, _CHOOSE)

@@ -17,6 +17,7 @@ from tempgen_jax.training import Training
 Row = dict[str, Any]
 
 TARGETS, UNITS = "test targets", "units"  # on a recording, these follow from the settings
+VALIDATION = "validation set"  # no part of the task, but a choice by validation loss needs just one
 _SCORING = ("loss", "horizon")
 _ON_TARGETS = ("context", "test_size")
 
@@ -24,12 +25,12 @@ _ON_TARGETS = ("context", "test_size")
 def tasks_of(results: Any) -> pd.DataFrame:
     """A row for each trial, with a column of text for each thing that sets its task apart.
 
-    The trials whose rows are alike may be compared.
+    The trials whose rows are alike, `VALIDATION` apart, may be compared.
     """
     tasks, scalings = {}, []
     for cell in results._manifest["cells"]:
         judged = _judged_on(cell)
-        task = judged.pop("source") | judged
+        task = judged.pop("source") | judged | {VALIDATION: validation_of(cell)}
         task["source"] = [task.pop(key, None) for key in ("type", "data", "rate", "label")]
         if cell["source"]["type"] == "Series":
             task[TARGETS] = [cell["training"].get(name) for name in _ON_TARGETS]
@@ -39,6 +40,11 @@ def tasks_of(results: Any) -> pd.DataFrame:
     trials = results.table["trial"].unique()
     found = pd.DataFrame([tasks[trial.rpartition("-")[0]] for trial in trials]).fillna("")
     return found.loc[:, found.nunique() > 1].assign(trial=trials)
+
+
+def validation_of(cell: Row) -> list[Any]:
+    """What tells a cell's validation targets from those of another with its task."""
+    return [cell["training"].get("validation_size"), cell.get("held", 0)]
 
 
 def task_axes(axes: Sequence[str], recorded: bool) -> list[str]:

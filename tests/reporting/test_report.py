@@ -192,6 +192,16 @@ def test_only_cells_with_one_task_have_a_winner(source, over, apart):
     assert summary.startswith(refusal if apart else '"penalty'), summary
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::tempgen_jax.TempgenWarning")
+def test_validation_chooses_only_among_cells_that_share_its_targets():
+    series = tg.Series(np.random.default_rng(0).normal(size=(900, 2)).cumsum(0))
+    for over, part in [({"n": [99, 500]}, "test"), ({"n": 99, "penalty": [0, 9]}, "validation")]:
+        results = tg.sweep(series, tg.Ridge(2), over=over, seeds=3)
+        summary = overview(results.table, details=details_of(results))["summary"]
+        assert f"is the best on {part}," in summary
+
+
 def test_an_unknown_axis_of_a_bare_table_may_change_the_task():
     summary = overview(three_seeds([2.0, 0.5]).rename(columns={"depth": "theta"}))["summary"]
     assert summary.startswith("The settings differ in theta, so their losses cannot be compared.")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from matplotlib.ticker import FixedLocator, MaxNLocator, StrMethodFormatter
 
 from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError
@@ -26,6 +26,8 @@ from tempgen_jax.stats import finished_trials
 _PARTS = {"train_loss": ("training", "--"), "validation_loss": ("validation", "-")}
 _BASELINES = {"mean_loss": ("mean (test)", ":"), "persistence_loss": ("last value (test)", "-.")}
 _KEPT = {"marker": "*", "markersize": 11, "markeredgecolor": "white", "linestyle": "", "zorder": 3}
+_BELOW = 30  # a logarithmic axis ends at the lowest validation loss over this
+_UNEVEN = 5
 _SAME = 0.02  # baselines that differ by less are drawn as one
 
 
@@ -59,7 +61,7 @@ def learning_curves(
         >>> training = tg.Training(steps=80, learning_rate=0.1, validation_size=200, checks=4)
         >>> fitted = tg.fit(jax.random.key(1), tg.Linear(lags=1), x, training)
         >>> tg.plot.learning_curves(fitted).lines[0].get_xdata().tolist()
-        [20, 40, 60, 80]
+        [0, 20, 40, 60, 80]
     """
     limit = _checks.whole("limit", limit, high=None)
     table, curves = _of_fit(results) if hasattr(results, "curve") else _of_sweep(results)
@@ -122,12 +124,31 @@ def draw_learning(
             _draw_levels(ax, np.array(levels), colours, label, dashes)
 
     log_if_wide(ax, log)
-    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    _show_early_stopping(ax, curves[curves["trial"].isin(drawn["trial"])])
+    ticks = MaxNLocator(6, integer=True, steps=[1, 2, 5, 10])
+    if ax.get_xscale() == "function":
+        ticks = FixedLocator([round(ax.dataLim.xmax * (part / 5) ** 2) for part in range(6)])
+    ax.xaxis.set_major_locator(ticks)
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     several = drawn["seed"].nunique() > 1
     ax.set(xlabel="training step", ylabel="loss" + " (mean and range over seeds)" * several)
     left_out = f"{len(shown)} of {len(cells):,} cells, evenly spread over the grid"
     return finish(ax, "y", left_out * (len(shown) < len(cells)), columns=2 if keys else 3)
+
+
+def _show_early_stopping(ax: Axes, curves: Any) -> None:
+    """A short series is soon learnt by heart, which would squeeze the kept steps into a corner."""
+    floor = curves["validation_loss"].min() / _BELOW
+    if ax.get_yscale() == "log" and ax.get_ylim()[0] < floor:
+        ax.set_ylim(floor, min(ax.get_ylim()[1], 1.5 * ax.dataLim.ymax))
+    gaps = curves.groupby("trial")["step"].diff().groupby(curves["trial"])
+    if (gaps.last() > _UNEVEN * gaps.first()).any():  # the default checks lie at squares
+        ax.set_xscale("function", functions=(_root, lambda x: x * np.abs(x)))
+        ax.set_xlim(-curves["step"].max() / 2000, 1.03 * curves["step"].max())
+
+
+def _root(x: Any) -> Any:
+    return np.sign(x) * np.sqrt(np.abs(x))
 
 
 def _draw_cell(ax: Axes, cell: Any, rows: Any, colour: str, marker: str) -> None:

@@ -46,8 +46,8 @@ def analyse(archive: Archive) -> Analysis:
     named = f"{', '.join(labels[:-1])} and {labels[-1]}" if shown else f"these {len(labels)} series"
     obstacles = [text for one in series if (text := obstacle(table, one, n_eff))]
     warnings = [
-        _unskilled(skills, labels),
-        *trial_warnings(table, ["arm", "source"]),
+        unskilled := _unskilled(skills, labels),
+        *trial_warnings(table, ["arm", "source"], judged=bool(unskilled)),
         *(missed(table, one["label"], n_eff) for one in series if one["reliable"]),
     ]
     if len({one["scaling"] for one in series}) > 1 or series[0]["scaling"] == "none":

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import tempgen_jax as tg
+from tempgen_jax.reporting._plots.learning import draw_learning
 
 
 def swept(rates=(0.1, 0.2), steps=(30,)):
@@ -60,7 +61,7 @@ def test_diverged_trials_are_left_out_and_text_stays_text():
 
 @pytest.mark.slow
 def test_fits_under_vmap_are_seeds():
-    x, training = np.sin(np.arange(200.0)), tg.Training(steps=2, checks=4)
+    x, training = np.sin(np.arange(200.0)), tg.Training(steps=2, checks=4, validation_size=None)
     keys = jax.random.split(jax.random.key(0), 3)
     fitted = jax.vmap(lambda key: tg.fit(key, tg.Linear(lags=2), x, training))(keys)
     ax = tg.plot.learning_curves(fitted)
@@ -81,3 +82,13 @@ def test_fits_under_vmap_are_seeds():
 def test_mistakes(results, options, message):
     with pytest.raises(tg.SettingsError, match=message):
         tg.plot.learning_curves(results, **options)
+
+
+def test_an_early_stop_is_not_squeezed_into_a_corner():
+    steps = np.arange(31) ** 2
+    curves = pd.DataFrame({"trial": "a", "step": steps, "train_loss": np.exp(-steps / 50)})
+    table = pd.DataFrame({"trial": ["a"], "seed": 0, "kept_step": 0})
+    ax = draw_learning(table, curves.assign(validation_loss=1 + steps / 900), [], 6)
+    start, early, end = ax.transData.transform([(step, 1) for step in (0, 36, 900)])[:, 0]
+    assert (early - start) / (end - start) == pytest.approx(0.2)
+    assert ax.get_xlim()[0] < 0 < 0.01 < ax.get_ylim()[0]

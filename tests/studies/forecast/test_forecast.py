@@ -106,7 +106,7 @@ def test_a_short_monthly_file_keeps_its_season_and_most_of_its_rows(tmp_path):
     sweep = designed(write(tmp_path / "a.csv"), 3).sweeps[MAIN]
     assert sweep.over[0]["model"]["last season"] == tg.Naive(12)
     assert sweep.training.context == 13 and sweep.over[0]["n"] > 120
-    assert isinstance(sweep.model, tg.TCN) and sweep.training.keep == "best"
+    assert isinstance(sweep.model, tg.TCN)
 
 
 def test_columns_are_forecast_apart_unless_they_are_covariates(tmp_path):

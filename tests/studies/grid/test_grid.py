@@ -118,14 +118,14 @@ def recording(tmp_path):
 def test_the_forecasting_example_rebuilds_from_its_record_alone(tmp_path):
     page = (Path(__file__).parents[3] / "docs" / "studies.md").read_text()
     text = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)[0]
-    smaller = {"sensor": "data", '"level"': '["$a^$", "b"]', "1500": "100", "300": "8"}
+    smaller = {"sensor": "data", '"level"': '["$a^$", "b"]', "context": "steps = 8\ncontext"}
     for old, new in smaller.items():
         text = text.replace(old, new)
     recording(tmp_path)
     (tmp_path / "grid.toml").write_text(text)
     outcome = tg.studies.run(tmp_path / "grid.toml", out=tmp_path / "out")
-    assert "The model loses to" in outcome.warnings[0]
-    assert sum("predicting the mean" in text for text in outcome.warnings) <= 1
+    (poor,) = outcome.warnings
+    assert poor.figures["test_loss"] > poor.figures["rival_loss"]
     means = outcome.table.groupby(["model", "learning_rate"]).mean(numeric_only=True)
     chosen = means.loc[means["validation_loss"].idxmin()]
     assert f"Its test loss on this stretch is {chosen['test_loss']:.3g}" in outcome.summary
