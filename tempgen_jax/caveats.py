@@ -84,6 +84,7 @@ class Cause(enum.StrEnum):
     UNEQUAL_LEADS = enum.auto()  # of an ECG
     TOO_SHORT_TO_MATCH = enum.auto()
     MATCH_FAILED = enum.auto()
+    SEARCH_FAILED = enum.auto()  # a Rademacher estimate fell short of a smaller class's
     THINNED = enum.auto()
     NO_SKILL = enum.auto()  # no clear gain on the mean or the last value
     LINEAR_WINS = enum.auto()

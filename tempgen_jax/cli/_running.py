@@ -6,11 +6,11 @@ import shutil
 import sys
 import textwrap
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import tempgen_jax as tg
-from tempgen_jax.caveats import Cause
+from tempgen_jax.caveats import Cause, as_caveat, one_per_cause
 
 if TYPE_CHECKING:
     from tempgen_jax.studies import Outcome
@@ -47,17 +47,13 @@ def print_outcome(study: Callable[[], "Outcome"]) -> None:
     from tempgen_jax.reporting import glance
     from tempgen_jax.sweeps import is_leader
 
-    reported, caught = set(), []
+    reported, caught = (), []
     try:
         with warnings.catch_warnings(record=True) as caught:
             outcome = study()
-        reported = {*outcome.warnings, *(one.code for one in outcome.warnings)} - {Cause.UNKNOWN}
+        reported = outcome.warnings
     finally:  # what the report lacks is said in full, after an error too
-        for one in caught:
-            said = one.message
-            code = said.caveat.code if isinstance(said, tg.TempgenWarning) else None
-            if reported.isdisjoint([str(said), code]):
-                warnings.showwarning(one.message, one.category, one.filename, one.lineno)
+        _show_others(caught, reported)
     if not is_leader():
         return
     path = f"Report: {outcome.report}"
@@ -68,6 +64,18 @@ def print_outcome(study: Callable[[], "Outcome"]) -> None:
     for warning in shown.warnings:
         print(warning, file=sys.stderr)
     print(*filter(None, [shown.more, path]), sep="\n")
+
+
+def _show_others(caught: Sequence[warnings.WarningMessage], reported: Sequence[str]) -> None:
+    """Show each warning whose cause is not among those `reported`, once."""
+    causes, ours = {as_caveat(one).code for one in reported} - {Cause.UNKNOWN}, []
+    for one in caught:
+        if isinstance(one.message, tg.TempgenWarning):
+            ours.append(one.message.caveat)
+        else:
+            warnings.showwarning(one.message, one.category, one.filename, one.lineno)
+    for said in one_per_cause(x for x in ours if x.code not in causes and x not in reported):
+        warnings.showwarning(said, tg.TempgenWarning, __file__, 0)
 
 
 def wrap(text: str, lead: str = "") -> str:

@@ -6,6 +6,7 @@ import pytest
 
 import tempgen_jax as tg
 from tempgen_jax.cli import main
+from tempgen_jax.cli._running import print_outcome
 
 
 def printed(monkeypatch, capsys, summary, said, extra=()):
@@ -33,3 +34,16 @@ def test_any_outcome_fits_fifteen_lines(monkeypatch, capsys, summary):
     assert sum(-(-len(line) // 80) for line in (out + err).splitlines()) <= 15
     assert f"{20 - err.count('warning: ')} more warnings and the rest of this text" in out
     assert err.startswith("warning: Fault 0") and out.endswith("Report: report.html\n")
+
+
+def test_a_cause_that_the_outcome_rewords_is_not_printed_again(capsys):
+    def study():
+        for text, cause in [("Raw.", "diverged"), ("A.", "missing_font"), ("B.", "missing_font")]:
+            warnings.warn(tg.Caveat(text, tg.Cause(cause)), tg.TempgenWarning, stacklevel=1)
+        said = (tg.Caveat("Reworded.", tg.Cause.DIVERGED),)
+        return tg.studies.Outcome("Why?", "So.", (), said, None, "report.html")
+
+    with pytest.warns(tg.TempgenWarning) as shown:
+        print_outcome(study)
+    assert [str(one.message) for one in shown] == ["A. B."]
+    assert capsys.readouterr().err == "warning: Reworded.\n"

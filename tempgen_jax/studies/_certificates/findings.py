@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import tempgen_jax as tg
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import Finding, percent
 from tempgen_jax.studies._certificates.figures import figures
 from tempgen_jax.studies._certificates.monitored import conditional_risk
@@ -61,7 +62,14 @@ def analyse(archive: Archive) -> Analysis:
         "What can be guaranteed about a network trained on dependent data?",
         _summary(reference, idle),
         findings,
-        [f"At {at}, the {PREDICTORS[one]} does not beat predicting zero." for one in idle],
+        [
+            Caveat(
+                f"At {at}, the {PREDICTORS[one]} does not beat predicting zero.",
+                Cause.NO_SKILL,
+                predictor=PREDICTORS[one],
+            )
+            for one in idle
+        ],
         figures(table, rho, n),
         tables,
         notes=notes,

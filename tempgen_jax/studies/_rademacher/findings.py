@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 import tempgen_jax as tg
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import Finding
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 from tempgen_jax.studies._rademacher.figures import AXIS_WORDS, figure, shares_figure
@@ -50,7 +51,7 @@ def analyse(archive: Archive) -> Analysis:
         "How tight are the bounds on Rademacher complexity?",
         _summary(shares),
         [*_against_bounds(shares), *_rates(slices, fallen)],
-        list(fallen.values()),
+        [Caveat(text, Cause.SEARCH_FAILED, where=at) for at, text in fallen.items()],
         {"shares": shares_figure(shares), **curves},
         {"Fitted exponents": rates, "Each estimate beside its bounds": _estimates(table)},
         notes=["For linear classes each supremum is exact. For networks it is a lower estimate."],

@@ -195,7 +195,9 @@ def test_the_paper_preset_has_the_published_grids(recipe):
     counts = [s.seeds * sum(len(row["depth"]) for row in s.over) for s in sweeps.values()]
     assert counts == [288, 960, 144]
     last = {name: sweep.over[-1].get("validation_size") for name, sweep in sweeps.items()}
-    model, training = tg.TCN(), tg.Training(epochs=100)
+    last_weights = {"validation_size": None, "keep": "last", "check_start": False}
+    model = tg.TCN(weight_init="he")
+    training = tg.Training(epochs=100, test_size=100_000, **last_weights)
     if recipe is LEARN:
         assert last == {"matched": 16000 * 9 // 8, "fixed": 16384 // 8, "steps": 16000 * 9 // 8}
         model = dataclasses.replace(model, weight_init="identity")
