@@ -49,7 +49,7 @@ def unnoticed(manifest, path):
 def test_any_change_to_a_manifest_is_damage_and_the_advice_works(tmp_path):
     table, path = tg.sweep(*FRESH, 2, store=tmp_path).table, tmp_path / "manifest.json"
     text = path.read_text()
-    assert list(unnoticed(json.loads(text), path)) == [("missing", "checksum")]  # which is harmless
+    assert list(unnoticed(json.loads(text), path)) == []
     path.write_text(text.replace('"n": 900', '"n": 901'))
     for call in (lambda: tg.load(tmp_path), lambda: tg.sweep(*FRESH, 2, store=tmp_path)):
         with pytest.raises(tg.StoreError, match="Delete that one file"):

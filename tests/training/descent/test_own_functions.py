@@ -139,6 +139,16 @@ def test_weights_are_scored_and_kept_at_the_evaluation_point(kind, keep):
     np.testing.assert_allclose(kept, points[np.argmin(losses) if keep == "best" else 5], 1e-4)
 
 
+@pytest.mark.slow
+def test_a_pool_checks_at_the_evaluation_point_too():
+    training = tg.Training(steps=24, optimizer=FREE, validation_size=50, checks=4, test_size=200)
+    pooled, grouped = (
+        tg.sweep(tg.AR1(rho=0.8), MODEL, training, {"n": 200}, 1, layout=layout).curves
+        for layout in ("pooled", "grouped")
+    )
+    np.testing.assert_allclose(pooled["validation_loss"], grouped["validation_loss"], rtol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
@@ -153,7 +163,7 @@ def test_weights_are_scored_and_kept_at_the_evaluation_point(kind, keep):
 )
 def test_what_would_not_run_as_optax_documents_it_is_refused(settings, words):
     with pytest.raises(tg.SettingsError, match=words):
-        tg.fit(KEY, MODEL, X, tg.Training(**settings))
+        tg.fit(KEY, MODEL, X, tg.Training(validation_size=None, **settings))
     with pytest.raises(tg.SettingsError, match=words):
         tg.plan(tg.AR1(), MODEL, tg.Training(**settings), {"n": 100})
 
