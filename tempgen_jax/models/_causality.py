@@ -42,7 +42,7 @@ def check_causality(
     """Raise an error if `model` reads the future, or further back than its `receptive_field`.
 
     The model runs on an input and on copies whose end or start is changed. Passing is evidence
-    and not proof. `tg.sweep` runs this check on every model that is not built in, and every bound
+    and not proof. `tg.fit` and `tg.sweep` check every model that is not built in, and every bound
     runs it with your weights and values.
 
     Args:

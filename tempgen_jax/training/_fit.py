@@ -14,8 +14,8 @@ from tempgen_jax._settings import AUTO
 from tempgen_jax._windows import Task, reach_of
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data import Series
-from tempgen_jax.errors import DataError, TempgenWarning
-from tempgen_jax.models import Model, as_model, check_model, check_room, is_naive, is_solved
+from tempgen_jax.errors import DataError, SettingsError, TempgenWarning
+from tempgen_jax.models import Model, as_model, check_model, check_room, is_naive, is_solved, is_confined, check_causality
 from tempgen_jax.training._descent.learner import Learner
 from tempgen_jax.training._faults import FAULTS, RIVALS, Losses
 from tempgen_jax.training._fitted import Fitted
@@ -72,6 +72,7 @@ def fit(
     n = None if n is None else _checks.whole("n", n)
     check_room(model, task)
     check_step(model, task, training)
+    _check_no_leak(model, task)
     if is_solved(model) and training.validation_size is AUTO:  # it has no weights to choose among
         training = settled(training, None)
     training, parts = _parts(rows, barred, field, task, training, n)
@@ -102,15 +103,26 @@ def fit(
     return dataclasses.replace(fitted, **more)
 
 
+def _check_no_leak(model: Model, task: Task) -> None:
+    """Refuse a user's module that reads its target, unless it holds a traced value of its own."""
+    try:
+        with jax.ensure_compile_time_eval():
+            if not is_confined(model):
+                check_causality(model, task)
+    except SettingsError as error:
+        if not isinstance(error.__cause__, jax.errors.TracerArrayConversionError):
+            raise
+
+
 def _parts(
     rows: Any, barred: Any, field: int, task: Task, training: Training, n: Count | None
 ) -> tuple[Training, dict[str, Targets]]:
     """The settled `training`, its targets, and any validation targets after them."""
     reach = reach_of(field if training.context is None else training.context, task.leads[-1])
     size: Any = training.validation_size
-    given = size is not None and size is not AUTO
     # With several leads, the rows that one target covers are also the next one's.
-    available = _checked_length(rows, barred, reach, task.span, size + task.span if given else 0, n)
+    held = 0 if size is None or size is AUTO else size + task.span
+    available = _checked_length(rows, barred, reach, task.span, held, n)
     usable = target_rows(jnp.asarray(rows), barred, reach, task.span)
     rank = jnp.cumsum(usable, dtype=jnp.int32)
     if size is AUTO:

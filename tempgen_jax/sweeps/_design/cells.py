@@ -80,7 +80,9 @@ class Cell:
             "names": {axis: name for (axis, _, _), name in point.names.items()},
             "n": self.n,
             "n_eff": n_eff,
-            "held": self.held,
+            "held": self.source.validated(self.held, self.training)
+            if self.held and isinstance(self.source, Recorded)
+            else None,
             "channels": self.source.predicted,
             "units": self.source.units(self.training)
             if isinstance(self.source, Recorded)

@@ -208,6 +208,10 @@ class Recorded:
         """The test targets, as places among the test rows."""
         return self.usable(self._cut_for(training)[1][1], training)[: training.test_size]
 
+    def validated(self, held: int, training: Training) -> list[int]:
+        """A summary of the `held` targets. Holes can make them depend on the context."""
+        return [held, int(self.usable(self._cut()[1][0], training)[-held:].sum())]
+
     def units(self, training: Training) -> list[float]:
         """A summary of the scaling. Losses can be compared only where it is the same."""
         cut = self.split(training)
@@ -242,7 +246,7 @@ class Recorded:
 
     def _check_classes(self, training: Training, available: int) -> None:
         """Refuse training targets of one class, and note the classes that only the test has."""
-        (train, test, *_), (at, *_) = self._cut_for(training)[1], self.roles.targets or ()
+        (train, test, *_), at = self._cut_for(training)[1], min(self.roles.targets or [0])
         known = np.unique(train.values[self.usable(train, training)[:available], at])
         tested = test.values[self.tested(training), at]
 
