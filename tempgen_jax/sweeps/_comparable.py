@@ -44,7 +44,7 @@ def tasks_of(results: Any) -> pd.DataFrame:
 
 def validation_of(cell: Row) -> list[Any]:
     """What tells a cell's validation targets from those of another with its task."""
-    return [cell["training"].get("validation_size"), cell.get("held", 0)]
+    return [cell["training"].get("validation_size"), cell.get("held")]
 
 
 def task_axes(axes: Sequence[str], recorded: bool) -> list[str]:

@@ -25,6 +25,7 @@ def doubts(table: Any, axes: Sequence[str], naive: set[str]) -> list[Caveat]:
     cell = table["trial"].map(lambda trial: trial.rpartition("-")[0])
     table = table.assign(_cell=cell).loc[(table["status"] == "ok") & ~cell.isin(naive)]
     measured = table.reindex(columns=[*_COLUMNS, *_RIVALS.values()]).astype(float)
+    measured.loc[table["steps"] == 0, "output_spread"] = math.nan  # a solution cannot collapse
 
     # A constant output shows in one trial. A loss needs the mean over a cell's seeds.
     trials = _losses(measured)

@@ -15,7 +15,16 @@ from tempgen_jax._windows import Task, reach_of
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data import Series
 from tempgen_jax.errors import DataError, SettingsError, TempgenWarning
-from tempgen_jax.models import Model, as_model, check_model, check_room, is_naive, is_solved, is_confined, check_causality
+from tempgen_jax.models import (
+    Model,
+    as_model,
+    check_causality,
+    check_model,
+    check_room,
+    is_confined,
+    is_naive,
+    is_solved,
+)
 from tempgen_jax.training._descent.learner import Learner
 from tempgen_jax.training._faults import FAULTS, RIVALS, Losses
 from tempgen_jax.training._fitted import Fitted
@@ -99,7 +108,7 @@ def fit(
     if measures:
         more["metrics"] = {f"{p}_{k}": v for p, s in scores.items() for k, v in s.metrics.items()}
     if not is_naive(model) and not _checks.is_traced(diverged):
-        _warn_if_poor(scores, parts, int(kept_step), bool(diverged))
+        _warn_if_poor(scores, parts, fitted, int(kept_step))
     return dataclasses.replace(fitted, **more)
 
 
@@ -166,16 +175,17 @@ def _checked_length(
 
 
 def _warn_if_poor(
-    scores: dict[str, Scores], parts: dict[str, Targets], kept_step: int, diverged: bool
+    scores: dict[str, Scores], parts: dict[str, Targets], fitted: Fitted, kept_step: int
 ) -> None:
-    if diverged:
+    if fitted.diverged:
         text = "Training diverged. Lower learning_rate, or set clip_norm."
         return warnings.warn(Caveat(text, Cause.DIVERGED), TempgenWarning, stacklevel=3)
     train = float(scores["train"].losses["model"])
     for part, found in reversed(scores.items()):
         loss, *others = (float(found.losses.get(k, math.nan)) for k in ("model", *RIVALS))
         rivals = dict(zip(RIVALS, others, strict=True))
-        losses = Losses(train, loss, rivals, float(found.spread), kept_step)
+        spread = float(found.spread) if fitted.steps else math.nan  # a solution cannot collapse
+        losses = Losses(train, loss, rivals, spread, kept_step)
         noise = (2 / int(parts[part].count)) ** 0.5  # the relative error of a mean of squares
         if cause := losses.fault() if part == "train" else losses.fault(noise):
             (what, remedy), rival, best = FAULTS[cause], RIVALS[losses.rival], rivals[losses.rival]

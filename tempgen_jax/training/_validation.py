@@ -25,7 +25,7 @@ def held_out(rows: Any, available: Any, n: Any, span: int) -> Any:
     xp = jnp if any(map(_checks.is_traced, (rows, available, n))) else np
     room = (available - span) // 4 if n is None else available - span - n
     size = xp.minimum(xp.maximum(-(-(rows if n is None else n) // _SHARE), _WANTED), room)
-    return size * (size >= _LEAST)
+    return (jnp.asarray if xp is jnp else int)(size * (size >= _LEAST))
 
 
 def simulated_size(n: int) -> int:

@@ -31,8 +31,8 @@ def series(values=VALUES, **settings):
         ({"exclude": "a"}, ((1, 2), 2, None, 0)),
         ({"target": ["c", "#1"], "exclude": ["a", "b"]}, ((2, 0), 1, (0, 1), 0)),
         ({"target": "b"}, ((0, 1, 2), 3, (1,), 0)),
-        ({"target": "b", "exclude": "b"}, ((0, 2, 1), 2, (2,), 3)),
-        ({"target": "b", "exclude": "b", "labels": False}, ((0, 2, 1), 2, (2,), 0)),
+        ({"target": "b", "exclude": "b"}, ((0, 2, 1), 2, (2,), 0)),
+        ({"target": "b", "exclude": "b", "labels": True}, ((0, 2, 1), 2, (2,), 3)),
         ({"target": "b", "labels": True}, ((0, 1, 2), 3, (1,), 3)),
         ({"target": "a", "exclude": "a"}, ((1, 2, 0), 2, (2,), 0)),
     ],
@@ -41,9 +41,9 @@ def test_roles(settings, expected):
     assert roles(series(LABELLED, **settings)) == expected
 
 
-@pytest.mark.parametrize(("top", "classes"), [(0, 0), (1, 2), (999, 1000), (1000, 0), (-1, 0)])
-def test_what_is_guessed_to_be_labels(top, classes):
-    found = tg.Series([[1, 0], [2, None], [3, top]], target="x2", exclude="x2")
+@pytest.mark.parametrize(("top", "classes"), [(0, 2), (1, 2), (999, 1000)])
+def test_labels_are_numbered_from_zero(top, classes):
+    found = tg.Series([[1, 0], [2, None], [3, top]], target="x2", exclude="x2", labels=True)
     assert roles(found).classes == classes
 
 
@@ -68,7 +68,7 @@ def test_steps_leave_labels_alone_and_ignore_their_holes(step):
     values = LABELLED.copy()
     values[20:22, 1] = values[50, 0] = np.nan
     steps = ["fill:3", step]
-    (piece,) = processed(series(values, target="b", exclude="b", preprocess=steps))
+    (piece,) = processed(series(values, target="b", exclude="b", labels=True, preprocess=steps))
     (alone,) = processed(tg.Series(values[:, [0, 2]], rate=100, preprocess=steps))
     np.testing.assert_array_equal(piece.values[:, [0, 2]], alone.values)
     np.testing.assert_array_equal(piece.filled, alone.filled)
@@ -84,7 +84,7 @@ def test_a_target_that_is_no_input_is_processed_and_never_made_up():
     values = VALUES.copy()
     values[20, 1] = np.nan
     steps = ["fill:3", "difference"]
-    (piece,) = processed(series(values, target="b", exclude="b", preprocess=steps))
+    (piece,) = processed(series(values, target="b", exclude="b", labels=True, preprocess=steps))
     np.testing.assert_array_equal(piece.values[1:], np.diff(values, axis=0))
     assert not piece.filled.any()
 

@@ -127,7 +127,7 @@ def test_which_models_are_solved():
     assert [models.is_solved(model) for model in cases] == [True, True, False, False]
     assert [models.is_naive(model) for model in cases] == [True, False, False, False]
     assert [models.penalty_of(model) for model in cases] == [None, 3.0, None, None]
-    assert models.settings(tg.Ridge(2))[0].default is dataclasses.MISSING
+    assert models.settings(tg.Ridge(2))[0].unnamed is dataclasses.MISSING
     with pytest.raises(tg.SettingsError, match="penalty"):
         tg.Ridge(2, penalty=-1)
 

@@ -118,7 +118,7 @@ def test_dropout_keeps_the_mean_and_differs_across_a_batch():
 
 
 def test_weight_norm_keeps_the_he_initialisation():
-    plain, normed = (tg.TCN(depth=2, weight_norm=flag) for flag in (False, True))
+    plain, normed = (tg.TCN(depth=2, weight_norm=flag, weight_init="he") for flag in (False, True))
     first, second = (
         np.asarray(jax.jit(lambda key, m=m: m.network(m.init(key, X)))(KEY).layers[1].kernel)
         for m in (plain, normed)

@@ -150,7 +150,7 @@ def test_settings_reach_through_wrappers():
     model = tg.PerChannel(tg.TCN(depth=2))
     assert models.kind(model) == "PerChannel(TCN)" and models.is_ours(model)
     found = models.settings(model)
-    assert (found[0], found[-1]) == (("depth", 2, 4, False), ("weight_init", "he", "he", True))
+    assert (found[0], found[-1]) == (("depth", 2, 4), ("weight_init", "identity", "he"))
     assert models.with_settings(model, {"depth": 3}) == tg.PerChannel(tg.TCN(depth=3))
 
     model = models.with_settings(tg.Windowed(Own(None)), {"window": 5, "inner_window": 7})

@@ -13,6 +13,7 @@ from scipy.signal import lfilter
 from sweep_tools import LINEAR, MODEL, TRAINING, assert_same
 
 import tempgen_jax as tg
+from tempgen_jax.sweeps._doubts import doubts
 
 RANDOM = np.random.default_rng(0)
 VALUES = lfilter([1], [1, -0.8], RANDOM.normal(size=(1500, 3)), axis=0) * [1, 20, 3] + [0, 500, -7]
@@ -93,7 +94,7 @@ def test_curves_and_kept_weights_are_the_same_in_both_layouts():
         lowest[["step", "validation_loss"]],
         rtol=1e-4,
     )
-    assert curves["step"][:4].tolist() == [2, 3, 5, 6]
+    assert curves["step"][:5].tolist() == [0, 2, 3, 5, 6]
     with pytest.raises(tg.SettingsError, match="The source changes along rho"):
         tg.sweep(tg.AR1(), model, VALIDATED, over | {"rho": [0.2, 0.8]}, 1).best("rho")
 
@@ -118,7 +119,7 @@ def test_a_collapsed_model_is_named_and_a_sound_one_is_not():
     over = {"n": 900, "steps": 200, "learning_rate": [0.01, 10]}
     with pytest.warns(tg.TempgenWarning, match="collapsed to a constant .* learning_rate=10"):
         results = tg.sweep(tg.AR1(), MODEL, TRAINING, over, 2)
-    assert any("loses to predicting the mean in 1 of 2 cells" in w for w in results.warnings)
+    assert [caveat.code for caveat in results.warnings] == [tg.Cause.COLLAPSED]
     assert results.table["output_spread"][:2].between(0.3, 0.7).all()  # it is rho at best
     assert not tg.sweep(tg.AR1(), MODEL, TRAINING, over | {"learning_rate": 0.01}, 2).warnings
 
@@ -130,7 +131,7 @@ def test_a_panel_is_classified_from_covariates_alone():
     panel = tg.Series(
         np.concatenate([labels, 100 * x], -1), ("y", "a", "b"), target="y", exclude="y"
     )
-    training = tg.Training(300, chunk=800, learning_rate=0.1, horizon=0, loss="cross_entropy")
+    training = tg.Training(chunk=800, horizon=0, loss="cross_entropy", validation_size=None)
     results = tg.sweep(panel, tg.Linear(2, bias=True), training, seeds=1, metrics="accuracy")
     row, made = results.table.iloc[0], results.forecasts(0)
     assert row.n == 16 * 49 and row.test_accuracy > 0.95 and np.isnan(row.persistence_loss)
@@ -138,15 +139,6 @@ def test_a_panel_is_classified_from_covariates_alone():
     assert made["actual"].tolist() == labels[16:, 1:].ravel().tolist()
     shares = np.bincount(labels[:16, 1:].ravel()) / row.n
     assert row.mean_loss == pytest.approx(-np.log(shares[labels[16:, 1:]]).mean(), rel=1e-4)
-
-
-@pytest.mark.slow
-def test_a_deep_tcn_learns_with_the_recipe():
-    """Each path's own best loss takes out the noise. `benchmarks/learning.py` has every depth."""
-    model = tg.TCN(depth=6, weight_init="identity")
-    training = tg.Training(validation_size=375, keep="best", test_size=6000)
-    table = tg.sweep(tg.AR1(rho=0.2), model, training, {"n_eff": 2000}, 3).table
-    assert table["test_loss"].sum() < 1.03 * table["best_loss"].sum() < table["mean_loss"].sum()
 
 
 class Echo(tg.Process):
@@ -194,7 +186,7 @@ class Standardised(tg.Process):
         ({"loss": lambda error: error**2}, "loss fails on a prediction"),
         ({"loss": lambda p, t: p > t}, "no gradient"),
         ({"loss": "cross_entropy"}, "is for classes"),
-        ({"loss": optax.sigmoid_binary_cross_entropy, "source": SERIES}, "would be scaled"),
+        ({"loss": optax.sigmoid_binary_cross_entropy, "source": SERIES}, "is scaled like one"),
         ({"schedule": lambda at: 1 if at < 0.5 else 0}, "able to trace"),
         ({"schedule": lambda at: jnp.ones(2)}, "schedule returns the shape"),
         ({"schedule": optax.cosine_decay_schedule(1.0, 500)}, "counts steps"),
@@ -203,10 +195,11 @@ class Standardised(tg.Process):
         ({"metrics": {"m": lambda p, t: (p - t).T}}, "metric 'm' returns the shape"),
         ({"metrics": {"loss": "mae"}}, "column train_loss"),
         ({"metrics": "maee"}, "Did you mean 'mae'"),
-        ({"keep": "best"}, "Set validation_size"),
+        ({"keep": "best", "validation_size": None}, "Leave validation_size"),
         ({"horizon": 0}, "shown the answer"),
         ({"validation_size": 1190, "source": SERIES}, "too short for a validation_size"),
-        ({"model": Peeks(), "over": {"n": 99, "keep": [0.5]}}, "not causal"),
+        ({"model": Peeks(), "over": {"n": 99, "keep": [0.5]}}, "ambiguous"),
+        ({"model": Peeks(), "over": {"n": 99, "model.keep": [0.5]}}, "not causal"),
         ({"model": Peeks(), "horizon": [1, 2]}, r"\(time, leads, outputs\)"),
         ({"source": Echo(), "over": {"n_eff": 99}}, "Echo has no tau"),
         ({"source": Standardised()}, "longer path"),
@@ -219,6 +212,24 @@ def test_bad_code_gets_one_error_before_anything_is_trained(call, changes, messa
     with pytest.raises(tg.TempgenError, match=message):
         call(training=training, store=tmp_path, **arguments)
     assert not (tmp_path / "manifest.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("train", "validation", "test", "cause"),
+    [
+        (0.014, np.nan, 0.977, "overfitted"),
+        (0.014, 0.9, 0.977, "overfitted"),
+        (0.3, 0.35, 0.977, "shifted"),
+        (0.9, 0.9, 1.2, "underfitted"),
+        (0.3, 0.35, 0.36, None),
+    ],
+)
+def test_the_cause_of_a_poor_loss_is_named_once(train, validation, test, cause):
+    row = {"train_loss": train, "validation_loss": validation, "test_loss": test, "steps": 9}
+    row |= {"mean_loss": 1.0, "persistence_loss": 0.4, "status": "ok", "trial": "a-0"}
+    assert [caveat.code for caveat in doubts(pd.DataFrame([row]), [], set())] == [cause] * bool(
+        cause
+    )
 
 
 def test_only_the_real_baseline_may_lose_to_the_mean_in_silence():

@@ -28,11 +28,17 @@ def test_converges_to_least_squares_on_the_unbroken_windows():
     design = np.c_[windows[:, :3], np.ones(len(windows))]
     solution, (residual,), *_ = np.linalg.lstsq(design, windows[:, 4])
     training = tg.Training(
-        steps=4000, chunk=32, horizon=2, optimizer="sgd", learning_rate=0.02, schedule="cosine"
+        steps=4000,
+        chunk=32,
+        horizon=2,
+        optimizer="sgd",
+        learning_rate=0.02,
+        schedule="cosine",
+        validation_size=None,
     )
     # Eagerly and as a masked array, whose hidden values must count as missing.
     masked = np.ma.array(np.nan_to_num(x, nan=-999), mask=np.isnan(x))
-    fitted = tg.fit(KEY, tg.Linear(lags=3, bias=True), masked, training)
+    fitted = tg.fit(KEY, tg.Linear(lags=3, bias=True, weight_init="he"), masked, training)
     layer = fitted.params["params"]["readout"]
     np.testing.assert_allclose(np.r_[np.ravel(layer["kernel"]), layer["bias"]], solution, atol=2e-3)
     assert float(fitted.train_loss) == pytest.approx(residual / len(windows), rel=1e-4)
@@ -57,7 +63,7 @@ def test_converges_to_least_squares_on_the_unbroken_windows():
     ],
 )
 def test_equals_a_plain_optax_loop(settings, optimizer):
-    model = tg.TCN(depth=2, width=4, kernel_size=2, bias=True)
+    model = tg.TCN(depth=2, width=4, kernel_size=2, bias=True, weight_init="he")
 
     def loss(params):
         return jnp.mean((model.apply(params, X)[9:-1] - X[10:]) ** 2)
@@ -71,7 +77,12 @@ def test_equals_a_plain_optax_loop(settings, optimizer):
     state = jax.jit(optimizer.init)(params)
     for _ in range(8):
         params, state = step(params, state)
-    fitted = fit(KEY, model, X, tg.Training(epochs=8, learning_rate=0.01, context=10, **settings))
+    fitted = fit(
+        KEY,
+        model,
+        X,
+        tg.Training(epochs=8, learning_rate=0.01, context=10, validation_size=None, **settings),
+    )
     assert_close((fitted.params, fitted.train_loss), (params, jax.jit(loss)(params)))
 
 
@@ -80,7 +91,9 @@ def test_a_member_that_blows_up_under_vmap_touches_no_other():
     model = tg.MLP(lags=2, depth=1, width=3, bias=True)
 
     def run(rate, n, x):
-        training = tg.Training(epochs=3, chunk=32, learning_rate=rate, clip_norm=1.0)
+        training = tg.Training(
+            epochs=3, chunk=32, learning_rate=rate, clip_norm=1.0, validation_size=None
+        )
         return tg.fit(KEY, model, x, training, n=n)
 
     rates, ns = np.array([0.01, 1e30, 0.02], np.float32), np.array([100, 200, 250])
@@ -102,7 +115,9 @@ class Own(nn.Module):
 
 def test_train_loss_has_final_weights_no_dropout_and_no_warm_up_rows():
     x = np.c_[X, X[::-1]]
-    fitted = fit(KEY, Own(), x, tg.Training(epochs=1, chunk=64, learning_rate=0.1))
+    fitted = fit(
+        KEY, Own(), x, tg.Training(epochs=1, chunk=64, learning_rate=0.1, validation_size=None)
+    )
     layer = jax.device_get(fitted.params["params"]["Dense_0"])
     error = x[23:-1] @ layer["kernel"] + layer["bias"] - x[24:, :1]
     assert fitted.n == 300 - 24
@@ -118,7 +133,9 @@ def test_x64_leaves_the_result_unchanged():
 
 
 def test_scoring_asks_for_full_precision():
-    program = fit.lower(KEY, tg.Linear(lags=2), X, tg.Training(steps=1)).as_text()
+    program = fit.lower(
+        KEY, tg.Linear(lags=2, weight_init="he"), X, tg.Training(steps=1, validation_size=None)
+    ).as_text()
     products = [line for line in program.splitlines() if "dot_general" in line]
     assert sum("HIGHEST" in line for line in products) == 1 < len(products)
 

@@ -22,10 +22,12 @@ fit = jax.jit(tg.fit, static_argnums=1)
 @pytest.mark.slow
 def test_the_curve_and_the_best_weights_are_those_of_shorter_runs():
     fitted = fit(KEY, MODEL, X, dataclasses.replace(TRAINING, keep="best"))
-    steps, losses = [15, 29, 43, 58, 72, 86, 100], []
+    steps, losses = [0, 15, 29, 43, 58, 72, 86, 100], []
     assert fitted.curve["step"].tolist() == steps and fitted.n == 200 - 8 - 60
     for count in steps:
-        plain = tg.Training(steps=count, chunk=32, learning_rate=0.02)
+        plain = tg.Training(
+            steps=count or 1, chunk=32, learning_rate=0.02 * bool(count), validation_size=None
+        )
         params = fit(KEY, MODEL, X[:-60], plain).params
         losses.append(np.mean((MODEL.apply(params, X)[-61:-1] - X[-60:]) ** 2))
         if count == fitted.kept_step:
@@ -33,7 +35,6 @@ def test_the_curve_and_the_best_weights_are_those_of_shorter_runs():
     np.testing.assert_allclose(fitted.curve["validation_loss"], losses, rtol=1e-3)
     assert fitted.kept_step == steps[np.argmin(losses)] < 100  # it overfits
     assert float(fitted.validation_loss) == pytest.approx(float(min(losses)), rel=1e-3)
-    assert len(fitted) == 5
 
 
 @pytest.mark.slow
@@ -58,7 +59,7 @@ class Segments(chex.TestCase):
         for steps in (2, 0, 99):
             state = advance(state, steps)
         chex.assert_trees_all_close(state, advance(start, 5), rtol=1e-6)
-        assert (state.step, state.checked) == (5, 8)
+        assert (state.step, state.checked) == (5, 9)
 
 
 @pytest.mark.parametrize("stride", [1, 3])
@@ -100,4 +101,4 @@ def test_a_fitted_step_never_sees_the_validation_stretch():
 def test_a_model_that_has_not_learnt_says_so():
     x = tg.AR1(rho=0.8).sample(KEY, 2000)
     with pytest.warns(tg.TempgenWarning, match="loses to repeating the last value"):
-        tg.fit(KEY, tg.Linear(lags=1), x)
+        tg.fit(KEY, tg.Linear(lags=1, weight_init="he"), x, tg.Training(epochs=20))

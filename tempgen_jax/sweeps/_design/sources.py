@@ -180,7 +180,7 @@ class Recorded:
             )
         size, held, span = training.validation_size, 0, self.task(training).span
         if size is AUTO:
-            held = int(held_out(len(parts[0].values), available, n, span))
+            held = held_out(len(parts[0].values), available, n, span)
             size, available = (AUTO, available - held - span) if held else (None, available)
         # Never below the frozen value, so that a short test period keeps its trials' names.
         tests = training.test_size or max(len(self.usable(parts[1], training)), _TEST_SIZE)

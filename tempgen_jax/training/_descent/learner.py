@@ -93,6 +93,8 @@ class Learner:
         else:
             params = initialise(self._keys[0], model, self._task)
             if starts_solved(model) and _inputs(params) <= _MOST_SOLVED:
+                window = self._train.values[: model.receptive_field, : self._task.inputs]
+                jax.eval_shape(self.predictor(params), window)  # refuses outputs that do not fit
                 params = self._calibrated(self._solution())
             params = within_layer_caps(self._normed, params, training)
             optimizer = Optimizer(training, self.steps).init(params)

@@ -8,7 +8,7 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from tempgen_jax._windows import Task
-from tempgen_jax.complexity import euclidean, l21_norm, log_path_norm
+from tempgen_jax.complexity import check_applied, euclidean, l21_norm, log_path_norm
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import (
     Model,
@@ -46,14 +46,7 @@ def check_norm_control(model: Model, training: Training, task: Task) -> None:
             f'{name} has no parameter called "kernel" for norm_penalty or norm_cap to act on. '
             "Give its weights that name, or use weight_decay."
         )
-    if any(
-        "kernel/scale" in jax.tree_util.keystr(at) for at, _ in jax.tree.leaves_with_path(params)
-    ):
-        raise SettingsError(
-            f"{name} uses nn.WeightNorm, so its stored kernels are not those that it applies, and "
-            "norm_penalty or norm_cap would not limit them. Remove it, or use "
-            "tg.TCN(weight_norm=True)."
-        )
+    check_applied(model, params, task.inputs)  # or the stored kernels would be limited in vain
 
 
 def penalty(model: Model, params: Params, training: Training, depth: Depth) -> Float[Array, ""]:

@@ -43,7 +43,12 @@ def test_the_frozen_table_is_never_edited_and_has_every_setting():
         (tg.AR1(), tg.TCN(weight_init="he"), OLD, "459a4fc1c528009d81114a5f"),
         (tg.GARCH(), tg.PerChannel(tg.Linear(weight_init="he")), OLD, "562195886ac890f7e1f6a20b"),
         (tg.Series(np.arange(999.0) % 7), tg.Ridge(3), OLD, "6c2fcb8ca9199089121be0fd"),
-        (tg.AR1(), tg.MLP(), {"epochs": 20, "validation_size": 9, "check_start": False}, "adfb34157e2d8bd01c3f0b11"),
+        (
+            tg.AR1(),
+            tg.MLP(),
+            {"epochs": 20, "validation_size": 9, "check_start": False},
+            "adfb34157e2d8bd01c3f0b11",
+        ),
     ],
 )
 def test_the_old_spellings_give_the_released_names(source, model, training, name):

@@ -94,7 +94,7 @@ def test_a_subclass_need_not_have_a_hash():
 
 def paper_grid(seeds):
     over = {"rho": [0.2, 0.4, 0.6, 0.8], "n_eff": 500 * 2 ** np.arange(6), "depth": [2, 4, 6, 8]}
-    return tg.AR1(), tg.TCN(), tg.Training(), over, seeds
+    return tg.AR1(), tg.TCN(), tg.Training(epochs=20, validation_size=None), over, seeds
 
 
 @pytest.mark.parametrize(("layout", "programs"), [("grouped", 4), ("fused", 1)])

@@ -11,7 +11,7 @@ from sweep_tools import LINEAR
 import tempgen_jax as tg
 from tempgen_jax.sweeps._design.cells import resolve
 
-TRAINING = tg.Training(steps=100, chunk=128, learning_rate=0.03)
+TRAINING = tg.Training(steps=100, chunk=128, learning_rate=0.03, validation_size=None)
 
 
 @pytest.fixture(scope="module")

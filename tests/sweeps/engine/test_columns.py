@@ -16,7 +16,12 @@ from tempgen_jax._random import stream
 @pytest.mark.usefixtures("optimised")
 def test_least_squares_has_a_gap_of_2k_over_n_at_any_rho():
     training = tg.Training(
-        steps=600, chunk=3000, learning_rate=0.03, schedule="cosine", test_size=20_000
+        steps=600,
+        chunk=3000,
+        learning_rate=0.03,
+        schedule="cosine",
+        test_size=20_000,
+        validation_size=None,
     )
     over = {"rho": [0.2, 0.8], "n": 3000}
     results = tg.sweep(tg.AR1(scale="innovation"), tg.Linear(lags=32), training, over, seeds=64)
@@ -27,7 +32,7 @@ def test_least_squares_has_a_gap_of_2k_over_n_at_any_rho():
 
 @pytest.mark.slow
 def test_every_column_follows_from_the_weights_and_the_paths():
-    process, model = tg.AR1(rho=0.6), tg.TCN(depth=2, width=4, kernel_size=3)
+    process, model = tg.AR1(rho=0.6), tg.TCN(depth=2, width=4, kernel_size=3, weight_init="he")
     n, context, horizon, field = 1000, 20, 2, 7
     training = tg.Training(steps=30, context=context, horizon=horizon, test_size=3000)
     results = tg.sweep(process, model, training, {"n": [30, n]}, seeds=[7])

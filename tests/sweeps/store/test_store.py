@@ -11,6 +11,7 @@ import pytest
 from sweep_tools import LINEAR, TRAINING, assert_same
 
 import tempgen_jax as tg
+from tempgen_jax import _frozen
 from tempgen_jax.sweeps._engine import planner
 from tempgen_jax.sweeps._store import folder
 
@@ -81,12 +82,13 @@ def test_a_label_cannot_change_its_meaning(tmp_path):
         sweep(tmp_path, {"n": 900, "model": {"a": tg.Linear(lags=5)}})
 
 
-def test_a_setting_added_later_at_its_default_renames_no_trial(tmp_path):
+def test_a_setting_added_later_renames_no_trial(tmp_path, monkeypatch):
     from tempgen_jax._settings import pytree
 
+    monkeypatch.setitem(_frozen.LATER["Training"], "warmup", 0)
     namespace = {"__module__": tg.Training.__module__}
     later = dataclasses.make_dataclass(
-        "Training", [("warmup", int, 0)], bases=(tg.Training,), frozen=True, namespace=namespace
+        "Training", [("warmup", int, 5)], bases=(tg.Training,), frozen=True, namespace=namespace
     )
     later.__module__ = tg.Training.__module__
     training = pytree(later)(**dataclasses.asdict(TRAINING))
@@ -151,11 +153,13 @@ def test_the_format_1_fixture_opens_whole_and_extends(tmp_path):
     expected = pd.read_csv(FIXTURES / "store_format_1.csv")
     loaded = tg.load(store)
     pd.testing.assert_frame_equal(loaded.table[expected.columns], expected, rtol=1e-12)
-    model = tg.TCN(depth=2, width=4, kernel_size=3)
+    model = tg.TCN(depth=2, width=4, kernel_size=3, weight_init="he")
     for row in loaded.table.itertuples():
         assert tg.norms(model, loaded.weights(row)).l21_sum == pytest.approx(row.l21_sum, rel=1e-5)
 
-    training = tg.Training(epochs=2, chunk=64, context=32, test_size=2000, learning_rate=0.01)
+    training = tg.Training(
+        epochs=2, chunk=64, context=32, test_size=2000, learning_rate=0.01, validation_size=None
+    )
     arguments = (tg.AR1(), model, training, {"rho": [0.2, 0.8], "n_eff": [100]})
     assert tg.plan(*arguments, seeds=3, store=store).remaining == 2
     extended = tg.sweep(*arguments, seeds=3, store=store).table

@@ -25,7 +25,9 @@ class Own(nn.Module):
 
 
 def linear_weights(**control):
-    training = tg.Training(steps=3000, learning_rate=0.02, schedule="cosine", **control)
+    training = tg.Training(
+        steps=3000, learning_rate=0.02, schedule="cosine", validation_size=None, **control
+    )
     params = jax.jit(lambda: tg.fit(KEY, tg.Linear(lags=2), X, training).params)()
     return params["params"]["readout"]["kernel"].ravel()
 
@@ -65,7 +67,7 @@ def test_a_module_of_ones_own_is_capped_by_layer_or_refused():
     training = tg.Training(steps=200, learning_rate=0.05, norm_cap=0.25, norm_kind="l21")
     params = jax.jit(lambda: tg.fit(KEY, Own(), X, training).params)()
     assert params["params"]["Dense_0"]["kernel"].item() == pytest.approx(0.25, rel=1e-5)
-    with pytest.raises(tg.SettingsError, match="WeightNorm"):
+    with pytest.raises(tg.NotCovered, match="WeightNorm"):
         tg.plan(tg.AR1(), Own(normalise=True), training, {"n": [100]})
     with pytest.raises(tg.SettingsError, match="no path norm"):
         tg.fit(KEY, Own(), X, tg.Training(norm_penalty=0.1))
