@@ -84,7 +84,7 @@ def test_a_target_that_is_no_input_is_processed_and_never_made_up():
     values = VALUES.copy()
     values[20, 1] = np.nan
     steps = ["fill:3", "difference"]
-    (piece,) = processed(series(values, target="b", exclude="b", labels=True, preprocess=steps))
+    (piece,) = processed(series(values, target="b", exclude="b", preprocess=steps))
     np.testing.assert_array_equal(piece.values[1:], np.diff(values, axis=0))
     assert not piece.filled.any()
 

@@ -155,7 +155,7 @@ def test_settings_reach_through_wrappers():
 
     model = models.with_settings(tg.Windowed(Own(None)), {"window": 5, "inner_window": 7})
     assert (model.window, model.module.window) == (5, 7) and not models.is_ours(model)
-    assert models.settings(model)[1] == ("inner_window", 7, dataclasses.MISSING, False)
+    assert models.settings(model)[1] == ("inner_window", 7, dataclasses.MISSING)
     model = models.with_settings(tg.Windowed(nn.RNN(nn.GRUCell(2))), {"features": 6})
     assert (models.kind(model), model.module.cell.features) == ("Windowed(RNN(GRUCell))", 6)
     with pytest.raises(tg.SettingsError, match="Did you mean 'window'"):

@@ -131,7 +131,9 @@ def test_a_panel_is_classified_from_covariates_alone():
     panel = tg.Series(
         np.concatenate([labels, 100 * x], -1), ("y", "a", "b"), target="y", exclude="y"
     )
-    training = tg.Training(chunk=800, horizon=0, loss="cross_entropy", validation_size=None)
+    training = tg.Training(
+        300, chunk=800, learning_rate=0.1, horizon=0, loss="cross_entropy", validation_size=None
+    )
     results = tg.sweep(panel, tg.Linear(2, bias=True), training, seeds=1, metrics="accuracy")
     row, made = results.table.iloc[0], results.forecasts(0)
     assert row.n == 16 * 49 and row.test_accuracy > 0.95 and np.isnan(row.persistence_loss)

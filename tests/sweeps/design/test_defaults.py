@@ -25,8 +25,8 @@ def experiment(source, model=None, training=None, over=None):
     return resolve(source, model or tg.Linear(2), training, over or {}, 1)
 
 
-def labelled(labels, **more):
-    frame = pd.DataFrame({"x": NOISE[:, 0], "y": labels})
+def labelled(values, **more):
+    frame = pd.DataFrame({"x": NOISE[:, 0], "y": values})
     return tg.read(frame, target="y", exclude="y", **more)
 
 

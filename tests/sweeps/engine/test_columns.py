@@ -24,7 +24,9 @@ def test_least_squares_has_a_gap_of_2k_over_n_at_any_rho():
         validation_size=None,
     )
     over = {"rho": [0.2, 0.8], "n": 3000}
-    results = tg.sweep(tg.AR1(scale="innovation"), tg.Linear(lags=32), training, over, seeds=64)
+    results = tg.sweep(
+        tg.AR1(scale="innovation"), tg.Linear(lags=32, weight_init="he"), training, over, seeds=64
+    )
     for row in results.summary("gap_cv", by="rho").itertuples():
         assert row.se < 0.001
         assert abs(row.mean - 2 * 32 / 3000) < 3.5 * row.se
@@ -34,7 +36,9 @@ def test_least_squares_has_a_gap_of_2k_over_n_at_any_rho():
 def test_every_column_follows_from_the_weights_and_the_paths():
     process, model = tg.AR1(rho=0.6), tg.TCN(depth=2, width=4, kernel_size=3, weight_init="he")
     n, context, horizon, field = 1000, 20, 2, 7
-    training = tg.Training(steps=30, context=context, horizon=horizon, test_size=3000)
+    training = tg.Training(
+        steps=30, context=context, horizon=horizon, test_size=3000, validation_size=None
+    )
     results = tg.sweep(process, model, training, {"n": [30, n]}, seeds=[7])
     few, row, weights = results.table.iloc[0], results.table.iloc[1], results.weights(1)
     key, reach = jax.random.key(7), context + horizon - 1
