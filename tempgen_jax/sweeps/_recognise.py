@@ -14,7 +14,9 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 
-from tempgen_jax.errors import StoreError, TempgenError
+from tempgen_jax.complexity import check_applied
+from tempgen_jax.errors import NotCovered, StoreError, TempgenError
+from tempgen_jax.models import is_builtin, unwrapped, weight_shapes
 from tempgen_jax.sweeps._design.cells import Cell, Experiment, Trial
 from tempgen_jax.sweeps._design.code import Code, tracer
 from tempgen_jax.sweeps._design.grid import PARTS
@@ -71,7 +73,27 @@ def recognise(experiment: Experiment, store: Store, same_code: bool) -> dict[str
         _accept(found, code, witnesses.vouch_for(code))
     for code in (code for cell in experiment.cells for code in cell.code.values()):
         found[code.subject] = {"name": names.get(code.subject, code.name)} | found[code.subject]
+    _check_norms(experiment.known_as({key: x.get("name") for key, x in found.items()}), store)
     return found
+
+
+def _check_norms(experiment: Experiment, store: Store) -> None:
+    """Formats 1 and 2 hold the norms of a module's stored kernels, even where it applies others."""
+    measured = {
+        trial.cell.code["model"].what: trial.cell
+        for trial in experiment.trials
+        if "model" in trial.cell.code
+        and not is_builtin(unwrapped(trial.cell.model))
+        and store.columns.get(trial.id, {}).get("l21_sum", 0) > 0
+    }
+    for what, cell in measured.items():
+        try:
+            check_applied(unwrapped(cell.model), weight_shapes(cell.model, cell.task), None)
+        except NotCovered:
+            raise StoreError(
+                f"{what} changes a kernel before it applies it, so the norms in the store "
+                f"{store.folder} are not its own. Use another store."
+            ) from None
 
 
 def _accept(found: dict[str, Fingerprint], code: Code, steps: float) -> None:

@@ -46,7 +46,7 @@ def check_norm_control(model: Model, training: Training, task: Task) -> None:
             f'{name} has no parameter called "kernel" for norm_penalty or norm_cap to act on. '
             "Give its weights that name, or use weight_decay."
         )
-    check_applied(model, params, task.inputs)  # or the stored kernels would be limited in vain
+    check_applied(unwrapped(model), params, None)  # or stored kernels would be limited in vain
 
 
 def penalty(model: Model, params: Params, training: Training, depth: Depth) -> Float[Array, ""]:

@@ -6,6 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
+import flax.linen as nn
 import numpy as np
 import pandas as pd
 import pytest
@@ -149,3 +150,28 @@ def test_a_covariate_that_never_varies_in_training_is_left_out(early):
         found = tg.sweep(series, tg.Ridge(4), seeds=1).table["test_loss"].item()
     alone = tg.sweep(tg.Series(NOISE[:, 0]), tg.Ridge(4), seeds=1).table["test_loss"].item()
     assert found == pytest.approx(alone, rel=1e-4)
+
+
+@pytest.mark.slow
+def test_a_store_that_holds_norms_of_kernels_that_were_never_applied_is_refused(
+    tmp_path, monkeypatch
+):
+    class Normed(nn.Module):
+        receptive_field: int = 1
+
+        @nn.compact
+        def __call__(self, x):
+            return nn.WeightNorm(nn.Dense(1))(x)
+
+    arguments = (
+        tg.AR1(),
+        Normed(),
+        tg.Training(steps=1, test_size=99, validation_size=None),
+        {"n": 99},
+        1,
+    )
+    with monkeypatch.context() as released:
+        released.setattr("tempgen_jax.complexity._norms.check_applied", lambda *_: None)
+        tg.sweep(*arguments, store=tmp_path)
+    with pytest.raises(tg.StoreError, match="are not its own"):
+        tg.plan(*arguments, store=tmp_path)
