@@ -51,7 +51,10 @@ def analyse(archive: Archive) -> Analysis:
         "How tight are the bounds on Rademacher complexity?",
         _summary(shares),
         [*_against_bounds(shares), *_rates(slices, fallen)],
-        [Caveat(text, Cause.SEARCH_FAILED, where=at) for at, text in fallen.items()],
+        [
+            Caveat(text, Cause.SEARCH_FAILED, name=name, axis=axis)
+            for (name, axis), text in fallen.items()
+        ],
         {"shares": shares_figure(shares), **curves},
         {"Fitted exponents": rates, "Each estimate beside its bounds": _estimates(table)},
         notes=["For linear classes each supremum is exact. For networks it is a lower estimate."],
