@@ -141,6 +141,8 @@ class Stack(nn.Module):
     def _initial(self, name: str, draw: Array, ends: tuple[int, ...]) -> dict[str, Array]:
         identity = getattr(self, "weight_init", None) in ("identity", "least_squares")
         kernel = (_starts.identity if identity else _starts.he)(name, draw)
+        if name == "readout" and identity and _is_nested(self):
+            kernel = _starts.nested_readout(draw)
         if name == "readout":
             kernel = kernel.reshape(*kernel.shape[:2], *ends)
         weights = {"kernel": kernel}
@@ -153,6 +155,14 @@ class Stack(nn.Module):
     @nn.nowrap
     def _build(self, make: MakeLayer, channels: int, outputs: int) -> Network:
         raise NotImplementedError
+
+
+def _is_nested(module: Any) -> bool:
+    """Whether `module` is a part of a user's module."""
+    while isinstance(module := module.parent, nn.Module):
+        if not type(module).__module__.startswith("tempgen_jax."):
+            return True
+    return False
 
 
 def _check_size(name: str, shapes: list[Shape]) -> None:

@@ -27,6 +27,11 @@ def identity(name: str, draw: Kernel) -> Kernel:
     return (_NOISE * kernel).at[-1].add(jnp.eye(draw.shape[2], dtype=draw.dtype))
 
 
+def nested_readout(draw: Kernel) -> Kernel:
+    """Small but not zero: two networks that feed each other zeros get no gradient."""
+    return _NOISE * he("readout", draw)
+
+
 def _paired(kernel: Kernel) -> Kernel:
     """Filters w and -w, so that the read-out alone can form w.x = relu(w.x) - relu(-w.x)."""
     return kernel.at[..., 1::2].set(-kernel[..., :-1:2])

@@ -16,7 +16,7 @@ from tempgen_jax.training._losses import (
 )
 from tempgen_jax.training._online.fit import OnlineFit, fit_online
 from tempgen_jax.training._predict import predict, predict_rows
-from tempgen_jax.training._rows import arranged, check_plain, check_unscaled, for_loss, task_of
+from tempgen_jax.training._rows import arranged, check_plain, for_loss, may_be_labels, task_of
 from tempgen_jax.training._scaling import varies
 from tempgen_jax.training._score import (
     SCORE_BLOCK,
@@ -54,7 +54,6 @@ __all__ = [
     "check_plain",
     "check_steps",
     "check_training",
-    "check_unscaled",
     "clipped_loss",
     "fit",
     "fit_online",
@@ -63,6 +62,7 @@ __all__ = [
     "has_diverged",
     "held_out",
     "is_per_weight",
+    "may_be_labels",
     "metric_of",
     "no_validation",
     "predict",

@@ -8,7 +8,7 @@ from tempgen_jax.caveats import Cause
 RIVALS = {"mean": "predicting the mean", "persistence": "repeating the last value"}
 _ROUNDING = 1e-4
 _CONSTANT = 1e-3  # of the targets' standard deviation
-_FAR = 2  # a held-out loss this many times the training loss is no accident of sampling
+_FAR = 1.5  # a held-out loss this many times the training loss is no accident of sampling
 
 # What the model does, and the remedy.
 FAULTS = {

@@ -34,6 +34,14 @@ def saved_table(name):
     return pd.read_csv(path)
 
 
+def upgraded(name):
+    """The arguments that wrote a fixture, after the changelog's upgrade steps."""
+    source, model, training, over = own_modules.arguments(name)
+    if hasattr(model, "inner"):
+        model = model.clone(inner=model.inner.clone(weight_init="he"))
+    return source, model, dataclasses.replace(training, validation_size=None, keep="last"), over
+
+
 def assert_holds(table, saved):
     """Every column of `saved` is there, with the same values. An empty text reads back as NaN."""
     table = table[saved.columns].replace("", np.nan).reset_index(drop=True)
@@ -61,13 +69,13 @@ def test_a_store_of_a_users_module_opens_whole_and_is_recognised(name, folder):
     shapes = jax.eval_shape(own_modules.MODELS[name].init, jax.random.key(0), x)
     for row in loaded.table.itertuples():
         assert jax.tree.map(np.shape, loaded.weights(row)) == jax.tree.map(np.shape, shapes)
-    assert tg.plan(*own_modules.arguments(name), seeds=3, store=folder).remaining == 2
+    assert tg.plan(*upgraded(name), seeds=3, store=folder).remaining == 2
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", own_modules.MODELS)
 def test_a_store_of_a_users_module_extends(name, folder):
-    arguments, loaded = own_modules.arguments(name), tg.load(folder)
+    arguments, loaded = upgraded(name), tg.load(folder)
     # Old and new trials are pooled, so a seed must still mean the same trial.
     fresh = tg.sweep(*arguments, seeds=2)
     shared = loaded.table.columns.drop("trial")  # outside that store, code has another name

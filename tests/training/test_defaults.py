@@ -140,3 +140,24 @@ def test_fit_refuses_a_module_that_reads_its_target():
     for fit in (tg.fit, jax.jit(tg.fit, static_argnums=1)):
         with pytest.raises(tg.SettingsError, match="not causal"):
             fit(KEY, Peeks(), path(0.5, 300))
+
+
+def test_a_penalty_acts_though_the_start_validates_best():
+    values = path(0.8, 2000)
+    fitted, _ = fit_and_causes(tg.Linear(lags=1), values, tg.Training(norm_penalty=0.6))
+    x, y = values.ravel()[-251:-1], values.ravel()[-250:]  # the validation set
+    lasso = (np.mean(x * y) - 0.3) / np.mean(x * x)
+    assert fitted.params["params"]["readout"]["kernel"].item() == pytest.approx(lasso, abs=0.02)
+
+
+@pytest.mark.slow
+def test_networks_that_feed_each_other_learn():
+    class Chain(nn.Module):
+        receptive_field = 9
+
+        @nn.compact
+        def __call__(self, x):
+            return tg.TCN(depth=1, width=8)(tg.TCN(depth=1, width=8)(x))
+
+    fitted, said = fit_and_causes(Chain(), path(0.8, 2000))
+    assert not said and fitted.train_loss < 1.15 * 0.36

@@ -23,6 +23,7 @@ class Traced:
         with jax.default_matmul_precision("highest"), _checks.users_code(f"{what} fails", ""):
             text = jax.jit(function).lower(*args).as_text()
         self.digest = digest(text)
+        self.multiplies = "dot_general" in text or "convolution" in text
         self.calls_back = "callback" in text
 
 

@@ -118,6 +118,8 @@ class Finder:
         described = describe(process, defaults=False)
         subject = digest(["source", described, point.names_of("source"), _shape(task)])
         stated = [-1.0 if x is None else float(x) for x in (process.tau, *(process.envelope or ()))]
+        # Formats 1 and 2 drew such paths in an accelerator's lower precision.
+        stated += [1.0] * (traced.multiplies and jax.default_backend() != "cpu")
         return self._sole(Code(what, subject, described, traced, stated))
 
     def _sole(self, code: Code) -> Code:

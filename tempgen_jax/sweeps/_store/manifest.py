@@ -56,8 +56,14 @@ def _migrated(manifest: Manifest) -> Manifest:
         training = training | {"epochs": 20}
     base = manifest["base"] | {"training": training}
     # Format 2 took an excluded target of whole numbers for labels, and named its trials so.
-    guessed = {"guessed_labels": bool(manifest.get("task", [0])[-1])}
-    return {"code": {}} | manifest | {"format": FORMAT, "base": base} | guessed
+    sources = [(None, base.get("source", {})), *manifest["labelled"]["source"].items()]
+    guessed = [label for label, source in sources if _may_have_had_labels(source)]
+    return {"code": {}} | manifest | {"format": FORMAT, "base": base, "guessed_labels": guessed}
+
+
+def _may_have_had_labels(source: Description) -> bool:
+    target = source.get("target", ())
+    return len(target) == 1 and target[0] in source["exclude"] and source["labels"] is None
 
 
 def manifest_of(experiment: Experiment, code: dict[str, Any]) -> Manifest:
@@ -77,7 +83,7 @@ def manifest_of(experiment: Experiment, code: dict[str, Any]) -> Manifest:
         "cells": [cell.row | {"seeds": experiment.seeds} for cell in experiment.cells],
         "warnings": [caveat.to_json() for caveat in experiment.warnings],
         "code": code,
-        "guessed_labels": False,
+        "guessed_labels": [],
         "task": [task.inputs, task.leads if task.lead_axis else task.horizon, *task[2:]],
     }
 
@@ -108,7 +114,7 @@ def merged(old: Manifest, new: Manifest) -> Manifest:
         ],
         "code": old["code"] | new["code"],
         "task": old.get("task", new["task"]),
-        "guessed_labels": old.get("guessed_labels", False),
+        "guessed_labels": old["guessed_labels"],
     }
 
 

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tempgen_jax.data import Series
 from tempgen_jax.errors import StoreError
 from tempgen_jax.sweeps._design.cells import Cell, Experiment
 from tempgen_jax.sweeps._design.identity import Description, as_json, describe, settings
 from tempgen_jax.sweeps._design.sources import Recorded
 from tempgen_jax.sweeps._store import format1
 from tempgen_jax.sweeps._store.manifest import Manifest
+from tempgen_jax.training import may_be_labels
 
 _ABSENT = "nothing"
 _NO_ARGUMENT = {"type": "", "data": "has other data than", "code": "has other code than"}
@@ -76,8 +78,8 @@ def _owner(place: Place) -> str:
 
 def unmarked_sources(old: Manifest | None, experiment: Experiment) -> list[str | None]:
     """The labels of the sources whose trials hold classes, and are named without `labels=True`."""
-    places = [label for part, label in experiment.given if part == "source"]
-    return [at for at in places if old and _had_labels(old, _stored(old, "source", at) or {})]
+    sources = {label: item for (part, label), item in experiment.given.items() if part == "source"}
+    return [label for label, item in sources.items() if old and _had_labels(old, label, item)]
 
 
 def unmarked(experiment: Experiment, sources: list[str | None]) -> Experiment:
@@ -105,7 +107,7 @@ def _changes(old: Manifest, experiment: Experiment) -> Iterator[_Change]:
         cells = [cell for cell in experiment.cells if cell.point.labels.get(part) == label]
         known = [s for s in settings(item) if s.unnamed is not dataclasses.MISSING]
         earlier = {setting.name: as_json(setting.unnamed) for setting in known} | stored
-        if part == "source" and _had_labels(old, stored):
+        if part == "source" and _had_labels(old, label, item):
             earlier["labels"] = True
             new["labels"] = all(_has_labels(cell) for cell in cells) or new.get("labels")
         for name in names:
@@ -120,9 +122,11 @@ def _stored(old: Manifest, part: str, label: str | None) -> Description | None:
     return old["base"].get(part) if label is None else old["labelled"][part].get(label)
 
 
-def _had_labels(old: Manifest, source: Description) -> bool:
+def _had_labels(old: Manifest, label: str | None, source: Any) -> bool:
     """Whether a store's target held classes, though its `labels` did not say so."""
-    return bool(source.get("target") and source.get("labels") is None and old["guessed_labels"])
+    if label not in old["guessed_labels"] or not isinstance(source, Series):
+        return False
+    return may_be_labels(dataclasses.replace(source, labels=None))
 
 
 def _has_labels(cell: Cell) -> bool:

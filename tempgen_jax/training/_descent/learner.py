@@ -246,7 +246,7 @@ class Learner:
 
     def _check(self) -> Callable[[State, Params], State]:
         """A function that adds the weights at the next check to the curve, and keeps the best."""
-        on_train = self._mean_loss(self._train, _SUBSET)
+        training, on_train = self._training, self._mean_loss(self._train, _SUBSET)
         on_validation = None if self._validation is None else self._mean_loss(self._validation, 1)
 
         def check(state: State, params: Params) -> State:
@@ -257,6 +257,9 @@ class Learner:
             state = state._replace(checked=state.checked + 1, curve=curve)
             if state.kept is None:
                 return state
+            if training.check_start and training.norm_penalty is not None:
+                # Or the start could win before the penalty has acted.
+                loss += training.norm_penalty * penalty(self._normed, params, training, self._depth)
             better = (loss < state.kept_loss) | ~jnp.isfinite(state.kept_loss)
             kept, kept_step, kept_loss = jax.tree.map(
                 functools.partial(jnp.where, better),

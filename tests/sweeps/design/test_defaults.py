@@ -92,6 +92,25 @@ def test_a_store_of_other_defaults_is_refused_with_the_arguments_that_extend_it(
     assert tg.plan(**parts, over={"n": 300}, seeds=2, store=store).remaining == 1
 
 
+def test_each_source_of_an_old_store_keeps_its_own_kind_of_target(tmp_path):
+    def sources(labels=None):
+        values = {"real": NOISE, "count": np.c_[NOISE[:, 0], np.arange(1000) % 3]}
+        made = {name: tg.Series(x, target="x2", exclude="x2") for name, x in values.items()}
+        return made | {"count": dataclasses.replace(made["count"], labels=labels)}
+
+    def plan(labels):
+        over = {"source": sources(labels)}
+        return tg.plan(over["source"]["real"], tg.Ridge(1), training, over, 1, store=store)
+
+    store, training = (
+        shutil.copytree(FIXTURES / "store_two_targets", tmp_path / "s"),
+        tg.Training(**OLD),
+    )
+    with pytest.raises(tg.StoreError, match="give the source 'count' labels=True"):
+        plan(None)
+    assert plan(True).remaining == 0
+
+
 def test_all_of_a_long_test_period_is_tested_unless_asked():
     series = tg.Series(np.random.default_rng(0).normal(size=600_000))
     for training, count in ((tg.Training(), 119_998), (tg.Training(test_size=50), 50)):

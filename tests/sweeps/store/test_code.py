@@ -427,3 +427,16 @@ def test_a_built_in_model_within_a_module_must_start_as_it_did(tmp_path, upgrade
         tg.plan(source, nested, training, over, 2, store=store)
     nested = nested.clone(inner=nested.inner.clone(weight_init="he"))
     assert tg.plan(source, nested, training, over, 2, store=store).remaining == 0
+
+
+def test_a_process_that_multiplies_matrices_has_a_new_name_on_an_accelerator(monkeypatch):
+    class Mixed(tg.Process):
+        def sample(self, key, length):
+            return jax.random.normal(key, (length, 2)) @ jnp.full((2, 1), 0.999)
+
+    def names():
+        return [resolve(p, LINEAR, TRAINING, N, 1).cells[0].identity for p in (Mixed(), walk(1.0))]
+
+    here = names()
+    monkeypatch.setattr(finder.jax, "default_backend", lambda: "gpu")
+    assert [a == b for a, b in zip(here, names(), strict=True)] == [False, True]
