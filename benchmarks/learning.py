@@ -6,6 +6,7 @@ test set is small, so that it hides none of that cost. Use an idle machine.
 
 import statistics
 import time
+import warnings
 
 import tempgen_jax as tg
 from _output import is_smoke, save
@@ -21,7 +22,8 @@ def validation_cost(depth: int, n: int, rounds: int) -> float:
 
     def seconds(training: tg.Training) -> float:
         started = time.perf_counter()
-        tg.sweep(tg.AR1(rho=0.8), tg.TCN(depth), training, {"n": n}, 4, progress=False)
+        with warnings.catch_warnings(action="ignore"):  # with no checks it overfits
+            tg.sweep(tg.AR1(rho=0.8), tg.TCN(depth), training, {"n": n}, 4, progress=False)
         return time.perf_counter() - started
 
     return statistics.median([seconds(checked) / seconds(plain) for _ in range(1 + rounds)][1:])

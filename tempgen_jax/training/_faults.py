@@ -8,7 +8,7 @@ from tempgen_jax.caveats import Cause
 RIVALS = {"mean": "predicting the mean", "persistence": "repeating the last value"}
 _ROUNDING = 1e-4
 _CONSTANT = 1e-3  # of the targets' standard deviation
-_FAR = 1.5  # a held-out loss this many times the training loss is no accident of sampling
+_FAR = 1.25  # a held-out loss this many times the training loss is no accident of sampling
 
 # What the model does, and the remedy.
 FAULTS = {
@@ -63,4 +63,5 @@ class Losses(NamedTuple):
             return None
         if not (self.train < best and 0 <= _FAR * self.train < self.held_out):
             return Cause.UNDERFITTED
-        return Cause.SHIFTED if self.validation < _FAR * self.train else Cause.OVERFITTED
+        like_training = self.validation**2 < self.train * self.held_out  # on a log scale
+        return Cause.SHIFTED if like_training else Cause.OVERFITTED

@@ -222,6 +222,7 @@ def test_bad_code_gets_one_error_before_anything_is_trained(call, changes, messa
         (0.014, np.nan, 0.977, "overfitted"),
         (0.014, 0.9, 0.977, "overfitted"),
         (0.262, 0.49, 0.514, "overfitted"),
+        (0.297, np.nan, 0.41, "overfitted"),
         (0.3, 0.35, 0.977, "shifted"),
         (0.9, 0.9, 1.2, "underfitted"),
         (0.3, 0.35, 0.36, None),
