@@ -66,9 +66,9 @@ nav:
           - Bounds: notebooks/bounds.md
           - When dependence costs: notebooks/sharp_rates.md
   - Topics:
-      - Data: [data.md, preprocessing.md, dependence.md, compare.md]
+      - Data: [data.md, preprocessing.md, panels.md, dependence.md, compare.md]
       - Experiments: [sweeps.md, models.md, training.md, processes.md]
-      - Guarantees: [verdicts.md, bounds.md, rademacher.md, coverage.md]
+      - Guarantees: [verdicts.md, backtests.md, monitor.md, bounds.md, rademacher.md, coverage.md]
       - Machines: [performance.md, scale.md, kernel.md]
   - Studies:
       - studies.md

@@ -28,6 +28,7 @@ class Cause(enum.StrEnum):
     SKIPPED_STEPS = enum.auto()
     TRUNCATED_FILE = enum.auto()
     NO_CHECKSUM = enum.auto()
+    WIDE_TABLE = enum.auto()  # its rows may be series
 
     # Dependence and mixing
     CYCLE = enum.auto()
@@ -41,6 +42,8 @@ class Cause(enum.StrEnum):
     HOLES = enum.auto()  # enough are, but too few to measure tau
     CAPPED_N_EFF = enum.auto()
     NO_MIXING_RATE = enum.auto()
+    VOLATILE = enum.auto()
+    SHARED_SHOCKS = enum.auto()
 
     # Training and sweeps
     DIVERGED = enum.auto()
@@ -59,6 +62,7 @@ class Cause(enum.StrEnum):
     FAILED_CHECK = enum.auto()
     SEEDS_ONLY = enum.auto()
     SEEDS_LEFT_OUT = enum.auto()
+    RECORDS_LEFT_OUT = enum.auto()
 
     # Stores and machines
     DAMAGED_SHARDS = enum.auto()
@@ -71,6 +75,12 @@ class Cause(enum.StrEnum):
     CONSTANT_LOSS = enum.auto()
     ONE_SEED = enum.auto()
     NO_INTERVAL = enum.auto()
+    SKIPPED_FORECASTS = enum.auto()
+    EMPTY_COLUMN = enum.auto()
+    DOMINANT_SERIES = enum.auto()
+    FEW_CUTOFFS = enum.auto()
+    UNSCALED_SERIES = enum.auto()
+    RISING_LOSSES = enum.auto()
 
     # Bounds
     NOISY_NOISE_LEVEL = enum.auto()

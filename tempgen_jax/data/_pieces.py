@@ -20,15 +20,15 @@ def between(pieces: list[Piece], start: float, stop: float) -> list[Piece]:
     return [part for part in parts if len(part.rows)] or parts[:1]
 
 
-def joined(pieces: list[Piece], stride: int = 1) -> Piece:
-    """The pieces, thinned and end to end. A missing row between two keeps windows from crossing."""
+def joined(pieces: list[Piece], stride: int = 1, apart: bool = True) -> Piece:
+    """The pieces, thinned and end to end. If `apart`, a missing row keeps windows from crossing."""
     first, *others = (_sliced(piece, slice(None, None, stride)) for piece in pieces)
     if not others:
         return first
     parts = [first]
     for piece in others:
         missing = np.full_like(piece.values[:1], np.nan)
-        parts += [Piece(missing, piece.rows[:1], np.zeros(1, bool), piece.rate), piece]
+        parts += [Piece(missing, piece.rows[:1], np.zeros(1, bool), piece.rate)] * apart + [piece]
     values, rows, filled = map(np.concatenate, zip(*(part[:3] for part in parts), strict=True))
     return Piece(values, rows, filled, first.rate)
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SERIES_SETTINGS = ("rate", "stride", "test_fraction", "buffer", "preprocess", "scaling")
-_SERIES_SETTINGS += ("target", "exclude", "labels")
+_SERIES_SETTINGS += ("target", "exclude", "labels", "split_by")
 
 
 def read(
@@ -37,8 +37,8 @@ def read(
             column. It may be left out when the file has one signal. With `target` or `exclude`,
             leaving it out reads every signal.
         **overrides: `rate`, `stride`, `test_fraction`, `buffer`, `preprocess`, `scaling`, `target`,
-            `exclude` and `labels` as in `Series`. A target is read even if `column` leaves it
-            out, and one of text is read as labels. For tables:
+            `exclude`, `labels` and `split_by` as in `Series`. A target is read even if `column`
+            leaves it out, and one of text is read as labels. For tables:
 
             - `sheet` of a workbook, `key` of an npz file, and an array's `time_axis` (0 or 1).
             - `encoding`, `sep` (" " for any run of spaces) and `decimal` ("." or ",").

@@ -6,7 +6,7 @@ import warnings
 import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from tempgen_jax.data._names import spelled
 from tempgen_jax.data._pieces import Piece, joined
 from tempgen_jax.data._steps import Step, as_steps
 from tempgen_jax.errors import DataError, SettingsError, TempgenWarning
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _DESCRIPTIVE = {"descriptive": True}
 _BUFFER_SHARE = 0.02
@@ -58,6 +61,12 @@ class Series:
         folds: Cut the test stretch into this many successive ones, for rolling origins.
         fold: Which of them is tested on, from 0. All rows before its buffer are trained on.
         units: The physical unit of each channel, by its name, where the file states one.
+        ids: The ID of each record, if they have any.
+        concurrent: Whether the records ran side by side. `tg.read` sets it where their times
+            overlap, and for a wide file.
+        split_by: How several records are split: each in "time", which tests these series later,
+            or by whole "record", which tests new series. By default in time if they are concurrent
+            and hold no labels.
 
     Example:
         >>> import numpy as np
@@ -87,6 +96,9 @@ class Series:
     folds: int = field(default=1, kw_only=True)
     fold: int = field(default=0, kw_only=True)
     units: Mapping[str, str] = field(default_factory=dict, metadata=_DESCRIPTIVE, kw_only=True)
+    ids: tuple[str, ...] = field(default=(), metadata=_DESCRIPTIVE, kw_only=True)
+    concurrent: bool = field(default=False, metadata=_DESCRIPTIVE, kw_only=True)
+    split_by: str | None = field(default=None, metadata=_DESCRIPTIVE, kw_only=True)
 
     def __post_init__(self) -> None:
         given = self.values if _is_checked(self.values, 2) else _numbers(self.values)
@@ -133,6 +145,13 @@ class Series:
             "folds": (folds := _checks.whole("folds", self.folds)),
             "fold": _checks.whole(f"With folds={folds}, fold", self.fold, 0, folds - 1),
         }
+        ids, by = _texts(self.ids), self.split_by
+        cleaned |= {
+            "ids": ids if len(ids) == len(cleaned["starts"]) else (),  # `replace` may outdate them
+            "concurrent": _checks.flag("concurrent", self.concurrent)
+            and len(cleaned["starts"]) > 1,
+            "split_by": None if by is None else _checks.choice("split_by", by, ("time", "record")),
+        }
         vars(self).update(cleaned)
         roles(self)  # refuses settings that conflict
 
@@ -169,6 +188,7 @@ class Series:
         times: list[Any] = [record.times for record in records]
         kinds = {None if t is None else t.dtype.kind in "iuf" or t.dtype.kind for t in times}
         classes = sorted({name for record in records for name in record.class_names})
+        ids = [name for record in records for name in record.ids or [record.origin]]
         return replace(
             first,
             values=frozen(np.concatenate([_relabelled(r, classes) for r in records]), copy=None),
@@ -182,6 +202,8 @@ class Series:
                 for one in record.warnings
             ),
             starts=tuple(starts),
+            ids=tuple(ids) if len(set(ids)) == len(starts) and all(ids) else (),
+            concurrent=False,
         )
 
     def prepared(self) -> "Series":
@@ -204,6 +226,34 @@ class Series:
             preprocess=(),
             starts=tuple(np.searchsorted(whole.rows, self.starts).tolist()),
         )
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The rows after preprocessing and thinning, with no row between two records.
+
+        The index is "time", or "row" without times. Several records put "id" before it, and then
+        it is "time" only if they are concurrent: equal entries mean the same moment.
+
+        Example:
+            >>> import tempgen_jax as tg
+            >>> tg.Series.join([tg.Series([1, 2]), tg.Series([7])]).to_frame().index.tolist()
+            [(0, 0), (0, 1), (1, 0)]
+        """
+        import pandas as pd
+
+        whole = joined(processed(self), self.stride, apart=False)
+        record = np.searchsorted(self.starts, whole.rows, side="right") - 1
+        several = len(self.starts) > 1
+        timed = self.concurrent if several else self.times is not None
+        if timed and self.times is not None:
+            index = pd.Index(self.times[whole.rows], name="time")
+        else:
+            index = pd.Index(
+                whole.rows - np.take(self.starts, record), name="time" * timed or "row"
+            )
+        if several:
+            ids = pd.Categorical.from_codes(record, pd.Index(self.ids or range(len(self.starts))))
+            index = pd.MultiIndex.from_arrays([ids, index], names=["id", index.name])
+        return pd.DataFrame(whole.values, index, pd.Index(self.names))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         plain = not self.preprocess and len(self.starts) == 1

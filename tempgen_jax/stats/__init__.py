@@ -5,16 +5,19 @@ depths are 3 independent draws. Pass one value per seed, or let `summarise` aver
 For the steps of one series, which depend on each other, use `mean_over_time`.
 """
 
+from tempgen_jax.stats import _backtests as backtests  # noqa: F401
+from tempgen_jax.stats import _trials as over_time  # noqa: F401
+from tempgen_jax.stats._backtests import rank as rank
 from tempgen_jax.stats._inputs import finished_trials as finished_trials
 from tempgen_jax.stats._intervals import Estimate, difference, mean, ratio
 from tempgen_jax.stats._ranks import rank_measures
 from tempgen_jax.stats._summary import summarise
 from tempgen_jax.stats._tests import Welch, bonferroni, bootstrap, cohens_d, welch
 from tempgen_jax.stats._trends import Line, PowerLaw, line, power_law
+from tempgen_jax.stats._units import by_unit as by_unit
 from tempgen_jax.stats._verdicts.cosines import cosine_count as cosine_count
 from tempgen_jax.stats._verdicts.cosines import means_of as means_of
 from tempgen_jax.stats._verdicts.mean import mean_over_time
-from tempgen_jax.stats._verdicts.rank import rank as rank
 from tempgen_jax.stats._verdicts.rank import rank_seeds as rank_seeds
 from tempgen_jax.stats._verdicts.rank import rank_trials as rank_trials
 from tempgen_jax.stats._verdicts.ranking import Ranking as Ranking

@@ -43,6 +43,7 @@ def to_series(table: Table, wanted: list[str], options: Options, targets: list[i
         values[:, np.equal(chosen, text)] = codes[:, None]
     ids = {names[i]: groups.pop(i) for i in roles.id}
     records = _records(ids, len(values), notes, warnings)
+    named = _ids(ids, records)
     times, rate = clock.finish(records, notes) if roles.time else None, None
     _refuse_stacks({names[i]: found for i, found in groups.items()}, times, records, options)
     if times:
@@ -64,11 +65,14 @@ def to_series(table: Table, wanted: list[str], options: Options, targets: list[i
         if np.isnan(channel).all():
             raise DataError(f"Column {names[i]!r} has no values. Choose another.")
         warnings += _sentinels(names[i], channel, refuse=options.missing is None)
+    starts = np.append(0, np.flatnonzero(records[1:] != records[:-1]) + 1)
     return Series(
         frozen(values, copy=None),
         tuple(names[i] for i in chosen),
         rate=rate,
-        starts=(0, *(np.flatnonzero(records[1:] != records[:-1]) + 1).tolist()),
+        starts=tuple(starts.tolist()),
+        ids=named,
+        concurrent=bool(times and _overlap(times.values, starts)),
         times=times and sealed(times.values.view("datetime64[us]" if times.dated else float)),
         class_names=tuple(classes),
         notes=(*table.notes, *notes),
@@ -159,6 +163,19 @@ def _records(ids: _Groups, rows: int, notes: list[str], warnings: list[Caveat]) 
             ids_alike = labels.categories[alike]
             warnings.append(Caveat(text, Cause.SIMILAR_IDS, column=name, ids=ids_alike))
     return records
+
+
+def _ids(ids: _Groups, records: np.ndarray) -> tuple[str, ...]:
+    """Each record's ID. Those of several columns are joined by a slash."""
+    firsts = pd.Series(records).drop_duplicates().index if ids else []
+    return tuple(map("/".join, zip(*(labels[firsts] for labels in ids.values()), strict=True)))
+
+
+def _overlap(times: np.ndarray, starts: np.ndarray) -> bool:
+    """Whether one record begins before another has ended."""
+    first, last = times[starts], times[np.append(starts[1:], len(times)) - 1]
+    order = np.argsort(first)
+    return bool((first[order][1:] <= last[order][:-1]).any())
 
 
 def _refuse_stacks(

@@ -1,0 +1,3 @@
+"""Rankings from tables of forecasts."""
+
+from tempgen_jax.stats._verdicts.rank import rank as rank

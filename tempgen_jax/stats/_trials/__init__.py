@@ -1,0 +1,1 @@
+"""Intervals over seeds and time together, for tables of trials."""
