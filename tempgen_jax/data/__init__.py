@@ -3,9 +3,11 @@
 from tempgen_jax.data._channels import Roles, not_labels, roles
 from tempgen_jax.data._download import fetch, fetch_physionet
 from tempgen_jax.data._formats.idx import Digits, fetch_mnist, read_mnist
+from tempgen_jax.data._long import read_long
 from tempgen_jax.data._pieces import between, joined
 from tempgen_jax.data._read import columns, read
 from tempgen_jax.data._series import Series, cut, processed
+from tempgen_jax.data._splitting import in_time, split_note
 from tempgen_jax.data._steps import BandPass, Difference, FillGaps, Resample, Seasonal, Step
 
 __all__ = [
@@ -24,10 +26,13 @@ __all__ = [
     "fetch",
     "fetch_mnist",
     "fetch_physionet",
+    "in_time",
     "joined",
     "not_labels",
     "processed",
     "read",
+    "read_long",
     "read_mnist",
     "roles",
+    "split_note",
 ]

@@ -56,7 +56,7 @@ def ranked(
                 for k, v in contenders.items()
             }
             return stats.rank_trials(
-                _on_shared_targets(each, notes), _farthest(cells[0]), confidence
+                _on_shared_targets(each, notes), farthest(cells[0]), confidence
             ), notes
         text = (
             "Some trials were stored without each target's loss, so the intervals cover seeds "
@@ -159,7 +159,7 @@ def _on_shared_targets(
     }
 
 
-def _farthest(cell: Row) -> int:
+def farthest(cell: Row) -> int:
     """The farthest lead. The manifest writes a range as its text."""
     horizon = cell["training"]["horizon"]
     if isinstance(horizon, str):

@@ -20,9 +20,10 @@ from tempgen_jax.sweeps._choice import best_cells
 from tempgen_jax.sweeps._design.cells import Experiment, Trial, trial_id
 from tempgen_jax.sweeps._doubts import doubts
 from tempgen_jax.sweeps._engine.forecasts import forecasts, losses_again
-from tempgen_jax.sweeps._ranking import ranked
+from tempgen_jax.sweeps._ranking import farthest, ranked
 from tempgen_jax.sweeps._store.folder import MANIFEST, Store, as_folder
 from tempgen_jax.sweeps._store.manifest import Manifest, axis_value
+from tempgen_jax.sweeps._summary import summary
 
 _NAIVE = re.compile(r"(PerChannel\()*Naive\)*")  # a user's NaiveNet is no baseline
 _SIZES = ("n", "n_eff", "steps")
@@ -162,7 +163,7 @@ class Results:
         Trials that share a seed share their noise, so they are averaged first. Diverged trials
         are left out and counted.
         """
-        return stats.summarise(self.table, column, by, confidence)
+        return summary(self, column, by, confidence)
 
     def weights(self, row: Any) -> Params:
         """A trial's kept weights, for `tg.predict` or `model.apply(weights, x)`.
@@ -192,6 +193,25 @@ class Results:
             if name in self._trials and name in self._store.weights_in:
                 found[name] = self._again(losses_again, name)
         return found
+
+    def _places(self, trial: str) -> np.ndarray:
+        """Where a trial's test targets are among the test rows."""
+        return self._losses([trial])[trial].index.to_numpy()
+
+    def _evidence(self, trials: list[str]) -> dict[str, Any]:
+        """`_losses`, as the `Units` of `stats.by_unit`."""
+        return {name: self._reduced(name, each) for name, each in self._losses(trials).items()}
+
+    def _evidence_of(self, trial: str, losses: Any) -> Any:
+        """The same for any other losses on a trial's test targets."""
+        return self._reduced(trial, pd.Series(np.asarray(losses, float), self._places(trial)))
+
+    def _reduced(self, trial: str, losses: pd.Series) -> Any:
+        return stats.by_unit(losses, farthest(self._cells[trial.rpartition("-")[0]]))
+
+    @functools.cached_property
+    def _cells(self) -> dict[str, dict[str, Any]]:
+        return {cell["identity"]: cell for cell in self._manifest["cells"]}
 
     def _frame(self, name: str, columns: list[str]) -> pd.DataFrame:
         arrays = self._store.arrays(name, self.table["trial"])
