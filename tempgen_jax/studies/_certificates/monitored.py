@@ -13,7 +13,7 @@ from tempgen_jax.training import clipped_loss
 def monitored(rho: float, x: Any, forecasts: Any, delta: float) -> dict[str, float]:
     """The bound after the last step. `forecasts` are of x[1:], each made one step before."""
     x, forecasts = (np.asarray(each, np.float64) for each in (x, forecasts))
-    seen = tg.monitor(clipped_loss(forecasts - x[1:]), delta=delta, sides=1)
+    seen = tg.monitor(clipped_loss(forecasts - x[1:]), horizon=1, delta=delta, sides=1)
     risks = conditional_risk((forecasts - rho * x[:-1])[:, 0], rho)
     so_far = risks.cumsum() / np.arange(1, len(risks) + 1)
     return {
