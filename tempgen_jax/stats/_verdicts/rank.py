@@ -12,29 +12,45 @@ from tempgen_jax import _checks
 from tempgen_jax.caveats import Cause, Caveat, one_per_cause
 from tempgen_jax.errors import TempgenWarning
 from tempgen_jax.stats._verdicts.columns import Losses, by_model, checked
-from tempgen_jax.stats._verdicts.cosines import Means, cosine_count, means_of
-from tempgen_jax.stats._verdicts.doubts import doubts, stretch_means
-from tempgen_jax.stats._verdicts.ranking import Ranking, listed
+from tempgen_jax.stats._verdicts.intervals import Pair, contrast, loss_interval, pair_interval
+from tempgen_jax.stats._verdicts.outlook import needed
+from tempgen_jax.stats._verdicts.ranking import Ranking, counted, listed
+from tempgen_jax.stats._verdicts.seeds import seed_interval, seed_pair
+from tempgen_jax.stats._verdicts.summary import FEWEST_WINDOWS, LossSummary
+
+_PAIRS_AT_ONCE = 4096
 
 
-def rank(losses: Any, horizon: int = 1, confidence: float = 0.95) -> Ranking:
+def rank(
+    losses: Any,
+    horizon: int = 1,
+    confidence: float = 0.95,
+    *,
+    unit: str = "step",
+    about: str = "",
+    warn: bool = True,
+) -> Ranking:
     """Compare models by their losses on the same steps, and say which may be the best.
 
-    Each loss and each pair's difference gets the interval of `tg.stats.mean_over_time`, which
-    for a pair is a Diebold-Mariano test. A model is ruled out if another beats it at the level
-    (1 - confidence) / pairs. Models with the same losses count as one.
+    Each loss gets the interval of `tg.stats.mean_over_time`. Each pair gets a Diebold-Mariano
+    test: of the ratio if neither loss is ever negative, and otherwise of the difference. The
+    model confidence set is what is left after stepwise elimination. Models with the same losses
+    count as one. With fewer than 3 windows that do not overlap, no model is ruled out.
 
-    The result is approximate, and for one look at the data. A `TempgenWarning` says when the
-    losses are too dependent or too heavy-tailed for it. They need not be bounded.
+    The result is approximate, and for one look at the data.
 
     Args:
         losses: A column for each model and a row for each step, oldest first: a DataFrame, a
             dict, a `Series` or an array. A row with NaN is dropped for every model.
         horizon: How many steps ahead the forecasts were made.
         confidence: The coverage of each interval, and of the set of models that may be best.
+        unit: What a row is called: "step", "time", "cutoff" or "record".
+        about: What the verdict speaks of. By default, the mean loss under conditions like those
+            of these rows.
+        warn: If false, the warnings are only listed in the result.
 
     Raises:
-        DataError: A loss is infinite, the lengths differ, or there are under max(24, 8 horizon).
+        DataError: A loss is infinite, or the lengths differ.
 
     Example:
         >>> import numpy as np
@@ -43,75 +59,104 @@ def rank(losses: Any, horizon: int = 1, confidence: float = 0.95) -> Ranking:
         >>> found = tg.rank(dict(zip(["tcn", "ridge", "naive"], errors.T**2)))
         >>> found.table.query("may_be_best")["model"].sort_values().tolist()
         ['ridge', 'tcn']
-        >>> found.pairs.columns.tolist()
-        ['first', 'second', 'difference', 'low', 'high', 'p']
     """
-    return _ranking(by_model(losses), "time", horizon, confidence, True)
+    return _ranking(by_model(losses), "time", horizon, confidence, unit, about, warn)
 
 
 def rank_trials(
-    losses: Mapping[Any, Any], horizon: int = 1, confidence: float = 0.95, *, warn: bool = True
+    losses: Mapping[Any, Any],
+    horizon: int = 1,
+    confidence: float = 0.95,
+    *,
+    unit: str = "step",
+    about: str = "",
+    warn: bool = True,
 ) -> Ranking:
     """`rank` for losses of shape (seeds, time), paired by seed and by step.
 
     A model with one row stands for every seed. A row of NaN drops that seed for every model.
-    Without `warn`, the warnings are only listed in the result.
     """
-    return _ranking(losses, "seeds time", horizon, confidence, warn)
+    return _ranking(losses, "seeds time", horizon, confidence, unit, about, warn)
 
 
 def rank_seeds(
-    losses: Mapping[Any, Any], confidence: float = 0.95, *, warn: bool = True
+    losses: Mapping[Any, Any],
+    confidence: float = 0.95,
+    *,
+    unit: str = "step",
+    about: str = "",
+    warn: bool = True,
 ) -> Ranking:
     """`rank` by paired t intervals, for one loss a seed. One seed gives NaN, and rules none out."""
-    return _ranking(losses, "seeds", 1, confidence, warn)
+    return _ranking(losses, "seeds", 1, confidence, unit, about, warn)
 
 
 def _ranking(
-    given: Mapping[Any, Any], shape: str, horizon: int, confidence: float, warn: bool
+    given: Mapping[Any, Any],
+    shape: str,
+    horizon: int,
+    confidence: float,
+    unit: str,
+    about: str,
+    warn: bool,
 ) -> Ranking:
     horizon = _checks.whole("horizon", horizon)
     confidence = _checks.probability("confidence", confidence)
     losses, said = checked(given, shape)
-    names, arrays = pd.Series(list(losses)), list(losses.values())
-    steps = arrays[0].shape[1]
-    cosines = 0 if shape == "seeds" else cosine_count(steps, horizon)
-    means = means_of(arrays, cosines)
-    seeds = means.seeds.shape[1]
+    names, over_time = pd.Series(list(losses)), shape != "seeds"
+    means = LossSummary.stack(LossSummary.of(one, horizon) for one in losses.values())
+    steps, seeds = means.steps, means.means.shape[1]
+
     first, second = np.triu_indices(len(names), 1)
-    gaps = means.less(first, second)
+    compare = pair_interval if over_time else seed_pair
+    parts = np.array_split(np.arange(first.size), first.size // _PAIRS_AT_ONCE + 1)
+    found = Pair(
+        *np.hstack([compare(means[first[i]], means[second[i]], confidence) for i in parts])
+    )
+    pairs = pd.DataFrame({"first": names.array[first], "second": names.array[second]})
 
     groups = _identical(losses, means)
-    threshold = (1 - confidence) / max(math.comb(len(groups), 2), 1)
-    p = gaps.p()
-    beaten = np.where(gaps.value > 0, first, second)[p < threshold]
-    positive = np.array([cosines > 0 and one.min() >= 0 for one in arrays])
-    low, high = means.interval(confidence, log=positive)
-    table = pd.DataFrame({"model": names, "loss": means.value, "low": low, "high": high})
-    table["may_be_best"] = ~np.isin(np.arange(len(names)), beaten)
-    low, high = gaps.interval(confidence)
-    pairs = pd.DataFrame({"first": names.array[first], "second": names.array[second]})
-    pairs = pairs.assign(difference=gaps.value, low=low, high=high, p=p)
+    worse, better = np.where(found.difference > 0, [first, second], [second, first])
+    left, threshold = _step_down(set(groups), worse, better, found.p, 1 - confidence)
+    kept = {name for index in left for name in groups[index]}
+    value, low, high, _ = (loss_interval if over_time else seed_interval)(means, confidence)
+    table = pd.DataFrame({"model": names, "loss": value, "low": low, "high": high})
+    table["may_be_best"] = [name in kept for name in losses]
 
-    if cosines:
-        distinct = {group[0]: arrays[index] for index, group in groups.items()}
-        said += _doubts_over_time(distinct, means.rounding[list(groups)], cosines)
-    elif seeds == 1:
+    best, *rivals = sorted(left, key=lambda index: (value[index], index))
+    enough = steps, seeds
+    if over_time and steps < FEWEST_WINDOWS * horizon:
+        enough = FEWEST_WINDOWS * horizon, seeds
+    elif not over_time and seeds == 1:
         text = "One seed gives no interval, so no model is ruled out. Run more seeds."
         said.append(Caveat(text, Cause.ONE_SEED))
+    elif rivals:
+        closest = contrast(means[best], means[rivals[0]], over_time=over_time)
+        enough = needed(closest, threshold, steps, seeds)
+        heavy = contrast(means[[best]], means[rivals], over_time=over_time)
+        refused = heavy.noise.p(heavy.value) < threshold  # but for the allowance for the tail
+        said += _heavy_tails(names[best], names[rivals][refused], unit)
+    if over_time and steps >= FEWEST_WINDOWS * horizon:
+        said += _constant(losses)
+
     said = one_per_cause(said)
     for text in said if warn else ():
         warnings.warn(text, TempgenWarning, stacklevel=3)
+    usual = f"the mean loss under conditions like those of these {counted(steps, unit)}"
     return Ranking(
         table=table.sort_values("loss", kind="stable", ignore_index=True),
-        pairs=pairs,
+        pairs=pairs.assign(**found._asdict()),
         warnings=tuple(said),
-        covers="seeds" if not cosines else "seeds and time" if seeds > 1 else "time",
+        covers="seeds" if not over_time else "seeds and time" if seeds > 1 else "time",
         confidence=confidence,
         threshold=threshold,
-        steps=steps if cosines else None,
+        steps=steps if over_time else None,
         seeds=seeds,
         horizon=horizon,
+        unit=unit,
+        about=about or (usual if over_time else "the mean loss over seeds"),
+        steps_needed=enough[0] if over_time else None,
+        seeds_needed=enough[1],
         notes=tuple(
             f"{listed(list(map(str, group)))} have the same losses, and count as one model."
             for group in groups.values()
@@ -120,31 +165,48 @@ def _ranking(
     )
 
 
-def _identical(losses: Losses, means: Means) -> dict[int, list[Hashable]]:
+def _step_down(
+    left: set[int], worse: np.ndarray, better: np.ndarray, p: np.ndarray, level: float
+) -> tuple[set[int], float]:
+    """Hansen's elimination with a Bonferroni test: the models left, and the last threshold."""
+    order = np.argsort(p, kind="stable")[: np.sum(p < level)]
+    threshold = level / max(math.comb(len(left), 2), 1)
+    for loser, winner, least in zip(*(x[order].tolist() for x in (worse, better, p)), strict=True):
+        if least >= threshold:
+            break
+        if loser in left and winner in left:
+            left.remove(loser)
+            threshold = level / max(math.comb(len(left), 2), 1)
+    return left, threshold
+
+
+def _identical(losses: Losses, means: LossSummary) -> dict[int, list[Hashable]]:
     """The names, in groups that have the same losses, under the position of the first."""
     names, arrays = list(losses), list(losses.values())
     groups: dict[int, list[Hashable]] = {}
+    values, rounding = means.value, means.rounding
     for index, name in enumerate(names):
-        close = np.abs(means.value - means.value[index]) <= means.rounding
-        twins = (i for i in groups if close[i] and (arrays[i] == arrays[index]).all())
+        close = np.flatnonzero(np.abs(values - values[index]) <= rounding).tolist()
+        twins = (i for i in close if i in groups and (arrays[i] == arrays[index]).all())
         groups.setdefault(next(twins, index), []).append(name)
     return groups
 
 
-def _doubts_over_time(losses: Losses, rounding: np.ndarray, cosines: int) -> list[Caveat]:
-    """The warnings on each model's losses, and on each pair's difference."""
-    names, stretches = list(map(str, losses)), stretch_means(losses.values(), cosines)
-    first, second = np.triu_indices(len(names), 1)
-    said = doubts(
-        np.concatenate([stretches, stretches[first] - stretches[second]]),
-        np.concatenate([rounding, rounding[first] + rounding[second]]),
-        names + [f"{names[i]} less {names[j]}" for i, j in zip(first, second, strict=True)],
-        "loss",
+def _heavy_tails(best: Hashable, rivals: Any, unit: str) -> list[Caveat]:
+    if not (names := list(map(str, rivals))):
+        return []
+    text = (
+        f"Too heavy-tailed to name a winner: on a few {unit}s {best} loses heavily to "
+        f"{listed(names)}, and a few more would undo its lead. Use an absolute or a capped loss."
     )
-    if still := [str(name) for name, one in losses.items() if one.min() == one.max()]:
-        text = (
-            f"The loss of {listed(still)} never varies, so its interval has no width, and allows "
-            "for no rare step that was not seen."
-        )
-        said.append(Caveat(text, Cause.CONSTANT_LOSS, names=still))
-    return said
+    return [Caveat(text, Cause.HEAVY_TAILS, names=[str(best), *names])]
+
+
+def _constant(losses: Losses) -> list[Caveat]:
+    if not (still := [str(name) for name, one in losses.items() if one.min() == one.max()]):
+        return []
+    text = (
+        f"The loss of {listed(still)} never varies, so its interval has no width, and allows "
+        "for no rare step that was not seen."
+    )
+    return [Caveat(text, Cause.CONSTANT_LOSS, names=still)]
