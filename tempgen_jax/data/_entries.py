@@ -42,6 +42,11 @@ _DATE = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _CLOCK = re.compile(r"'?\d+:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[AP]M)?'?", re.IGNORECASE)
+# What follows the start of a span of time. "2024-01-01 06:00-07:00" has an offset, and is no span.
+SPAN_END = re.compile(
+    r"(?:(?<=\w)(?: (?:-|to) | ?\N{EN DASH} ?)(?=.{0,9}\d)|(?<=[\dZ])/(?=\d{4}-\d\d-)"
+    r"|(?:(?<=^\d:\d\d)|(?<=^\d\d:\d\d))-(?=\d\d?:\d\d$)).*"
+)
 _FLOAT = re.compile(r"[-+]?(\d+\.?\d*(e[-+]?\d+)?|inf)", re.IGNORECASE)
 
 
@@ -84,7 +89,7 @@ class Notation:
             return "number"
         if entry.lower() in self.spellings:
             return "missing"
-        if _DATE.fullmatch(entry):
+        if _DATE.fullmatch(entry := SPAN_END.sub("", entry)):
             return "date"
         return "clock" if _CLOCK.fullmatch(entry) else "text"
 
@@ -123,6 +128,11 @@ class Notation:
                 self.faults.get((line, name), f"Line {line} of column {name!r} {usual}")
             )
         return values
+
+    def notes(self) -> list[str]:
+        """What was guessed of the numbers that have been read."""
+        comma = ["The decimal mark is a comma (decimal=)."] * (self.decimal == ",")
+        return comma + ["Numbers have thousands separators (decimal=)."] * self.grouped
 
     def fault(self, entry: str) -> str:
         """Why `plain` has no reading of an entry, and the fix."""

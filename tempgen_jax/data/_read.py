@@ -11,6 +11,7 @@ from tempgen_jax.data._channels import positions
 from tempgen_jax.data._names import find_each, spelled
 from tempgen_jax.data._options import Options, as_names
 from tempgen_jax.data._series import Series
+from tempgen_jax.data._splitting import split_note
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +41,8 @@ def read(
             `exclude`, `labels` and `split_by` as in `Series`. A target is read even if `column`
             leaves it out, and one of text is read as labels. For tables:
 
-            - `sheet` of a workbook, `key` of an npz file, and an array's `time_axis` (0 or 1).
+            - `sheet` of a workbook, and `key` of an npz file.
+            - `time_axis`: 1 if each row is a series (of a NumPy array, a channel), or 0.
             - `encoding`, `sep` (" " for any run of spaces) and `decimal` ("." or ",").
             - `header`: its line number from 1, or False. `footer`: how many last lines to drop.
             - `blank_rows`: "skip" or "missing".
@@ -68,6 +70,7 @@ def read(
         (('Level',), [1.0, 1.5, nan, 2.5])
     """
     from tempgen_jax.data._formats import detect  # late, since a Series alone needs no pandas
+    from tempgen_jax.data._tables import wide
     from tempgen_jax.data._tables.assemble import to_series
     from tempgen_jax.data._tables.roles import Roles
 
@@ -77,8 +80,12 @@ def read(
     by_role = target or settings.get("exclude")
     with detect.located(path) as (kind, source):
         options = kind.options(overrides)
-        if kind.names is None:
+        if kind.across(options):
+            series = wide.read_rows(kind.read(source, options, [], False), wanted, options)
+        elif kind.names is None:
             table = kind.read(source, options, wanted + target, False)
+            if "time_axis" not in kind.keywords:
+                wide.check_downward(table, options)
             aims = positions("target", target, table.names, "column")
             if by_role:
                 signals = Roles(table, aims, options).signals()
@@ -96,7 +103,10 @@ def read(
         if not kind.locate and kind is not detect.named(source):
             note = f"The content is {kind.name}, whatever the file's name says."
             settings["notes"] = (note, *series.notes)
-    return dataclasses.replace(series, **settings)
+    series = dataclasses.replace(series, **settings)
+    if len(series.starts) > 1:
+        series = dataclasses.replace(series, notes=(*series.notes, split_note(series)))
+    return series
 
 
 def columns(
@@ -119,10 +129,13 @@ def columns(
     """
     from tempgen_jax.data._formats import detect
     from tempgen_jax.data._tables.roles import Roles
+    from tempgen_jax.data._tables.wide import VALUE
 
     overrides, _ = _sorted(overrides)
     with detect.located(path) as (kind, source):
         options = kind.options(overrides)
+        if kind.across(options):
+            return [VALUE]
         if kind.names is None:
             table = kind.read(source, options, [], True)
             return spelled(Roles(table, [], options).signals(), table.names)

@@ -9,7 +9,7 @@ from tempgen_jax import _checks
 from tempgen_jax.data._options import Options, check_size
 from tempgen_jax.errors import DataError, SettingsError
 
-_ANY_TABLE = "blank_rows decimal missing time dayfirst date_format gaps repeats where id"
+_ANY_TABLE = "blank_rows decimal missing time dayfirst date_format gaps repeats where id time_axis"
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ class Format:
         if extra := ", ".join(name for name in overrides if name not in known):
             raise SettingsError(f"{extra} cannot be set for {self.name} data. Leave it out.")
         return Options(**overrides)
+
+    def across(self, options: Options) -> bool:
+        """Whether each row is a series. A format that lists `time_axis` turns its own table."""
+        return options.time_axis == 1 and "time_axis" not in self.keywords
 
 
 def check_unpacked(values: int, size: int = 0) -> None:

@@ -36,17 +36,18 @@ def to_series(table: Table, wanted: list[str], options: Options, targets: list[i
     clock = Clock(table, roles.time, options)
     worded = len(targets) == 1 and table.kinds[targets[0]] == "text"
     text = targets[0] if worded and targets[0] not in roles.signals() else None  # "$3" is no class
-    values, groups = _load(table, chosen, text, clock, roles, notes)
+    values, groups = load(table, chosen, text, clock, roles, notes)
     classes = []
     if text is not None:
         codes, classes = _classes(groups.pop(text), names[text], table, options, notes)
         values[:, np.equal(chosen, text)] = codes[:, None]
     ids = {names[i]: groups.pop(i) for i in roles.id}
-    records = _records(ids, len(values), notes, warnings)
-    named = _ids(ids, records)
+    records = records_of(ids, len(values), notes, warnings)
+    named = ids_of(ids, records)
     times, rate = clock.finish(records, notes) if roles.time else None, None
     _refuse_stacks({names[i]: found for i, found in groups.items()}, times, records, options)
     if times:
+        roles.refuse_coarse_times(chosen)
         rate = (rows := Rows(values, records, times, options, notes, warnings)).arrange()
         values, records = rows.values, rows.records
     elif roles.id:
@@ -57,14 +58,11 @@ def to_series(table: Table, wanted: list[str], options: Options, targets: list[i
             warnings.append(Caveat(untimed, Cause.NO_TIME))
         else:
             notes.append(untimed)
-    if table.notation.decimal == ",":
-        notes.append("The decimal mark is a comma (decimal=).")
-    if table.notation.grouped:
-        notes.append("Numbers have thousands separators (decimal=).")
+    notes += table.notation.notes()
     for i, channel in zip(chosen, values.T, strict=True):
         if np.isnan(channel).all():
             raise DataError(f"Column {names[i]!r} has no values. Choose another.")
-        warnings += _sentinels(names[i], channel, refuse=options.missing is None)
+        warnings += sentinels(names[i], channel, refuse=options.missing is None)
     starts = np.append(0, np.flatnonzero(records[1:] != records[:-1]) + 1)
     return Series(
         frozen(values, copy=None),
@@ -80,7 +78,7 @@ def to_series(table: Table, wanted: list[str], options: Options, targets: list[i
     )
 
 
-def _load(
+def load(
     table: Table, chosen: list[int], text: int | None, clock: Clock, roles: Roles, notes: list[str]
 ) -> tuple[np.ndarray, dict[int, pd.Categorical]]:
     """The signals and the labels, `text` among them, of the selected rows. Times go to `clock`."""
@@ -148,7 +146,7 @@ def _labels(entries: pd.Series) -> pd.Categorical:
     return pd.Categorical.from_codes(merged[codes], pd.Index(categories, dtype=object))
 
 
-def _records(ids: _Groups, rows: int, notes: list[str], warnings: list[Caveat]) -> np.ndarray:
+def records_of(ids: _Groups, rows: int, notes: list[str], warnings: list[Caveat]) -> np.ndarray:
     """The number of each row's record, in the order in which the IDs first appear."""
     records = np.zeros(rows, np.int8)
     for name, labels in ids.items():
@@ -165,7 +163,7 @@ def _records(ids: _Groups, rows: int, notes: list[str], warnings: list[Caveat]) 
     return records
 
 
-def _ids(ids: _Groups, records: np.ndarray) -> tuple[str, ...]:
+def ids_of(ids: _Groups, records: np.ndarray) -> tuple[str, ...]:
     """Each record's ID. Those of several columns are joined by a slash."""
     firsts = pd.Series(records).drop_duplicates().index if ids else []
     return tuple(map("/".join, zip(*(labels[firsts] for labels in ids.values()), strict=True)))
@@ -211,7 +209,7 @@ def _refuse_stacks(
             )
 
 
-def _sentinels(name: str, values: np.ndarray, refuse: bool) -> list[Caveat]:
+def sentinels(name: str, values: np.ndarray, refuse: bool) -> list[Caveat]:
     """A warning for each extreme that is far from the rest, and repeated or a usual code.
 
     A usual code that lies very far out would ruin every result, and so is refused.

@@ -14,8 +14,9 @@ from tempgen_jax.data._time.sampling import DAY, SECOND, Times
 from tempgen_jax.errors import DataError
 
 _PART = re.compile(
-    r"(?P<year>year|yr|yyyy|yy|jahr)|(?P<quarter>quarter|qtr)|(?P<month>month|mon|mo|monat)"
-    r"|(?P<day>day|dy|dd|tag)|(?P<doy>doy|day.?of.?year)|(?P<hour>hour|hr|hh|stunde)"
+    r"(?P<year>(?:iso.?)?year|yr|yyyy|yy|jahr)|(?P<quarter>quarter|qtr)|(?P<month>month|mon|mo|monat)"
+    r"|(?P<day>day|dy|dd|tag)|(?P<doy>doy|day.?of.?year)|(?P<week>(?:iso.?)?week(?:.?(?:no|number|of.?year))?|wk|kw|woche)"
+    r"|(?P<hour>hour(?:.?(?:ending|beginning|of.?day))?|hr|hh|stunde|hora|heure)"
     r"|(?P<minute>minute|min|mn)|(?P<second>second|sec|ss)"
 )
 _LENGTHS = {"clock": 1, "hour": 3600 * SECOND, "minute": 60 * SECOND, "second": SECOND}
@@ -79,6 +80,9 @@ class Clock:
         elif "number" in found:
             name = self._table.names[self._columns["number"]]
             times = _from_numbers(found.pop("number"), name, notes)
+        elif "year" in found and "week" in found:
+            times = Times(self._from_weeks(found["year"], found.pop("week")), self._label)
+            found = {key: part for key, part in found.items() if key != "year"}
         elif "year" in found:
             times = Times(self._from_parts(found), self._label)
         elif alone:
@@ -87,15 +91,33 @@ class Clock:
                 clock = clock.groupby(records).transform(np.unwrap, period=DAY)
             return Times(clock.to_numpy() / SECOND, self._label, unit=1.0)
         twice = len(self._columns) < len(self.numbers + self.texts)
-        if times is None or twice or "number" in found or not (alone or times.dated):
+        if self._dates and [*found] in (["number"], ["hour"]):
+            found = _within_day(*found.popitem())
+        if times is None or twice or {"number", "week"} & {*found} or not (alone or times.dated):
             raise DataError(
                 f"The columns {self._label} do not make one time. Give time= one column, a date "
-                "and a time of day, or columns called year, month, day, hour, minute and second."
+                "and a time of day, a year and a week, or columns called year, month, day, hour, "
+                f"minute and second. Or {AS_THEY_STAND}."
             )
         if found and not (times.values % DAY).any():  # unless the date has its own time of day
             of_day = sum(found.get(key, 0) * length for key, length in _LENGTHS.items())
             times.values = times.values + np.rint(np.clip(of_day, -1e17, 1e17)).astype(np.int64)
         return times
+
+    def _from_weeks(self, year: np.ndarray, week: np.ndarray) -> np.ndarray:
+        """The Monday of each ISO week. The first holds the 4th of January."""
+
+        def first_monday(year: np.ndarray) -> np.ndarray:
+            fourth = self._from_parts({"year": year}) // DAY + 3
+            return fourth - (fourth + 3) % 7  # 1970 began on a Thursday
+
+        days = first_monday(year) + 7 * (np.clip(week, 0, 54).astype(np.int64) - 1)
+        if (bad := (week < 1) | (week % 1 > 0) | (days >= first_monday(year + 1))).any():
+            raise DataError(
+                f"Row {bad.argmax() + 1:,} of the data has no ISO week in {self._label}. "
+                f"Correct it, or {AS_THEY_STAND}."
+            )
+        return days * DAY
 
     def _from_parts(self, found: dict[str, np.ndarray]) -> np.ndarray:
         year = found["year"]
@@ -111,6 +133,17 @@ class Clock:
                 f"Correct it, or {AS_THEY_STAND}."
             )
         return days.astype(np.int64) * DAY
+
+
+def _within_day(key: str, values: np.ndarray) -> dict[str, np.ndarray]:
+    """A column beside a date: hours, times such as 1430, or the numbers of a day's equal parts."""
+    top, whole = values.max(), not (values % 1).any() and values.min() >= 0
+    if whole and 300 < top <= 2400 and (values % 100 < 60).all():
+        return {"hour": values // 100, "minute": values % 100}
+    count = top + 1 - (first := min(values.min(), 1))
+    if whole and count > 0 and 1440 % count == 0 and (key != "hour" or top >= 47):
+        return {"minute": (values - first) * 1440 / count}
+    return {key: values}
 
 
 def _from_numbers(values: np.ndarray, name: str, notes: list[str]) -> Times:

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from tempgen_jax.caveats import Cause, Caveat
-from tempgen_jax.data._names import AS_THEY_STAND, find, find_each, fold
+from tempgen_jax.data._names import AS_THEY_STAND, find, find_each, fold, listing
 from tempgen_jax.data._options import Options
 from tempgen_jax.data._tables.clock import TIME_NAME, parts
 from tempgen_jax.data._tables.table import Table
 from tempgen_jax.data._time.dates import WEEK, month_number, packed, unix
+from tempgen_jax.errors import DataError
 
 ID_NAME = re.compile(
     r"(.*[ _.])?id|(subject|patient|participant|station|site|sensor|device|record|channel|series"
@@ -40,6 +41,7 @@ class Roles:
         where: The columns that select rows, with their values.
         id: The columns that tell the records apart.
         time: The columns that tell the time.
+        counted: Whether that is at most a row counter.
     """
 
     def __init__(self, table: Table, chosen: list[int], options: Options) -> None:
@@ -60,8 +62,8 @@ class Roles:
         counters += [i for i in table.index[::-1] if i in free and i not in ids]
         if self.id and len(table.sample.drop_duplicates(self.id)) > 1:  # not the table's own count
             counters = [i for i in counters if not table.sample[i].is_unique]
-        self._counted = options.time is None and not time
-        self.time = counters[:1] if self._counted else time
+        self.counted = options.time is None and not time
+        self.time = counters[:1] if self.counted else time
         self._ids = [i for i in free if i not in self.time and (i in table.index or i in ids)]
 
     def signals(self) -> list[int]:
@@ -93,7 +95,7 @@ class Roles:
             )
             for name in counting
         ]
-        if self._counted:
+        if self.counted:
             taken = {*self.time, *self._keys, *self._ids, *(chosen if len(chosen) == 1 else [])}
             for i, head in self._heads.items():
                 agrees = table.complete and _is_counter(head) and (head.steps > 0).all()
@@ -103,6 +105,24 @@ class Roles:
                     doubt += f" If it is, pass {fix}. Otherwise {AS_THEY_STAND}."
                     return [*found, Caveat(doubt, Cause.UNREAD_TIME, column=names[i])]
         return found
+
+    def refuse_coarse_times(self, chosen: list[int]) -> None:
+        """Refuse times that repeat, if a column that counts within each of them says why."""
+        sample, names, keys = self._table.sample, self._table.names, [*self._keys, *self.time]
+        sample = sample.loc[(sample[self.time] != "").all(axis=1)]
+        if self.options.repeats or 3 * sample.duplicated(keys).sum() < max(len(sample), 1):
+            return
+        for i in (i for i in range(min(len(names), 100)) if i not in (*keys, *chosen)):
+            counts = sample[i].str.fullmatch(r"\D{0,4}\d{1,4}").all()
+            if counts and 2 * sample[i].nunique() <= len(sample):
+                if sample.duplicated([*keys, i]).any():
+                    continue
+                time = [names[at] for at in self.time]
+                raise DataError(
+                    f"The times in {listing(time)} are repeated, and column {names[i]!r} tells "
+                    f"their rows apart. If it is part of the time, pass time={[*time, names[i]]}. "
+                    f"If it names series, pass id={[*(names[at] for at in self.id), names[i]]}."
+                )
 
     def _suspects(self) -> dict[int, _Head]:
         """The columns that their name, size or drift may give a role, found in one pass."""
@@ -174,6 +194,8 @@ class Roles:
         for keys in (("year", "month", "day"), ("year", "doy")):
             if len(leading(*keys)) == len(keys):
                 return leading(*keys) + of_day
+        if len(weeks := leading("year", "week")) == 2 and np.nanmax(heads[weeks[1]].values) <= 54:
+            return weeks
         for i in (i for i in free if _is_time(heads[i])):
             return [i] + (of_day if re.match("dat", fold(table.names[i])) else [])
         # Times in an unknown spelling get refused, since they may run backwards or skip.

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from tempgen_jax.caveats import Cause, Caveat
-from tempgen_jax.data._entries import Notation
+from tempgen_jax.data._entries import Notation, is_number
 from tempgen_jax.data._options import Options
 from tempgen_jax.data._text import header
 from tempgen_jax.data._text.footer import is_footer, like_a_row
@@ -22,6 +22,12 @@ class Grid:
 
     def __init__(self, head: list[Row], sep: str, options: Options, wanted: list[str]) -> None:
         self._options, self.notation = options, Notation(options.decimal, options.missing or ())
+        # Series in rows may end where they will. A short last line alone is a file cut short.
+        sizes = [len(row) for _, row in head if any(map(is_number, row[-2:]))]
+        most = max((len(row) for _, row in head), default=0)
+        self._ragged = options.time_axis == 1 and any(size < most for size in sizes[:-1])
+        if self._ragged:
+            head = [(line, row and row + [""] * (most - len(row))) for line, row in head]
         self._structure = structure = header.detect(head, sep, wanted, options, self.notation)
         self.names, self.kinds, self.notes = structure.names, structure.kinds, structure.notes
         self.warnings, self.index, self._blanks = [], [], {"skip": 0, "missing": 0}
@@ -46,7 +52,7 @@ class Grid:
                 self._blanks[fate := "skip" if entries else self._blank_rows] += 1
                 if fate == "skip":
                     continue
-            if (len(entries) < width and any(entries)) or any(entries[width:]):
+            if (len(entries) < width and any(entries) and not self._ragged) or any(entries[width:]):
                 raise DataError(
                     f"Line {line} has {len(entries)} field(s) where the table has {width}: "
                     f"{shown(entries, self._structure.sep)}. The file may be cut short or "
@@ -61,7 +67,9 @@ class Grid:
         for entries in last:
             spacing += not entries and not keep_blanks and len(dropped) == spacing
             kept = keep_blanks and not any(entries) and not remarks
-            is_data = kept or not is_footer(entries, self._structure, self.notation)
+            short = (len(self.names) - len(entries)) * (self._options.time_axis == 1)
+            padded = entries + [""] * short * any(entries)  # a short series is no remark
+            is_data = kept or not is_footer(padded, self._structure, self.notation)
             if is_data if stated is None else len(dropped) - spacing == stated:
                 break
             dropped.append(entries)

@@ -4,16 +4,20 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from tempgen_jax.data._entries import VALUES, Kind, Notation, is_number
 from tempgen_jax.data._names import fold
 from tempgen_jax.data._options import Options, check_width
 from tempgen_jax.data._text.rows import Row, counts_up, filled, is_comment, is_data, kinds_of, shown
+from tempgen_jax.data._time.dates import packed
 from tempgen_jax.errors import DataError
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[%°$€].{0,2}|\S{1,3}/\S{1,4}|units?|utc|deg ?[cf]?"
     r"|yy.*|h*:?m+:ss.*|[kcmμ]?[gmsvw]|[hk]?pa|k?hz|k?wh|pp[mb]|yr|mo|dy|mn"
 )
+_FEWEST_STEPS = 8  # that do not rise evenly by chance
 
 
 class Structure(NamedTuple):
@@ -75,6 +79,8 @@ def _top(
         return first, None
     if rows[0][1][0] == "TOA5" and first > 1:  # Campbell's loggers: a title, names, then units
         return first, rows[1]
+    if _names_steps(rows[first:], options):
+        return first + 1, rows[first]
     first += _counts_columns(rows[first:]) or (first > 0 and _is_rule(rows[first:]))
     return first, _header(rows[:first], wanted, notation)
 
@@ -102,6 +108,25 @@ def _counts_columns(rows: list[Row]) -> bool:
     if entries[0] == "":
         return rows[1][1][0] != ""
     return not any(row[0].isdigit() or row[-1].isdigit() for _, row in rows[1:6])
+
+
+def _names_steps(rows: list[Row], options: Options) -> bool:
+    """Whether the first row is a wide table's headings, although they are numbers such as years."""
+    across = options.time_axis == 1
+    if across and options.id and {*map(fold, options.id)} <= {*map(fold, rows[0][1])}:
+        return len(rows) > 1
+
+    def steps_on(entries: list[str]) -> bool:
+        found = np.array([e for e in entries if re.fullmatch(r"[0-9]{1,14}(\.[0-9]+)?", e)], float)
+        if len(found) < max(3, len(entries) / 2):
+            return False
+        steps = np.diff(found)
+        even = steps[0] != 0 and np.allclose(steps, steps[0])
+        yearly = even and abs(steps[0]) == 1 and 1800 <= found.min() <= found.max() < 2100
+        dated = (steps > 0).all() and packed(found) is not None
+        return bool(yearly or dated or (even and (across or len(found) >= _FEWEST_STEPS)))
+
+    return len(rows) > 1 and steps_on(rows[0][1]) and not any(steps_on(r) for _, r in rows[1:3])
 
 
 def _header(above: list[Row], wanted: list[str], notation: Notation) -> Row | None:

@@ -15,10 +15,23 @@ def first_rows(lines: list[str], options: Options) -> tuple[list[Row], str]:
     """The rows of a file that begins with `lines`, and its separator."""
     if any(re.match(r"(?i)@(frequency|equallength|problemname) ", line) for line in lines):
         raise DataError("This is a .tsf or .ts file, with a series on each line. Save it as CSV.")
+    if _is_json([line.strip() for line in lines if line.strip()]):
+        raise DataError(
+            "This is JSON. Load it with frame = pandas.read_json(path, lines=True), and give the "
+            "frame to tg.read. If each line holds a series as a list, read them with "
+            "tg.read(pandas.DataFrame(frame['target'].tolist()), time_axis=1)."
+        )
     declared = re.fullmatch(r'"?sep=([,;\t|])"?[,;\t]*', "".join(lines[:1]), re.IGNORECASE)
     skip = options.header - 1 if options.header else int(bool(declared))
     sep = options.sep or (declared[1] if declared else _guess(lines[skip:], options))
     return split(lines[skip:], sep, skip + 1), sep
+
+
+def _is_json(lines: list[str]) -> bool:
+    """One line of it above a table may be a logger's settings."""
+    opens = r'[\[{]$|\{\s*"|\[\s*[\[{]|\[[-+\d.eE ]+,[-+\d.eE ]+[,\]]'
+    first, last = "".join(lines[:1]), "".join(lines[-1:])
+    return bool(re.match(opens, first)) and (first[-1] not in "]}" or last[0] in "[]{}")
 
 
 def _guess(lines: list[str], options: Options) -> str:

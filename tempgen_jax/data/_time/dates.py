@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tempgen_jax.data._entries import Notation, quote
+from tempgen_jax.data._entries import SPAN_END, Notation, quote
 from tempgen_jax.data._names import AS_THEY_STAND
 from tempgen_jax.data._options import Options
 from tempgen_jax.data._time.sampling import DAY, SECOND, Times
@@ -41,6 +41,7 @@ class Dates:
     def __init__(self, name: str, example: str, notation: Notation, options: Options) -> None:
         self._name, self._example, self._stated = name, example, options.date_format
         self._kind, self._short_year, orders = notation.kind, False, [""]
+        self._spans = bool(SPAN_END.search(example)) and not SPAN_END.search(_sample(self._stated))
         if not self._stated and (short := _SHORT.search(example)):
             orders = ["day first"] if short[2] == "." else ["day first", "month first"]
             if options.dayfirst is not None:
@@ -80,6 +81,8 @@ class Dates:
             )
         if order:
             notes.append(f"Dates are read {order} (dayfirst=, date_format=).")
+        if self._spans:
+            notes.append(f"Each span of time in {label} is placed at its start.")
         offsets = np.concatenate(self._offsets) if any(map(np.any, self._offsets)) else None
         return Times(times, label, offsets=offsets)
 
@@ -89,6 +92,8 @@ class Dates:
             times, local = _ticks(entries), _ticks(entries.dt.tz_localize(None))
             return dict.fromkeys(self._parts, times), local - times if entries.dt.tz else 0
         text = entries.astype("string").fillna("").str.strip()
+        if self._spans:
+            text = text.str.replace(SPAN_END, "", regex=True)
         if not self._stated and text.str.fullmatch(ISO).all():
             zones = text.str[-6:].str.replace("^(?:[^-+].*|.*[^:]..)$", "", regex=True)
             return dict.fromkeys(self._parts, _convert(text, "ISO8601")), -_spelled(zones, _zone)
@@ -121,6 +126,11 @@ class Dates:
         return day if whole and re.search(r"(?<!\d)(?!00)\d{4}", day) else ""
 
 
+def _sample(date_format: str | None) -> str:
+    """A text of the shape that a format describes."""
+    return re.sub("%.", "0", date_format or "")
+
+
 def refuse(entries: pd.Series, bad: np.ndarray, name: str, what: str) -> None:
     if bad[at := int(bad.argmax())]:
         raise DataError(
@@ -143,7 +153,7 @@ def month_number(entry: object) -> int | None:
 
 def of_day(entry: object) -> int | None:
     """An entry such as 14:05, 2:05:30 PM or 3:07.25 (minutes and seconds)."""
-    if not (match := _OF_DAY.fullmatch(str(entry).strip().strip("'"))):
+    if not (match := _OF_DAY.fullmatch(SPAN_END.sub("", str(entry).strip().strip("'")))):
         return None
     hour, minute, second, fraction, half = match.groups()
     if fraction and not second:
