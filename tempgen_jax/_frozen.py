@@ -41,7 +41,10 @@ FIRST: dict[str, dict[str, Any]] = {
 }
 # Older stores do not list these settings.
 LATER: dict[str, dict[str, Any]] = {
-    "Series": {"target": [], "exclude": [], "labels": None, "folds": 1, "fold": 0},
+    "Series": {
+        "target": [], "exclude": [], "labels": None, "folds": 1, "fold": 0,
+        "split_by": "record",
+    },
     "Training": {
         "validation_size": None, "checks": None, "keep": "last", "precision": None,
         "check_start": False,

@@ -3,11 +3,20 @@
 from tempgen_jax.data._channels import Roles, not_labels, roles
 from tempgen_jax.data._download import fetch, fetch_physionet
 from tempgen_jax.data._formats.idx import Digits, fetch_mnist, read_mnist
+from tempgen_jax.data._leaks import refuse_copies, refuse_shared_shocks
 from tempgen_jax.data._long import read_long
 from tempgen_jax.data._pieces import between, joined
 from tempgen_jax.data._read import columns, read
-from tempgen_jax.data._series import Series, cut, processed
-from tempgen_jax.data._splitting import in_time, split_note
+from tempgen_jax.data._series import Series, processed
+from tempgen_jax.data._splitting import (
+    cut,
+    in_time,
+    offsets,
+    record_ids,
+    records_of,
+    split_note,
+    timeline,
+)
 from tempgen_jax.data._steps import BandPass, Difference, FillGaps, Resample, Seasonal, Step
 
 __all__ = [
@@ -29,10 +38,16 @@ __all__ = [
     "in_time",
     "joined",
     "not_labels",
+    "offsets",
     "processed",
     "read",
     "read_long",
     "read_mnist",
+    "record_ids",
+    "records_of",
+    "refuse_copies",
+    "refuse_shared_shocks",
     "roles",
     "split_note",
+    "timeline",
 ]

@@ -1,6 +1,6 @@
 """The rows of one record while they are preprocessed, cut and joined."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,13 @@ class Piece(NamedTuple):
     rows: np.ndarray  # the newest row of the recording that each row was made from
     filled: np.ndarray  # rows that were made up, which are never targets
     rate: float | None
+    offset: int = 0  # how many steps after the first record this one starts
 
 
-def between(pieces: list[Piece], start: float, stop: float) -> list[Piece]:
-    """What was made from the rows from `start` up to `stop`."""
-    parts = [_sliced(piece, slice(*np.searchsorted(piece.rows, [start, stop]))) for piece in pieces]
+def between(pieces: list[Piece], start: Any, stop: Any) -> list[Piece]:
+    """What was made from the rows from `start` up to `stop`, which may be given for each piece."""
+    ends = np.broadcast_to(np.stack(np.broadcast_arrays(start, stop), axis=-1), (len(pieces), 2))
+    parts = [_sliced(p, slice(*p.rows.searchsorted(x))) for p, x in zip(pieces, ends, strict=True)]
     return [part for part in parts if len(part.rows)] or parts[:1]
 
 

@@ -16,14 +16,14 @@ from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data._channels import positions, roles
 from tempgen_jax.data._names import spelled
 from tempgen_jax.data._pieces import Piece, joined
-from tempgen_jax.data._steps import Step, as_steps
+from tempgen_jax.data._splitting import cut, offsets, record_ids, records_of
+from tempgen_jax.data._steps import Seasonal, Step, as_steps
 from tempgen_jax.errors import DataError, SettingsError, TempgenWarning
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _DESCRIPTIVE = {"descriptive": True}
-_BUFFER_SHARE = 0.02
 
 # Arrays that a Series has copied, checked and frozen, so that `replace` need not do it again.
 _checked: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
@@ -98,7 +98,7 @@ class Series:
     units: Mapping[str, str] = field(default_factory=dict, metadata=_DESCRIPTIVE, kw_only=True)
     ids: tuple[str, ...] = field(default=(), metadata=_DESCRIPTIVE, kw_only=True)
     concurrent: bool = field(default=False, metadata=_DESCRIPTIVE, kw_only=True)
-    split_by: str | None = field(default=None, metadata=_DESCRIPTIVE, kw_only=True)
+    split_by: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         given = self.values if _is_checked(self.values, 2) else _numbers(self.values)
@@ -165,7 +165,8 @@ class Series:
         """Several records as one source, with the settings of the first.
 
         A sweep tests on the last `test_fraction` of the records, at least one, and trains on the
-        others. No window, filter or filled hole crosses from one record to the next.
+        others, unless `split_by` is "time". No window, filter or filled hole crosses from one
+        record to the next.
 
         Example:
             >>> import tempgen_jax as tg
@@ -241,7 +242,7 @@ class Series:
         import pandas as pd
 
         whole = joined(processed(self), self.stride, apart=False)
-        record = np.searchsorted(self.starts, whole.rows, side="right") - 1
+        record = records_of(self, whole.rows)
         several = len(self.starts) > 1
         timed = self.concurrent if several else self.times is not None
         if timed and self.times is not None:
@@ -251,7 +252,7 @@ class Series:
                 whole.rows - np.take(self.starts, record), name="time" * timed or "row"
             )
         if several:
-            ids = pd.Categorical.from_codes(record, pd.Index(self.ids or range(len(self.starts))))
+            ids = pd.Categorical.from_codes(record, pd.Index(record_ids(self)))
             index = pd.MultiIndex.from_arrays([ids, index], names=["id", index.name])
         return pd.DataFrame(whole.values, index, pd.Index(self.names))
 
@@ -360,33 +361,12 @@ def _fitted(times: Any, shape: tuple[int, ...]) -> np.ndarray | None:
     return sealed(np.resize(array, math.prod(shape)))  # a panel's records may share their times
 
 
-def cut(series: Series) -> tuple[int, int, int]:
-    """The row at which training stops, and those at which testing starts and stops.
-
-    Several records are cut between two of them, so that no patient or run is on both sides.
-    """
-    rows, starts = len(series.values), series.starts
-    if len(starts) > 1:
-        held_out = min(max(round(series.test_fraction * len(starts)), 1), len(starts) - 1)
-        edges, buffer = (*starts[-held_out:], rows), 0
-    else:
-        edges = range(rows - round(series.test_fraction * rows), rows + 1)
-        buffer = math.ceil(_BUFFER_SHARE * rows) if series.buffer is None else series.buffer
-    if series.folds > max(len(edges) - 1, 1):
-        raise DataError(
-            f"The test stretch has {len(edges) - 1:,} {'records' if len(starts) > 1 else 'rows'}, "
-            f"too few for {series.folds:,} folds. Raise test_fraction, or lower folds."
-        )
-    start, stop = (edges[(len(edges) - 1) * (series.fold + i) // series.folds] for i in (0, 1))
-    return start - buffer, start, stop
-
-
-def processed(series: Series, train_stop: int | None = None) -> list[Piece]:
+def processed(series: Series, train_stop: Any = None) -> list[Piece]:
     """Each record after the series' steps, which are fitted before `train_stop`, and unthinned.
 
     All channels keep their places. Labels and unused channels are taken from the source rows.
     """
-    stop = cut(series)[0] if train_stop is None else train_stop
+    stop = cut(series).train_stop if train_stop is None and series.preprocess else train_stop
     used, values = roles(series), series.values
     if not series.preprocess or not (series.exclude or used.classes):
         return _stepped(series, values, stop)
@@ -401,10 +381,13 @@ def processed(series: Series, train_stop: int | None = None) -> list[Piece]:
     return pieces
 
 
-def _stepped(series: Series, values: np.ndarray, train_stop: int) -> list[Piece]:
+def _stepped(series: Series, values: np.ndarray, train_stop: Any) -> list[Piece]:
+    edges = itertools.pairwise([*series.starts, len(series.values)])
+    seasonal = any(isinstance(step, Seasonal) for step in series.preprocess)
+    later = offsets(series) if seasonal else [0] * len(series.starts)
     pieces = [
-        Piece(values[a:b], np.arange(a, b), np.zeros(b - a, bool), series.rate)
-        for a, b in itertools.pairwise([*series.starts, len(series.values)])
+        Piece(values[a:b], np.arange(a, b), np.zeros(b - a, bool), series.rate, offset)
+        for (a, b), offset in zip(edges, later, strict=True)
     ]
     for step in series.preprocess:
         pieces = step._apply(pieces, train_stop)

@@ -21,8 +21,11 @@ class Step(abc.ABC):
     """A preprocessing step. Subclasses are frozen dataclasses."""
 
     @abc.abstractmethod
-    def _apply(self, pieces: list[Piece], train_stop: int) -> list[Piece]:
-        """Process each record. Only rows before `train_stop` may be used for fitting."""
+    def _apply(self, pieces: list[Piece], train_stop: Any) -> list[Piece]:
+        """Process each record. Only rows before `train_stop` may be used for fitting.
+
+        Where records are split in time, that is an array with a row for each.
+        """
 
     def __str__(self) -> str:
         # Stored trials are named by this text: a later setting must not show at its default.
@@ -56,7 +59,7 @@ class BandPass(Step):
         high = _checks.real("high", self.high, above=low)
         vars(self).update(low=low, high=high, order=_checks.whole("order", self.order, 1, 20))
 
-    def _apply(self, pieces: list[Piece], train_stop: int) -> list[Piece]:
+    def _apply(self, pieces: list[Piece], train_stop: Any) -> list[Piece]:
         rate = _rate(self, pieces)
         if self.high >= rate / 2:
             raise SettingsError(f"{self} needs an upper edge below {rate / 2:g} Hz, half the rate.")
@@ -84,7 +87,7 @@ class Resample(Step):
     def __post_init__(self) -> None:
         vars(self).update(rate=_checks.real("rate", self.rate, above=0))
 
-    def _apply(self, pieces: list[Piece], train_stop: int) -> list[Piece]:
+    def _apply(self, pieces: list[Piece], train_stop: Any) -> list[Piece]:
         old = _rate(self, pieces)
         if self.rate > old:
             raise SettingsError(
@@ -100,7 +103,9 @@ class Resample(Step):
         after = np.minimum(np.ceil(at).astype(int), len(smooth) - 1)
         values = smooth[before] + (at - before)[:, None] * (smooth[after] - smooth[before])
         filled = piece.filled[before] | piece.filled[after]
-        return Piece(values, piece.rows[after], filled, self.rate)
+        return Piece(
+            values, piece.rows[after], filled, self.rate, round(piece.offset * self.rate / old)
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,7 +126,7 @@ class Difference(Step):
     def __post_init__(self) -> None:
         vars(self).update(lag=_checks.whole("lag", self.lag))
 
-    def _apply(self, pieces: list[Piece], train_stop: int) -> list[Piece]:
+    def _apply(self, pieces: list[Piece], train_stop: Any) -> list[Piece]:
         def one(piece: Piece) -> Piece:
             values, filled = np.full_like(piece.values, np.nan), piece.filled.copy()
             values[self.lag :] = piece.values[self.lag :] - piece.values[: -self.lag]
@@ -136,7 +141,9 @@ class Seasonal(Step):
     """Subtract the training rows' mean at each phase of a cycle. As text: "seasonal:24".
 
     Args:
-        period: The cycle's length in rows. The phase is counted from each record's first row.
+        period: The cycle's length in rows. Several records take their phase from their times, or
+            else from their first rows. Split in time, they share the cycle's shape, and each has
+            its own level and amplitude.
 
     Example:
         >>> import tempgen_jax as tg
@@ -150,15 +157,41 @@ class Seasonal(Step):
     def __post_init__(self) -> None:
         vars(self).update(period=_checks.whole("period", self.period, 2, 10**8))
 
-    def _apply(self, pieces: list[Piece], train_stop: int) -> list[Piece]:
-        phases = [np.arange(len(piece.values)) % self.period for piece in pieces]
-        known = np.concatenate([(piece.rows < train_stop) & ~piece.filled for piece in pieces])
-        values = np.concatenate([p.values for p in pieces])[known]
-        phase = np.concatenate(phases)[known]
-        means = np.stack([self._means(column, phase) for column in values.T], axis=1)
-        return [
-            p._replace(values=p.values - means[at]) for p, at in zip(pieces, phases, strict=True)
-        ]
+    def _apply(self, pieces: list[Piece], train_stop: Any) -> list[Piece]:
+        lengths = [len(piece.rows) for piece in pieces]
+        values, rows, filled = (np.concatenate([p[at] for p in pieces]) for at in range(3))
+        phase = np.concatenate([np.arange(len(p.rows)) + p.offset for p in pieces]) % self.period
+        record = np.arange(len(pieces)).repeat(lengths)
+        known = (rows < np.broadcast_to(train_stop, len(pieces))[record]) & ~filled
+        for column in values.T:
+            if np.ndim(train_stop):
+                column -= self._own_cycles(np.where(known, column, np.nan), phase, record)
+            else:
+                column -= self._means(column[known], phase[known])[phase]
+        parts = np.split(values, np.cumsum(lengths)[:-1])
+        return [p._replace(values=part) for p, part in zip(pieces, parts, strict=True)]
+
+    def _own_cycles(self, seen: np.ndarray, phase: np.ndarray, record: np.ndarray) -> np.ndarray:
+        """level + amplitude * shape, fitted in turns, so that no record's units reach another."""
+        known = ~np.isnan(seen)
+
+        def mean(x: np.ndarray) -> np.ndarray:
+            used = known & np.isfinite(x)
+            sums, counts = (np.bincount(record, np.where(used, w, 0)) for w in (x, 1.0))
+            return (sums / counts)[record]
+
+        with np.errstate(all="ignore"):  # a record with no training rows stays NaN
+            centred = seen - mean(seen)
+            level, amplitude = mean(seen), np.sqrt(mean(centred**2))
+            standard = centred / amplitude
+            for _ in range(3):
+                used = np.isfinite(standard)
+                shape = self._means(standard[used], phase[used])[phase]
+                swing = shape - mean(shape)
+                slope = np.nan_to_num(mean(centred * swing) / mean(swing**2))
+                # A part of a cycle biases a record's mean, so the next shape is without that.
+                standard = (centred + slope * mean(shape)) / amplitude
+            return level + slope * swing
 
     def _means(self, column: np.ndarray, phase: np.ndarray) -> np.ndarray:
         seen = ~np.isnan(column)
@@ -193,7 +226,7 @@ class FillGaps(Step):
     def __post_init__(self) -> None:
         vars(self).update(limit=_checks.whole("limit", self.limit, high=None))
 
-    def _apply(self, pieces: list[Piece], train_stop: int) -> list[Piece]:
+    def _apply(self, pieces: list[Piece], train_stop: Any) -> list[Piece]:
         def one(piece: Piece) -> Piece:
             seen, row = ~np.isnan(piece.values), np.arange(len(piece.values))[:, None]
             last = np.maximum.accumulate(np.where(seen, row, -1))

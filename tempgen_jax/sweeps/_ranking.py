@@ -1,6 +1,7 @@
 """Line up a sweep's test losses, by seed and by target, so that its models can be ranked."""
 
 import collections
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from tempgen_jax.sweeps._choice import cell_value
 from tempgen_jax.sweeps._comparable import Row, check_comparable, check_units
 from tempgen_jax.sweeps._design.cells import trial_id
 from tempgen_jax.sweeps._design.grid import PARTS
+from tempgen_jax.sweeps._design.records import index_of
 from tempgen_jax.sweeps._store.manifest import Manifest
 
 Folds = dict[int, Row]  # one contender's cell in each fold
@@ -55,9 +57,14 @@ def ranked(
                 k: {f: [losses[t] for t in trials(c)] for f, c in v.items()}
                 for k, v in contenders.items()
             }
-            return stats.rank_trials(
-                _on_shared_targets(each, notes), farthest(cells[0]), confidence
-            ), notes
+            table = _on_shared_targets(each, manifest, next(iter(contenders.values())), notes)
+            units = stats.by_unit(table, farthest(cells[0]))
+            arrays = {name: units.losses[name].to_numpy().T for name in contenders}
+            words = {"unit": units.unit} | ({"about": units.about} if units.about else {})
+            found = stats.rank_trials(arrays, units.horizon, confidence, **words)
+            layout = manifest.get("layouts", {}).get(cells[0].get("layout"))
+            split = [layout["note"]] if layout else []
+            return dataclasses.replace(found, notes=(*found.notes, *split)), notes
         text = (
             "Some trials were stored without each target's loss, so the intervals cover seeds "
             "only, and say nothing of other stretches of time. Sweep again with keep_losses=True "
@@ -138,9 +145,12 @@ def _shared_seeds(cells: list[Row], columns: Mapping[str, Row]) -> tuple[list[in
 
 
 def _on_shared_targets(
-    losses: dict[str, dict[int, list[pd.Series]]], notes: list[Caveat]
-) -> dict[str, np.ndarray]:
-    """For each model an array (seeds, time), with the folds end to end."""
+    losses: dict[str, dict[int, list[pd.Series]]],
+    manifest: Manifest,
+    cells: Folds,
+    notes: list[Caveat],
+) -> pd.DataFrame:
+    """A column for each model and seed, and a row for each target, with the folds end to end."""
     folds = sorted(next(iter(losses.values())))
     shared = {
         fold: functools.reduce(np.intersect1d, [each[fold][0].index for each in losses.values()])
@@ -153,10 +163,21 @@ def _on_shared_targets(
             f"{most:,}, so the losses differ from the table's."
         )
         notes.append(Caveat(text, Cause.UNEQUAL_TARGETS, count=count, of=most))
-    return {
-        name: np.hstack([[seed.loc[shared[fold]] for seed in each[fold]] for fold in folds])
-        for name, each in losses.items()
-    }
+    tables = []
+    for fold in folds:
+        columns = {
+            (name, seed): one.loc[shared[fold]]
+            for name, each in losses.items()
+            for seed, one in enumerate(each[fold])
+        }
+        tables.append(indexed(manifest, cells[fold], pd.DataFrame(columns)))
+    return pd.concat(tables)
+
+
+def indexed(manifest: Manifest, cell: Row, losses: Any) -> Any:
+    """Losses by their place among the test rows, with the IDs and times of any records."""
+    layout = manifest.get("layouts", {}).get(cell.get("layout"))
+    return losses.set_axis(index_of(layout, losses.index.to_numpy())) if layout else losses
 
 
 def farthest(cell: Row) -> int:

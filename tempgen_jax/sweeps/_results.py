@@ -20,7 +20,7 @@ from tempgen_jax.sweeps._choice import best_cells
 from tempgen_jax.sweeps._design.cells import Experiment, Trial, trial_id
 from tempgen_jax.sweeps._doubts import doubts
 from tempgen_jax.sweeps._engine.forecasts import forecasts, losses_again
-from tempgen_jax.sweeps._ranking import farthest, ranked
+from tempgen_jax.sweeps._ranking import farthest, indexed, ranked
 from tempgen_jax.sweeps._store.folder import MANIFEST, Store, as_folder
 from tempgen_jax.sweeps._store.manifest import Manifest, axis_value
 from tempgen_jax.sweeps._summary import summary
@@ -40,6 +40,7 @@ class Results:
         warnings: What to keep in mind when reading it: a `Caveat` for each cause.
         info: The "versions", "devices" and "kernel" that the trials ran with, their "fallbacks" to
             a slower path, and the "source", "model" and "training" before the grid varied them.
+            For several records, "split" says how they were split and what that tests.
         timings: The seconds that this call took to "compile" and to "run".
 
     Example:
@@ -65,6 +66,8 @@ class Results:
         said = one_per_cause([*map(as_caveat, manifest["warnings"]), *found])
         self.warnings: tuple[Caveat, ...] = tuple(said)
         self.info: dict[str, Any] = _provenance(store, self.table) | manifest["base"]
+        if layouts := manifest.get("layouts"):
+            self.info["split"] = " ".join(dict.fromkeys(one["note"] for one in layouts.values()))
         self.timings: dict[str, float] = timings or {"compile": 0.0, "run": 0.0}
 
     @functools.cached_property
@@ -102,7 +105,7 @@ class Results:
         """A trial's test forecasts in the data's units: origin, lead, channel, actual and forecast.
 
         The origin is the time of the newest input, or its row where there are no times. Several
-        records add a column "record". For labels, the forecast is the likeliest class.
+        records add the columns "record" and "id". For labels, the forecast is the likeliest class.
 
         Args:
             row: As for `weights`.
@@ -120,6 +123,9 @@ class Results:
     def losses(self, row: Any) -> pd.Series:
         """A trial's loss on each test target, by the target's place among the test rows.
 
+        For several records the index is ("id", "time"), or ("id", "row") if they are split whole.
+        `tg.rank`, `tg.monitor` and `tg.certify` then reduce the losses to times or to records.
+
         Args:
             row: As for `weights`.
         """
@@ -129,7 +135,7 @@ class Results:
                 "This trial's losses were not kept. A store holds them for a recording, with "
                 "keep_losses=True. The results of tg.sweep can also make them from the weights."
             )
-        return found[name]
+        return indexed(self._manifest, self._cell(name), found[name])
 
     def rank(
         self,
@@ -207,11 +213,16 @@ class Results:
         return self._reduced(trial, pd.Series(np.asarray(losses, float), self._places(trial)))
 
     def _reduced(self, trial: str, losses: pd.Series) -> Any:
-        return stats.by_unit(losses, farthest(self._cells[trial.rpartition("-")[0]]))
+        cell = self._cell(trial)
+        return stats.by_unit(indexed(self._manifest, cell, losses), farthest(cell))
+
+    def _cell(self, trial: str) -> dict[str, Any]:
+        return self._cells.get(trial.rpartition("-")[0], {})
 
     @functools.cached_property
     def _cells(self) -> dict[str, dict[str, Any]]:
-        return {cell["identity"]: cell for cell in self._manifest["cells"]}
+        stored = (self._store.manifest or self._manifest)["cells"]  # `best` keeps only some
+        return {cell["identity"]: cell for cell in [*stored, *self._manifest["cells"]]}
 
     def _frame(self, name: str, columns: list[str]) -> pd.DataFrame:
         arrays = self._store.arrays(name, self.table["trial"])

@@ -28,7 +28,13 @@ from tempgen_jax.training._score import (
 from tempgen_jax.training._settings import Training, as_training, check_training, settled
 from tempgen_jax.training._split import Split, split
 from tempgen_jax.training._targets import Targets, select_targets, target_rows, usable_rows
-from tempgen_jax.training._validation import check_steps, held_out, no_validation, simulated_size
+from tempgen_jax.training._validation import (
+    check_steps,
+    held_out,
+    late_rows,
+    no_validation,
+    simulated_size,
+)
 
 __all__ = [
     "FAULTS",
@@ -62,6 +68,7 @@ __all__ = [
     "has_diverged",
     "held_out",
     "is_per_weight",
+    "late_rows",
     "may_be_labels",
     "metric_of",
     "no_validation",

@@ -7,13 +7,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from tempgen_jax import _checks
 from tempgen_jax._settings import AUTO
 from tempgen_jax._windows import Task, reach_of
 from tempgen_jax.caveats import Cause, Caveat
-from tempgen_jax.data import Series
+from tempgen_jax.data import Series, in_time, timeline
 from tempgen_jax.errors import DataError, SettingsError, TempgenWarning
 from tempgen_jax.models import (
     Model,
@@ -34,7 +35,7 @@ from tempgen_jax.training._rows import arranged, as_rows, for_loss, task_of
 from tempgen_jax.training._score import Scores, baselines, has_diverged, score
 from tempgen_jax.training._settings import Training, as_training, check_training, settled
 from tempgen_jax.training._targets import Count, Targets, select_targets, target_rows
-from tempgen_jax.training._validation import check_steps, held_out, no_validation
+from tempgen_jax.training._validation import check_steps, held_out, late_rows, no_validation
 
 
 def fit(
@@ -84,7 +85,9 @@ def fit(
     _check_no_leak(model, task)
     if is_solved(model) and training.validation_size is AUTO:  # it has no weights to choose among
         training = settled(training, None)
-    training, parts = _parts(rows, barred, field, task, training, n)
+    panel = isinstance(values, Series) and in_time(values)
+    places = timeline(values.prepared()).places if panel else None
+    training, parts = _parts(rows, barred, field, task, training, n, places)
 
     learner = Learner(key, model, task, training, parts["train"], parts.get("validation"))
     state = learner.advance(learner.start(), learner.steps)
@@ -124,9 +127,12 @@ def _check_no_leak(model: Model, task: Task) -> None:
 
 
 def _parts(
-    rows: Any, barred: Any, field: int, task: Task, training: Training, n: Count | None
+    rows: Any, barred: Any, field: int, task: Task, training: Training, n: Count | None, places: Any
 ) -> tuple[Training, dict[str, Targets]]:
-    """The settled `training`, its targets, and any validation targets after them."""
+    """The settled `training`, its targets, and any validation targets after them.
+
+    Records that are split in time have `places` on their timeline, and validate on its end.
+    """
     reach = reach_of(field if training.context is None else training.context, task.leads[-1])
     size: Any = training.validation_size
     # With several leads, the rows that one target covers are also the next one's.
@@ -142,12 +148,24 @@ def _parts(
         else:  # holes that only the running program sees may leave fewer, or none
             size = held_out(len(rows), rank[-1], n, task.span)
     count = rank[-1] - (0 if size is None else size + task.span * (size > 0))
-    parts = {"train": select_targets(rows, usable, count if n is None else jnp.minimum(n, count))}
+    early, late = usable, usable & (rank > count + task.span)
+    if places is not None and size is not None:
+        after = late_rows(
+            jnp.asarray(np.unique(places, return_inverse=True)[1], jnp.int32),
+            usable,
+            size,
+            task.span,
+        )
+        early, late = (
+            target_rows(jnp.asarray(rows), barred | x, reach, task.span) for x in (after, ~after)
+        )
+        count, size = early.sum(dtype=jnp.int32), late.sum(dtype=jnp.int32)
+    parts = {"train": select_targets(rows, early, count if n is None else jnp.minimum(n, count))}
     chosen = settled(training, size)
     if not any(map(_checks.is_traced, (available, n))):
         chosen.steps_for(n or available)  # refuses a count that would overflow in the program
     if size is not None:
-        parts["validation"] = select_targets(rows, usable & (rank > count + task.span), size)
+        parts["validation"] = select_targets(rows, late, size)
         steps = (each.steps_for(parts["train"].count) for each in (chosen, settled(chosen, None)))
         chosen = dataclasses.replace(chosen, epochs=None, steps=jnp.where(size > 0, *steps))
     return chosen, parts

@@ -1,14 +1,19 @@
 """The offset and the unit of each channel, from a recording's training rows."""
 
+from typing import Any
+
 import numpy as np
 
-from tempgen_jax.data import Series, roles
+from tempgen_jax.data import Series, records_of, roles
 from tempgen_jax.errors import DataError
 
+FEWEST_ROWS = 8  # from which a record of a panel is scaled
 _NORMAL_IQR = 1.349  # so that both scalings agree on Gaussian data
 
 
-def fit_scaling(series: Series, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def fit_scaling(
+    series: Series, train: np.ndarray, pooled: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """What to subtract and to divide by. Labels, and channels that are not used, get 0 and 1.
 
     A covariate that never varies gets an infinite scale, so it is 0 on later rows too.
@@ -23,7 +28,40 @@ def fit_scaling(series: Series, train: np.ndarray) -> tuple[np.ndarray, np.ndarr
         scale[idle], scaled = np.inf, [column for column in scaled if column not in idle]
     names = tuple(series.names[column] for column in scaled)
     part = train if scaled == list(range(channels)) else train[:, scaled]
-    mean[scaled], scale[scaled] = _moments(part, names, series.scaling)
+    scaling = "standard" if pooled and series.scaling == "robust" else series.scaling
+    mean[scaled], scale[scaled] = _moments(part, names, scaling)
+    return mean, scale
+
+
+def fit_by_record(series: Series, train: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The same with a row for each record, from the training `Piece`. NaN where there is none.
+
+    A covariate that stands still in one record gets the moments of all, so it still tells them
+    apart.
+    """
+    import pandas as pd  # late, since only a panel needs it
+
+    found, count = roles(series), len(series.starts)
+    mean, scale = (np.tile(x, (count, 1)) for x in fit_scaling(series, train.values, True))
+    if series.scaling == "none":
+        return mean, scale
+    used = [c for c in found.columns if c != found.label and np.isfinite(scale[0, c])]
+    unit = np.nanmax(np.abs(train.values[:, used]), axis=0)
+    groups: Any = pd.DataFrame(train.values[:, used] / unit).groupby(records_of(series, train.rows))
+
+    def each(table: Any) -> np.ndarray:
+        return table.reindex(range(count)).to_numpy(float)
+
+    centre, spread = each(groups.mean()), each(groups.std(ddof=0))
+    if series.scaling == "robust":
+        low, centre, high = (each(groups.quantile(q)) for q in (0.25, 0.5, 0.75))
+        spread = np.where(high > low, (high - low) / _NORMAL_IQR, spread)
+    own = (each(groups.count()) >= FEWEST_ROWS) & (each(groups.min()) < each(groups.max()))
+    mean[:, used] = np.where(own, centre * unit, mean[:, used])
+    scale[:, used] = np.where(own, spread * unit, scale[:, used])
+    predicted = [found.columns[at] for at in found.targets or range(found.inputs)]
+    lacking = ~own[:, np.isin(used, predicted)].all(axis=1)
+    mean[lacking] = scale[lacking] = np.nan
     return mean, scale
 
 

@@ -1,6 +1,5 @@
 """Cut a recording into a training stretch and a later test stretch, without leaks."""
 
-import bisect
 import dataclasses
 from typing import Any, Literal
 
@@ -8,10 +7,22 @@ import numpy as np
 
 from tempgen_jax import _checks
 from tempgen_jax._windows import Task, as_horizon, reach_of
-from tempgen_jax.data import Series, between, cut, joined, processed, roles
+from tempgen_jax.data import (
+    Series,
+    between,
+    cut,
+    in_time,
+    joined,
+    processed,
+    records_of,
+    refuse_copies,
+    refuse_shared_shocks,
+    roles,
+    timeline,
+)
 from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.training._rows import arranged, as_float32
-from tempgen_jax.training._scaling import fit_scaling
+from tempgen_jax.training._scaling import FEWEST_ROWS, fit_by_record, fit_scaling
 from tempgen_jax.training._targets import target_rows
 
 
@@ -24,7 +35,8 @@ class Split:
             A missing row stands between two records.
         test: The test rows, likewise.
         mean: What was subtracted from each channel, fitted on the training rows. Labels, and
-            channels that are not used, stay as they are.
+            channels that are not used, stay as they are. Records that are split in time have a row
+            each, which is NaN if too few of their training rows vary: those are left out.
         scale: What each channel was divided by, likewise. It is infinite for a covariate that never
             varies in training, which is 0 in every part.
         buffer: The rows of the recording that were dropped between the two.
@@ -36,6 +48,7 @@ class Split:
         test_rows: As `train_rows`, for `test`.
         validation: The validation targets, behind a buffer of their own, or None. It begins with
             the first one's window, which may reach back over that buffer.
+        validation_rows: As `train_rows`, for `validation`.
         validation_filled: As `train_filled`, for `validation`.
         n_validation: As `n_test`, for `validation`.
         series: The recording that was split.
@@ -62,20 +75,49 @@ class Split:
     validation: np.ndarray | None = None
     validation_filled: np.ndarray | None = None
     n_validation: int = 0
+    validation_rows: np.ndarray | None = None
 
     def as_series(self, part: Literal["train", "test", "validation"]) -> Series:
         """One part with the recording's targets and labels, for `tg.fit` and `tg.predict`."""
         values = getattr(self, _checks.choice("part", part, ("train", "test", "validation")))
         if values is None:
             raise SettingsError("This split has no validation part. Give it a validation_size.")
-        kept = ("names", "origin", "target", "exclude", "labels", "class_names")
-        return Series(values, scaling="none", **{k: getattr(self.series, k) for k in kept})
+        series, rows = self.series, getattr(self, f"{part}_rows")
+        kept = ("names", "origin", "target", "exclude", "labels", "class_names", "concurrent")
+        records = records_of(series, rows)
+        real = np.diff(records, prepend=records[:1]) == 0
+        present, starts = np.unique(records[real], return_index=True)
+        return Series(
+            values[real],
+            scaling="none",
+            starts=starts,
+            ids=tuple(series.ids[at] for at in present if series.ids),
+            times=None if series.times is None else series.times[rows[real]],
+            split_by="time" if in_time(series) else "record",
+            **{name: getattr(series, name) for name in kept},
+        )
 
-    def restore(self, forecasts: Any) -> np.ndarray:
-        """Forecasts of the targets, on the last axis, with the scaling undone but no other step."""
+    def restore(self, forecasts: Any, rows: Any = None) -> np.ndarray:
+        """Forecasts of the targets, on the last axis, with the scaling undone but no other step.
+
+        Args:
+            forecasts: As from `tg.predict`.
+            rows: The row of the series behind each forecast. It is needed where each record has
+                its own scaling. For `tg.predict` of the test part, pass `test_rows`: the forecasts
+                are matched to its end.
+        """
         found, values = roles(self.series), np.asarray(forecasts, np.float64)
         channels = [found.columns[at] for at in found.targets or range(values.shape[-1])]
-        return values * self.scale[channels] + self.mean[channels]
+        mean, scale = self.mean[..., channels], self.scale[..., channels]
+        if mean.ndim > 1:
+            if rows is None or len(rows) < len(values):
+                raise SettingsError(
+                    "Each record has its own scaling, so restore needs a row for each forecast. "
+                    "For forecasts of the test part, write restore(forecasts, parts.test_rows)."
+                )
+            at = records_of(self.series, rows[len(rows) - len(values) :])
+            mean, scale = (np.expand_dims(x[at], [1] * (values.ndim - 2)) for x in (mean, scale))
+        return values * scale + mean
 
 
 def split(
@@ -92,8 +134,9 @@ def split(
         horizon: How far ahead the target lies. With `context`, it affects only the counts and the
             length of a validation stretch.
         validation_size: Set aside the last stretch before the test buffer that holds this many
-            targets, or the last whole records that do. It sets no scale and fits no step. Leave it
-            out for a sweep's default validation set, which is the end of `train`.
+            targets, or the last whole records that do. Records that are split in time each give
+            their share of it. It sets no scale and fits no step. Leave it out
+            for a sweep's default validation set, which is the end of `train`.
 
     Example:
         >>> import numpy as np
@@ -110,16 +153,10 @@ def split(
     def targets(values: np.ndarray, filled: np.ndarray) -> np.ndarray:
         return np.flatnonzero(target_rows(*arranged(series, values, filled), reach, task.span))
 
-    rows = len(series.values)
-    train_stop, test_start, test_stop = cut(series)
-    if train_stop < 2:
-        raise DataError(
-            f"The series is too short: of its {rows:,} rows, {rows - test_start:,} are for testing "
-            f"and {test_start - train_stop:,} are a buffer. Use more data, or lower test_fraction "
-            "or buffer."
-        )
-    buffer, pieces = test_start - train_stop, processed(series)
+    train_stop, test_start, test_stop = _checked_cut(series)
+    pieces = processed(series)
     ends = {"train": (0, train_stop), "test": (test_start, test_stop)}
+    buffer = int(np.max(test_start - train_stop))
     if validation_size is not None:
         size = _checks.whole("validation_size", validation_size)
         earlier = joined(between(pieces, 0, train_stop), series.stride)
@@ -127,16 +164,43 @@ def split(
         stop, start = _validation_cut(series, earlier.rows, last, size, reach, task.span, buffer)
         ends |= {"train": (0, stop), "validation": (start, train_stop)}
         pieces = processed(series, stop)
-    mean, scale = fit_scaling(series, joined(between(pieces, *ends["train"])).values)
+    seen = joined(between(pieces, *ends["train"]))
+    if in_time(series):
+        mean, scale = fit_by_record(series, seen)
+        kept = ~np.isnan(scale[:, 0])
+        if not (kept & (test_start < test_stop)).any():
+            raise DataError(
+                f"No record has both {FEWEST_ROWS} training rows that vary, to scale it by, and a "
+                'test row. Use longer records, or pass split_by="record" to test on new ones.'
+            )
+        ends = {name: (start, np.where(kept, stop, 0)) for name, (start, stop) in ends.items()}
+    else:
+        mean, scale = fit_scaling(series, seen.values)
     fields = {}
     for name, end in ends.items():
         part = joined(between(pieces, *end), series.stride)
-        scaled = np.where(np.isinf(scale), 0, (part.values - mean) / scale)
+        at = records_of(series, part.rows) if mean.ndim > 1 else ...
+        scaled = np.where(np.isinf(scale[at]), 0, (part.values - mean[at]) / scale[at])
         scaled = as_float32(scaled, "The scaled series")
-        count = len(targets(scaled, part.filled))
-        fields |= {name: scaled, f"n_{name}": count, f"{name}_filled": part.filled}
-        fields |= {} if name == "validation" else {f"{name}_rows": part.rows}
+        fields |= {name: scaled, f"n_{name}": len(targets(scaled, part.filled))}
+        fields |= {f"{name}_filled": part.filled, f"{name}_rows": part.rows}
     return Split(mean=mean, scale=scale, series=series, buffer=buffer, **fields)
+
+
+def _checked_cut(series: Series) -> Any:
+    found, rows, starts = cut(series), len(series.values), np.array(series.starts)
+    train_stop, test_start, test_stop = found
+    if np.sum(train_stop - (starts if in_time(series) else 0)) < 2:
+        raise DataError(
+            f"The series is too short: of its {rows:,} rows, {np.sum(test_stop - test_start):,} "
+            f"are for testing and {np.sum(test_start - train_stop):,} are a buffer. Use more data, "
+            "or lower test_fraction or buffer."
+        )
+    if len(starts) > 1 and series.split_by is None:
+        refuse_copies(series)
+        if not in_time(series):
+            refuse_shared_shocks(series, series.starts.index(test_start))
+    return found
 
 
 def _validation_cut(
@@ -147,21 +211,26 @@ def _validation_cut(
     reach: int,
     span: int,
     buffer: int,
-) -> tuple[int, int]:
-    """Where training stops, and where the windows of the last `size` of `targets` start.
+) -> tuple[Any, Any]:
+    """Where training stops, and where the windows of the latest `size` of `targets` start.
 
     The buffer lies before the first predicted row, not before its window. So the training rows, and
     with them the units of every loss, do not depend on how far back a model reads.
     """
+    whole, first = len(series.starts) > 1 and not in_time(series), 0
     stop = start = 0
-    if size <= len(targets):
-        stop, start = int(rows[targets[-size] - span]) - buffer, int(rows[targets[-size] - reach])
-    if len(series.starts) > 1:
-        stop = start = series.starts[bisect.bisect(series.starts, start) - 1]
-    if stop < 2:
-        apart = (
-            "takes whole records" if len(series.starts) > 1 else f"has a buffer of {buffer:,} rows"
-        )
+    if size <= len(targets) and whole:
+        stop = start = series.starts[records_of(series, rows[targets[-size] - reach])]
+    elif size <= len(targets):
+        line = timeline(series)
+        places = line.places[rows[targets - span]]
+        windows = rows[targets[places >= (edge := np.sort(places)[-size])] - reach]
+        first, stop = line.starts, line.rows_at(edge - line.embargo)
+        start = np.full(len(first), len(series.values))
+        np.minimum.at(start, records_of(series, windows), windows)
+        stop, start = (stop, start) if in_time(series) else (stop[0], start[0])
+    if np.sum(stop - first) < 2:
+        apart = "takes whole records" if whole else f"has a buffer of {buffer:,} rows"
         raise DataError(
             f"The series is too short for a validation_size of {size:,}: the rows before its test "
             f"stretch hold {len(targets):,} targets, the validation set {apart}, and some must be "

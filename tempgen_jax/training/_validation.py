@@ -28,6 +28,18 @@ def held_out(rows: Any, available: Any, n: Any, span: int) -> Any:
     return (jnp.asarray if xp is jnp else int)(size * (size >= _LEAST))
 
 
+def late_rows(places: Any, usable: Any, size: Any, span: int) -> Any:
+    """In records side by side, the rows from the time at which about `size` targets are left.
+
+    `places` has each row's place on their timeline, and `usable` marks the targets. No time is
+    shared with the rows before, and there is at least one.
+    """
+    xp = np if isinstance(places, np.ndarray) else jnp
+    firsts = xp.sort(xp.where(usable, xp.roll(places, span), -1))  # of each target's leads
+    later = firsts > firsts[xp.maximum(len(firsts) - size - 1, 0)]
+    return places >= xp.where(later, firsts, firsts[-1]).min()
+
+
 def simulated_size(n: int) -> int:
     """The validation targets that a process draws beside `n` training targets."""
     return max(-(-n // _SHARE), _SIMULATED)

@@ -20,7 +20,7 @@ from tempgen_jax.processes import is_ours
 from tempgen_jax.sweeps._design.code import Code
 from tempgen_jax.sweeps._design.finder import Finder
 from tempgen_jax.sweeps._design.grid import PARTS, Grid, Point, changed, expand, seed_list
-from tempgen_jax.sweeps._design.identity import as_json, describe, digest
+from tempgen_jax.sweeps._design.identity import as_json, describe, digest, with_split
 from tempgen_jax.sweeps._design.sources import Recorded, Simulated, Stretch
 from tempgen_jax.training import (
     Metrics,
@@ -59,6 +59,7 @@ class Cell:
         """The start of its trials' names."""
         parts = {"source": self.point.source, "model": self.model, "training": self.training}
         named: dict[str, Any] = {k: describe(x, defaults=False) for k, x in parts.items()}
+        named["source"] = self._with_split(named["source"], defaults=False)
         if "roles" in named["source"] and isinstance(self.source, Recorded):
             named["source"]["roles"] = as_json(self.source.roles)  # the loss may have made labels
         named |= {"n": [self.n, self.held] if self.held else self.n} | {
@@ -87,10 +88,17 @@ class Cell:
             "units": self.source.units(self.training)
             if isinstance(self.source, Recorded)
             else None,
-            "source": describe(point.source),
+            "source": self._with_split(describe(point.source)),
+            "layout": self.source.layout_name if isinstance(self.source, Recorded) else None,
             "model": describe(self.model),
             "training": describe(self.training) | {"epochs": point.training.epochs},
         }
+
+    def _with_split(self, described: dict[str, Any], defaults: bool = True) -> dict[str, Any]:
+        """The loss may have made labels, whose records are split whole."""
+        source = self.source
+        recorded = isinstance(source, Recorded)
+        return with_split(described, source.series, defaults) if recorded else described
 
 
 class Trial(NamedTuple):
@@ -194,7 +202,7 @@ def resolve(
         source = point.source
         if isinstance(source, Series):
             source = for_loss(source, point.training.loss)
-        key = digest([describe(source), getattr(source, "names", None)])
+        key = digest([describe(source), *(getattr(source, k, None) for k in ("names", "ids"))])
         if not isinstance(source, Series) and not is_ours(source):
             key += digest(point.names_of("source"))  # its description leaves its code out
         if key not in sources:

@@ -16,7 +16,7 @@ import optax
 
 from tempgen_jax import _checks, _frozen, models
 from tempgen_jax._settings import AUTO
-from tempgen_jax.data import BandPass, Resample, Series, Step, roles
+from tempgen_jax.data import BandPass, Resample, Seasonal, Series, Step, in_time, offsets, roles
 from tempgen_jax.models import Setting
 from tempgen_jax.processes import Process
 from tempgen_jax.training import Training
@@ -57,6 +57,7 @@ def describe(part: Any, *, defaults: bool = True) -> Description:
         if defaults or setting.unnamed is dataclasses.MISSING or value != as_json(setting.unnamed):
             description[setting.name] = value
     if isinstance(part, Series):
+        description = with_split(description, part, defaults)
         description["data"] = array_digest(part.values)
         if len(part.starts) > 1:
             description["data"] = digest([description["data"], part.starts])
@@ -65,6 +66,25 @@ def describe(part: Any, *, defaults: bool = True) -> Description:
         if (part.target or part.exclude) and not defaults:
             description["roles"] = as_json(roles(part))  # a name may pass to another channel
     return description
+
+
+def with_split(description: Description, series: Series, defaults: bool = True) -> Description:
+    """`description`, with how the records of `series` are split, and their times if those count."""
+    found = {key: x for key, x in description.items() if key not in ("split_by", "clock")}
+    if len(series.starts) == 1:
+        return found
+    found |= (
+        {"split_by": "time" if in_time(series) else "record"} if defaults or in_time(series) else {}
+    )
+    if series.times is not None and (in_time(series) or _out_of_phase(series)):
+        found["clock"] = array_digest(series.times)
+    return found
+
+
+def _out_of_phase(series: Series) -> bool:
+    periods = [step.period for step in series.preprocess if isinstance(step, Seasonal)]
+    resampled = any(isinstance(step, Resample) for step in series.preprocess)
+    return any((offsets(series) if resampled else offsets(series) % p).any() for p in periods)
 
 
 def added_defaults(kind: str) -> Description:
@@ -126,7 +146,8 @@ def array_digest(array: np.ndarray) -> str:
     """A fingerprint of the values. It is remembered for as long as a read-only array lives."""
     if id(array) in _array_digests:
         return _array_digests[id(array)]
-    values = np.where(np.isnan(array), np.nan, array).astype("<f8", order="C")  # one kind of NaN
+    values = array.astype(float)
+    values = np.where(np.isnan(values), np.nan, values).astype("<f8", order="C")  # one kind of NaN
     result = digest([array.shape, hashlib.sha256(values.data).hexdigest()])
     if not array.flags.writeable:
         _array_digests[id(array)] = result

@@ -11,15 +11,18 @@ import numpy as np
 from tempgen_jax._settings import AUTO
 from tempgen_jax._windows import Task, reach_of
 from tempgen_jax.caveats import Cause, Caveat
-from tempgen_jax.data import Series, roles
+from tempgen_jax.data import Series, in_time, roles, timeline
 from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.mixing import Dependence, dependence, fit_envelope
 from tempgen_jax.processes import Process
+from tempgen_jax.sweeps._design.identity import digest
+from tempgen_jax.sweeps._design.records import Layout, layout_of, left_out
 from tempgen_jax.training import (
     Split,
     Training,
     arranged,
     held_out,
+    late_rows,
     settled,
     simulated_size,
     split,
@@ -130,11 +133,25 @@ class Recorded:
         self._varying = [c for c in self.roles.columns if varies(self._whole.train[:, c])]
         self._seen = self._whole.train[:, self._varying]
         self._unseen: Caveat | None = None
+        self._short: dict[int, Caveat | None] = {}  # by the reach
+        self._apart = functools.lru_cache(maxsize=24)(self._held_apart)
 
     @functools.cached_property
     def dependence(self) -> Dependence:
         """Of the rows before the test stretch."""
-        return dependence(Series(self._seen, tuple(self.series.names[c] for c in self._varying)))
+        train, names = self._whole.as_series("train"), [self.series.names[c] for c in self._varying]
+        records = {name: getattr(train, name) for name in ("starts", "times", "concurrent")}
+        return dependence(Series(train.values[:, self._varying], tuple(names), **records))
+
+    @functools.cached_property
+    def layout(self) -> Layout | None:
+        """Where several records lie among the test rows."""
+        return layout_of(self._whole) if len(self.series.starts) > 1 else None
+
+    @functools.cached_property
+    def layout_name(self) -> str | None:
+        """Its key in a store's manifest."""
+        return self.layout and digest(self.layout)  # pyright: ignore[reportReturnType]
 
     @property
     def tau(self) -> float:
@@ -180,11 +197,14 @@ class Recorded:
             )
         size, held, span = training.validation_size, 0, self.task(training).span
         if size is AUTO:
-            held = held_out(len(parts[0].values), available, n, span)
-            size, available = (AUTO, available - held - span) if held else (None, available)
+            held, available = self._hold_out(available, n, reach(training), span)
+            size = AUTO if held else None
         # Never below the frozen value, so that a short test period keeps its trials' names.
         tests = training.test_size or max(len(self.usable(parts[1], training)), _TEST_SIZE)
         training = settled(dataclasses.replace(training, test_size=tests), size)
+        if len(self.series.starts) > 1 and reach(training) not in self._short:
+            tested = [self.usable(part, training) for part in parts[:2]]
+            self._short[reach(training)] = left_out(self.split(training), *tested, reach(training))
         if self.roles.classes:
             self._check_classes(training, available)
         return available if n is None else n, held, training
@@ -193,12 +213,20 @@ class Recorded:
         """Where a trial's training, test and any validation data lie."""
         draw = int.from_bytes(hashlib.sha256(f"start {seed}".encode()).digest()[:8])
         train, test, *validation = self._cut_for(training)[1]
-        usable = self.usable(train, training)
-        room = len(usable) - n - (held and held + Task(1, training.horizon).span)
+        last, room = [], len(self.usable(train, training)) - n
+        if held and in_time(self.series):
+            train, late = self._apart(held, reach(training), Task(1, training.horizon).span)
+            last, room = (
+                [(late, self.usable(late, training))],
+                len(self.usable(train, training)) - n,
+            )
+        elif held:
+            last = [(train, self.usable(train, training)[-held:])]
+            room -= held + Task(1, training.horizon).span
         first = draw * (room + 1) >> 64  # the seed picks, uniformly
-        chosen = [(train, usable[first : first + n]), (test, self.tested(training))]
+        chosen = [(train, self.usable(train, training)[first : first + n])]
+        chosen += [(test, self.tested(training)), *last]
         chosen += [(x, self.usable(x, training)[: training.validation_size]) for x in validation]
-        chosen += [(train, usable[-held:])] if held else []
         return [
             Stretch(int(rows[0]) - reach(training), int(rows[-1]) + 1, len(rows), part)
             for part, rows in chosen
@@ -210,12 +238,14 @@ class Recorded:
 
     def validated(self, held: int, training: Training) -> list[int]:
         """A summary of the `held` targets. Holes can make them depend on the context."""
+        if in_time(self.series):  # its rows are fixed by their number
+            return [held, 0]
         return [held, int(self.usable(self._cut()[1][0], training)[-held:].sum())]
 
     def units(self, training: Training) -> list[float]:
         """A summary of the scaling. Losses can be compared only where it is the same."""
         cut = self.split(training)
-        return [float(cut.mean.sum()), float(cut.scale[np.isfinite(cut.scale)].sum())]
+        return [float(np.nansum(cut.mean)), float(cut.scale[np.isfinite(cut.scale)].sum())]
 
     def usable(self, part: Part, training: Training) -> np.ndarray:
         """The rows of `part` that can be targets."""
@@ -223,8 +253,9 @@ class Recorded:
 
     def warnings(self, matched: bool) -> list[Caveat]:
         """What a user should know about trials on this source."""
-        found = [self._unseen] if self._unseen else []
-        if idle := [self.series.names[c] for c in np.flatnonzero(np.isinf(self._whole.scale))]:
+        found = [*filter(None, [self._unseen, self._short.get(max(self._short, default=0))])]
+        constant = np.isinf(np.atleast_2d(self._whole.scale)).any(axis=0)
+        if idle := [self.series.names[c] for c in np.flatnonzero(constant)]:
             text = (
                 f"The models run without {', '.join(map(repr, idle))}: an input that never varies "
                 "in the training rows can teach nothing."
@@ -243,6 +274,26 @@ class Recorded:
             )
             found.append(Caveat(text, Cause.SHORT_BUFFER, buffer=buffer, tau=rows))
         return found
+
+    def _hold_out(self, available: int, n: int | None, reach: int, span: int) -> tuple[int, int]:
+        """How many of the last training targets validate, and how many are left."""
+        rows, records = len(self._whole.train), len(self.series.starts)
+        if not in_time(self.series):
+            held = held_out(rows, available, n, span)
+            return held, available - (held and held + span)
+        if not (size := held_out(rows, available, n, span * records)):
+            return 0, available
+        left, held = (len(self._usable(x, reach, span)) for x in self._apart(size, reach, span))
+        return (held, left) if left >= (n or 1) else (0, available)
+
+    def _held_apart(self, size: int, reach: int, span: int) -> tuple[Part, Part]:
+        """A panel's training rows, as those before a time and the latest `size` targets or so."""
+        train, places = self._cut()[1][0], timeline(self.series).places[self._whole.train_rows]
+        late = late_rows(places, target_rows(train.values, train.barred, reach, span), size, span)
+        ahead = np.append(0, late.cumsum())
+        read = ahead[np.minimum(np.arange(len(late)) + reach + 1, len(late))] > ahead[:-1]
+        early = Part(train.values, train.barred | late)
+        return early, Part(train.values[read], (train.barred | ~late)[read])
 
     def _check_classes(self, training: Training, available: int) -> None:
         """Refuse training targets of one class, and note the classes that only the test has."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from tempgen_jax import bounds
 from tempgen_jax._windows import reach_of
+from tempgen_jax.data import in_time
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import TCN
 from tempgen_jax.sweeps._design.cells import Cell, Experiment, Trial
@@ -103,6 +104,8 @@ def arrays(trial: Trial, raw: dict[str, np.ndarray], keep_losses: bool) -> dict[
 def _gap_bound(cell: Cell, raw: dict[str, float]) -> tuple[float, str]:
     if reason := bounds.uncovered(cell.model, cell.task):
         return math.nan, reason
+    if isinstance(cell.source, Recorded) and in_time(cell.source.series):
+        return math.nan, "the records share their times, so their anchors are not apart"
     if cell.source.envelope is None:
         return math.nan, f"{cell.source.name} has no envelope, so its mixing rate is unknown"
     if failure := getattr(cell.source.envelope, "failure", None):

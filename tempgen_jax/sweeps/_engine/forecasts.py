@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tempgen_jax import _random
+from tempgen_jax.data import record_ids, records_of
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import Params
 from tempgen_jax.processes import path
@@ -39,11 +40,12 @@ def forecasts(trial: Trial, weights: Params, test_loss: float) -> pd.DataFrame:
     each: dict[str, Any] = {"origin": origins}
     if isinstance(source := cell.source, Recorded):
         series, split = source.series, source.split(cell.training)
-        values = split.restore(values)
         rows = np.asarray(split.test_rows)[origins]
+        values = np.stack([split.restore(one, rows) for one in values])
         each = {"origin": rows if series.times is None else series.times[rows]}
         if len(series.starts) > 1:
-            each["record"] = np.searchsorted(series.starts, rows, side="right") - 1
+            each["record"] = records_of(series, rows)
+            each["id"] = np.array(record_ids(series), object)[each["record"]]
     origin, lead, channel = np.indices(values.shape[1:]).reshape(3, -1)
     return pd.DataFrame(
         {name: column[origin] for name, column in each.items()}

@@ -11,6 +11,7 @@ from tempgen_jax.errors import StoreError
 from tempgen_jax.sweeps._design.cells import Experiment, row_key
 from tempgen_jax.sweeps._design.grid import PARTS
 from tempgen_jax.sweeps._design.identity import Description, added_defaults, describe
+from tempgen_jax.sweeps._design.sources import Recorded
 from tempgen_jax.sweeps._store import unsealed
 
 Manifest = dict[str, Any]
@@ -69,6 +70,7 @@ def _may_have_had_labels(source: Description) -> bool:
 def manifest_of(experiment: Experiment, code: dict[str, Any]) -> Manifest:
     """The manifest of a store that holds `experiment` alone. `code` has fingerprints by subject."""
     task = experiment.cells[0].task
+    sources = {cell.source for cell in experiment.cells if isinstance(cell.source, Recorded)}
     base, labelled = {}, {"source": {}, "model": {}}
     for (part, label), item in experiment.given.items():
         (base if label is None else labelled[part])[part if label is None else label] = describe(
@@ -82,6 +84,7 @@ def manifest_of(experiment: Experiment, code: dict[str, Any]) -> Manifest:
         "axes": experiment.axes,
         "cells": [cell.row | {"seeds": experiment.seeds} for cell in experiment.cells],
         "warnings": [caveat.to_json() for caveat in experiment.warnings],
+        "layouts": {s.layout_name: s.layout for s in sources if s.layout},
         "code": code,
         "guessed_labels": [],
         "task": [task.inputs, task.leads if task.lead_axis else task.horizon, *task[2:]],
@@ -112,6 +115,7 @@ def merged(old: Manifest, new: Manifest) -> Manifest:
         "warnings": [
             *{as_caveat(each): each for each in old["warnings"] + new["warnings"]}.values()
         ],
+        "layouts": old.get("layouts", {}) | new["layouts"],
         "code": old["code"] | new["code"],
         "task": old.get("task", new["task"]),
         "guessed_labels": old["guessed_labels"],

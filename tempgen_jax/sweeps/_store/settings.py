@@ -15,7 +15,12 @@ from tempgen_jax.sweeps._store.manifest import Manifest
 from tempgen_jax.training import may_be_labels
 
 _ABSENT = "nothing"
-_NO_ARGUMENT = {"type": "", "data": "has other data than", "code": "has other code than"}
+_NO_ARGUMENT = {
+    "type": "",
+    "data": "has other data than",
+    "code": "has other code than",
+    "clock": "takes other cuts or seasons from its times than",
+}
 _LENGTHS = {"epochs", "steps"}
 
 Place = tuple[str, str | None]  # "source", "model" or "training", and any label
@@ -38,6 +43,8 @@ class _Change(NamedTuple):
 def check_settings(old: Manifest, experiment: Experiment, folder: Path) -> None:
     """Refuse an experiment that differs from the stored one, other than along axes."""
     changes = list(_changes(old, experiment))
+    resplit = {change.place for change in changes if change.name == "split_by"}
+    changes = [c for c in changes if c.name != "clock" or c.place not in resplit]
     for place, name, now, before in changes:
         if name in _NO_ARGUMENT or _ABSENT in (now, before):
             what = _NO_ARGUMENT.get(name) or f"has {name} = {now!r}, not the {before!r} of"
@@ -104,6 +111,7 @@ def _changes(old: Manifest, experiment: Experiment) -> Iterator[_Change]:
         names = [name for name in new | stored if name in stored or name in used]
         free = {axis.removeprefix(f"{part}.") for axis in old["axes"] + experiment.axes}
         free |= _LENGTHS if part == "training" and free & _LENGTHS else set()
+        free |= {"clock"} if "split_by" in free else set()
         cells = [cell for cell in experiment.cells if cell.point.labels.get(part) == label]
         known = [s for s in settings(item) if s.unnamed is not dataclasses.MISSING]
         earlier = {setting.name: as_json(setting.unnamed) for setting in known} | stored
@@ -113,7 +121,9 @@ def _changes(old: Manifest, experiment: Experiment) -> Iterator[_Change]:
         for name in names:
             now, before = new.get(name, _ABSENT), earlier.get(name, _ABSENT)
             # A default that is worked out for each cell may come to the stored value.
-            worked_out = part == "training" and all(c.row[part].get(name) == before for c in cells)
+            worked_out = (part == "training" or name in ("split_by", "clock")) and all(
+                cell.row[part].get(name, _ABSENT) == before for cell in cells
+            )
             if name not in free and now != before and not worked_out:
                 yield _Change((part, label), name, now, before)
 
