@@ -10,6 +10,7 @@ from tempgen_jax.data._read import columns, read
 from tempgen_jax.data._series import Series, processed
 from tempgen_jax.data._splitting import (
     cut,
+    embargo,
     in_time,
     offsets,
     record_ids,
@@ -32,6 +33,7 @@ __all__ = [
     "between",
     "columns",
     "cut",
+    "embargo",
     "fetch",
     "fetch_mnist",
     "fetch_physionet",

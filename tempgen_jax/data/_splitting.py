@@ -77,7 +77,7 @@ def cut(series: Any) -> Cut:
         )
     start, stop = (edges[(len(edges) - 1) * (series.fold + i) // series.folds] for i in (0, 1))
     if not in_time(series):
-        return Cut(start - (0 if whole else int(_buffer(series, rows))), start, stop)
+        return Cut(start - (0 if whole else int(embargo(series, rows))), start, stop)
     line = timeline(series)
     first, last = np.append(np.sort(line.places), math.inf)[[start, stop]]
     return Cut(*map(line.rows_at, (first - line.embargo, first, last)))
@@ -89,15 +89,15 @@ def timeline(series: Any) -> Timeline:
         starts, rows = np.array(series.starts), len(series.values)
         lengths = np.diff(starts, append=rows)
         if len(starts) == 1:
-            line = Timeline(np.arange(rows), starts, _buffer(series, lengths), True)
+            line = Timeline(np.arange(rows), starts, embargo(series, lengths), True)
         elif _share_a_clock(series, starts, lengths):
             places, step = _ticks(series.times)
-            embargo = step * _buffer(series, np.full(len(starts), (places.max() + 1) / step))
-            line = Timeline(places, starts, embargo, True)
+            rows_apart = step * embargo(series, np.full(len(starts), (places.max() + 1) / step))
+            line = Timeline(places, starts, rows_apart, True)
         else:
             within = np.arange(rows) - starts.repeat(lengths)
             places = (within + 0.5) / lengths.repeat(lengths)
-            line = Timeline(places, starts, _buffer(series, lengths) / lengths, False)
+            line = Timeline(places, starts, embargo(series, lengths) / lengths, False)
         _timelines[series] = line
     return _timelines[series]
 
@@ -117,7 +117,8 @@ def offsets(series: Any) -> np.ndarray:
     return np.rint((ticks[first] - ticks[first[0]]) / _ticks(times)[1]).astype(int)
 
 
-def _buffer(series: Any, rows: Any) -> Any:
+def embargo(series: Any, rows: Any) -> Any:
+    """The rows that are dropped before a held-out stretch, in a record of so many `rows`."""
     return np.ceil(_BUFFER_SHARE * rows) if series.buffer is None else series.buffer + 0 * rows
 
 

@@ -11,6 +11,7 @@ from tempgen_jax.data import (
     Series,
     between,
     cut,
+    embargo,
     in_time,
     joined,
     processed,
@@ -221,6 +222,9 @@ def _validation_cut(
     stop = start = 0
     if size <= len(targets) and whole:
         stop = start = series.starts[records_of(series, rows[targets[-size] - reach])]
+        if stop == 0:  # no record would be left, so the first is cut as one series is
+            buffer = int(embargo(series, series.starts[1]))
+            stop, start = rows[targets[-size] - span] - buffer, rows[targets[-size] - reach]
     elif size <= len(targets):
         line = timeline(series)
         places = line.places[rows[targets - span]]
@@ -230,10 +234,10 @@ def _validation_cut(
         np.minimum.at(start, records_of(series, windows), windows)
         stop, start = (stop, start) if in_time(series) else (stop[0], start[0])
     if np.sum(stop - first) < 2:
-        apart = "takes whole records" if whole else f"has a buffer of {buffer:,} rows"
         raise DataError(
             f"The series is too short for a validation_size of {size:,}: the rows before its test "
-            f"stretch hold {len(targets):,} targets, the validation set {apart}, and some must be "
-            "left to train on. Lower validation_size, or use a shorter context or more data."
+            f"stretch hold {len(targets):,} targets, the validation set has a buffer of "
+            f"{buffer:,} rows, and some must be left to train on. Lower validation_size, or use a "
+            "shorter context or more data."
         )
     return stop, start

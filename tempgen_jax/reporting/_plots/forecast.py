@@ -27,7 +27,7 @@ def forecast(
     *,
     channel: str | None = None,
     lead: int | None = None,
-    record: int | None = None,
+    record: int | str | None = None,
     origins: slice | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -42,7 +42,8 @@ def forecast(
         row: The trial, as for `Results.forecasts`. Not needed for a DataFrame, or for one trial.
         channel: The channel's name. Default: the first.
         lead: Draw only this lead, from every origin.
-        record: Of several test records, the one to draw. Default: the first.
+        record: Of several test records, the ID or the number of the one to draw. Default: the
+            first.
         origins: Which to draw, by position: `slice(-500, None)`, or `slice(None)` for all.
             Default: the first 240, or enough for six whole forecasts.
         ax: The axis to draw on. Default: a new figure.
@@ -59,8 +60,11 @@ def forecast(
     frame, channel, channels = _one(frame, "channel", channel)
     notes += [f"1 of {channels:,} channels"] * (channels > 1)
     if "record" in frame or record is not None:
-        frame, record, records = _one(frame.assign(record=frame.get("record", 0)), "record", record)
-        notes += [f"record {record} (1 of {records:,})"] * (records > 1)
+        frame = frame.assign(record=frame.get("record", 0))
+        by = "id" if isinstance(record, str) and "id" in frame else "record"
+        frame, record, records = _one(frame, by, record)
+        name = frame["id"].iloc[0] if "id" in frame else record
+        notes += [f"record {name} (1 of {records:,})"] * (records > 1)
     values = frame[["actual", "forecast"]].to_numpy(float)
     labels = bool(np.isin(values, range(_MOST_CLASSES)).all())
     if lead is not None or labels:

@@ -1,5 +1,6 @@
 """`forecast`: naive, ridge and TCN forecasters on one recording, sized from its data."""
 
+import dataclasses
 import functools
 import math
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 import tempgen_jax as tg
 from tempgen_jax import mixing
 from tempgen_jax.caveats import Cause, Caveat
-from tempgen_jax.data import roles
+from tempgen_jax.data import in_time, roles
 from tempgen_jax.reporting import show
 from tempgen_jax.studies._forecast import sizes
 from tempgen_jax.studies._forecast.findings import LAST, RIDGE, SEASON, TCN, analyse
@@ -45,7 +46,10 @@ def design(request: Request) -> Design:
     used = roles(series)
     predicted = [used.columns[at] for at in used.targets or range(used.inputs)]
     names = [series.names[column] for column in predicted]
-    seen = tg.split(series).train[:, predicted]
+    seen = tg.split(series).as_series("train")
+    seen = dataclasses.replace(
+        seen, values=seen.values[:, predicted], names=names, target=(), exclude=()
+    )
     size = sizes.choose(series, leads, sizes.find_season(seen))
     n = min(size.split.n_train, max(preset.values // len(names), _FEWEST_TARGETS))
 
@@ -73,7 +77,7 @@ def design(request: Request) -> Design:
         validation_size=size.validation,
     )
     tested = size.split.n_test
-    holds = [_holds(one) for one in mixing.diagnose(tg.Series(seen, tuple(names)))]
+    holds = [_holds(one) for one in mixing.diagnose(seen)]
     steps = f" Preprocessed by {', '.join(map(str, series.preprocess))}." * bool(series.preprocess)
     settings = {
         "preset": request.preset,
@@ -93,7 +97,9 @@ def design(request: Request) -> Design:
     if apart:
         settings["channels"] = "each is forecast from its own past, with one set of weights"
     context = {"origin": series.origin, "leads": leads, "holds": holds, "tested": tested}
-    context |= {"scales": size.split.scale[predicted].tolist(), "rows": len(seen)}
+    # Records with a scale each have no common unit.
+    scales = [None] * len(names) if in_time(series) else size.split.scale[predicted].tolist()
+    context |= {"scales": scales, "rows": len(seen.values)}
     return Design(
         {MAIN: Sweep(series, tcn, training, over, preset.seeds)},
         details=functools.partial(choose_and_rank, leads, size.season or 0),
@@ -137,7 +143,7 @@ def _holds(diagnosis: Any) -> dict[str, Any]:
 
 def _warnings(series: Any, size: sizes.Sizes, channels: int) -> list[Caveat]:
     found = list(series.warnings)
-    if size.share < 0.8 and np.isnan(size.split.train).any():
+    if size.share < 0.8 and np.isnan(series.values).any():
         text = (
             f"Holes leave only {math.floor(100 * size.share)}% of the training rows as targets. So "
             "the results describe the unbroken stretches. Bridge short holes with --preprocess "

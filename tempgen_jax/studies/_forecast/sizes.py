@@ -8,6 +8,7 @@ import numpy as np
 
 import tempgen_jax as tg
 from tempgen_jax import mixing
+from tempgen_jax.data import in_time
 from tempgen_jax.studies._framework.stretches import is_typical
 
 FIELDS = {depth: tg.TCN(depth=depth).receptive_field for depth in range(1, 7)}
@@ -28,23 +29,23 @@ class Sizes(NamedTuple):
     share: float  # of the training targets that holes leave
 
 
-def find_season(values: np.ndarray) -> int | None:
-    """The period that most channels show, in their values or else in their changes."""
-    periods = []
+def find_season(seen: Any) -> int | None:
+    """The period that most channels of a `Series` show, in their values or else their changes."""
+    periods, values, longest = [], np.asarray(seen), _usual_length(seen) / _SEASONS
     for column in values.T.astype(float):
-        found = (_period(one) for one in (column, np.diff(column)))
+        found = (_period(one, longest) for one in (column, np.diff(column)))
         periods += [next(filter(None, found), None)]
     counts = collections.Counter(filter(None, periods))
     return counts.most_common(1)[0][0] if counts else None
 
 
-def _period(values: np.ndarray) -> int | None:
+def _period(values: np.ndarray, longest: float) -> int | None:
     try:
         (found,) = mixing.diagnose(values)
     except tg.DataError:  # the changes of a straight line are constant
         return None
     period = round(found.period or 0)
-    return period if 2 <= period <= min(_LONGEST_SEASON, len(values) / _SEASONS) else None
+    return period if 2 <= period <= min(_LONGEST_SEASON, longest) else None
 
 
 def choose(series: Any, leads: int, season: int | None) -> Sizes:
@@ -67,34 +68,53 @@ def choose(series: Any, leads: int, season: int | None) -> Sizes:
         except tg.DataError:  # no room for the validation stretch
             continue
         if split.n_train >= _FEWEST["training"] and split.n_test >= _FEWEST["test"]:
-            share = whole.n_train / max(len(whole.train) - context - leads + 1, 1)
+            share = whole.n_train / max(
+                np.maximum(_lengths(whole.as_series("train")) - context - leads + 1, 0).sum(), 1
+            )
             return Sizes(depth, kept, context, validation, split, share)
     raise tg.DataError(_too_short(series, leads))
 
 
+def _lengths(series: Any) -> np.ndarray:
+    """Of each record, after any preprocessing."""
+    series = series.prepared() if series.preprocess or series.stride > 1 else series
+    return np.diff(series.starts, append=len(series.values))
+
+
+def _usual_length(series: Any) -> int:
+    """That of the record which the middle row is in, from the shortest to the longest."""
+    lengths = np.sort(_lengths(series))
+    return int(lengths[np.searchsorted(lengths.cumsum(), lengths.sum() / 2)])
+
+
 def _too_short(series: Any, leads: int) -> str:
-    window, values = FIELDS[1] + leads, series.prepared().values
+    window, length = (
+        FIELDS[1] + leads,
+        _usual_length(series) if in_time(series) else len(series.to_frame()),
+    )
     rows = max(
         (window + _FEWEST["test"]) / series.test_fraction,
         (3 * window + 2 * _FEWEST["training"]) / (1 - series.test_fraction),
     )
     text = f"Cannot forecast {leads:,} step{'s' * (leads > 1)} ahead on {series.origin}: "
     shorter = ", or lower --horizon" * (leads > 1)
-    if len(values) >= rows and (missing := np.isnan(series.values).any(axis=1).sum()):
+    if length >= rows and (missing := np.isnan(series.values).any(axis=1).sum()):
         return text + (
             f"{missing:,} of its {len(series.values):,} rows miss a value, which leaves too few "
             f"runs of {window:,} whole rows. Choose fewer columns with --column{shorter}. With "
             f"--preprocess fill:ROWS, runs of {leads:,} are enough: a filled row is an input, but "
             "never a target."
         )
+    owner = "its usual record" if in_time(series) else "it"
     return text + (
-        f"it has {len(values):,} rows, and needs about {np.ceil(rows / 10) * 10:,.0f} to train, "
+        f"{owner} has {length:,} rows, and needs about {np.ceil(rows / 10) * 10:,.0f} to train, "
         f"validate and test. Give more rows{shorter}."
     )
 
 
 def with_test_room(series: Any, leads: int) -> Any:
     """A short series gives up to a third of its rows to testing, so that intervals can exist."""
-    wanted = (max(100, 9 * leads) + FIELDS[3]) / len(series.prepared().values)
+    length = _usual_length(series) if in_time(series) else len(series.prepared().values)
+    wanted = (max(100, 9 * leads) + FIELDS[3]) / length
     share = round(min(max(wanted, series.test_fraction), 1 / 3), 2)
     return dataclasses.replace(series, test_fraction=share)
