@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtr
+from scipy.special import stdtr, stdtrit
 
 from tempgen_jax import _checks
 from tempgen_jax.errors import DataError, SettingsError
@@ -123,10 +123,11 @@ def bootstrap(
     resamples: int = 2000,
     seed: int = 0,
 ) -> Estimate:
-    """`statistic(a, b)`, with the percentile interval from resampling whole pairs.
+    """`statistic(a, b)`, with a t interval whose standard error comes from resampling whole pairs.
 
-    The interval is too narrow with few pairs: for a mean of 16 normal values, the 95% interval
-    covers about 92% of the time. Prefer `difference` and `ratio` where they apply.
+    With n pairs, `se` is sqrt(n / (n - 1)) times the resamples' deviation, and the interval is
+    value +- t(n - 1) se. It holds its level from 5 pairs on, unless the values are very skewed.
+    Prefer `difference` and `ratio` where they apply.
 
     Args:
         statistic: A function from two arrays to a number.
@@ -138,15 +139,14 @@ def bootstrap(
 
     Example:
         >>> from tempgen_jax import stats
-        >>> found = stats.bootstrap(lambda a, b: (a - b).mean(), [2.0, 5.0], [1.0, 2.0])
-        >>> found.value, found.low, found.high
-        (2.0, 1.0, 3.0)
+        >>> a, b = [2.0, 5.0, 4.0, 6.0, 3.0], [1.0, 2.0, 2.0, 3.0, 2.0]
+        >>> found = stats.bootstrap(lambda a, b: (a - b).mean(), a, b)
+        >>> found.value, round(found.low), round(found.high)
+        (2.0, 1, 3)
 
     References:
         Efron and Tibshirani (1993).
     """
-    import scipy.stats  # slow to import
-
     if not callable(statistic):
         raise SettingsError("statistic must be a function of two arrays, such as stats.cohens_d.")
     confidence = _checks.probability("confidence", confidence)
@@ -163,21 +163,14 @@ def bootstrap(
     value = number(a, b) if a.size else math.nan
     if a.size < 2 or not math.isfinite(value):
         return Estimate(value, math.nan, math.nan, math.nan, a.size)
-    # SciPy warns, and gives NaN, if the statistic is undefined on some resample.
+    picks = (random.integers(a.size, size=a.size) for _ in range(resamples))
+    # The interval is NaN if the statistic is undefined on some resample.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        found = scipy.stats.bootstrap(
-            (a, b),
-            number,
-            n_resamples=resamples,
-            batch=max(1, 2**20 // a.size),
-            vectorized=False,
-            paired=True,
-            confidence_level=confidence,
-            method="percentile",
-            random_state=random,  # pyright: ignore[reportCallIssue] (SciPy 1.14 has no rng)
-        )
-    low, high = map(float, found.confidence_interval)
-    return Estimate(value, low, high, float(found.standard_error), a.size)
+        drawn = np.array([number(a[rows], b[rows]) for rows in picks])
+        deviation = standard_error(drawn) * math.sqrt(resamples)
+    se = deviation * math.sqrt(a.size / (a.size - 1))  # resamples vary less than fresh seeds
+    half = float(stdtrit(a.size - 1, (1 + confidence) / 2)) * se
+    return Estimate(value, value - half, value + half, se, a.size)
 
 
 def _samples(a: ArrayLike, b: ArrayLike) -> tuple[np.ndarray, np.ndarray] | None:

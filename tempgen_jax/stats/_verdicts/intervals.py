@@ -12,6 +12,7 @@ from tempgen_jax.stats._verdicts.noise import Noise
 from tempgen_jax.stats._verdicts.summary import LossSummary
 
 _LONG, _LONG_FREEDOM = 1000, 4  # windows, and the least freedom that a loss then has
+_FEW_WINDOWS, _WINDOWS_A_FREEDOM = 40, 5
 _CLEAR_SKEW = 3 * math.sqrt(6)  # over the number of bins: 3 deviations of a normal mean's skewness
 _TAIL_WIDENING = 5  # for each unit of skewness
 
@@ -103,7 +104,26 @@ def contrast(a: LossSummary, b: LossSummary, *, over_time: bool = True) -> Contr
     # The extremes of a difference may cancel, and its rounding errors do not.
     size = np.abs(a.extremes) / first[..., None] + np.abs(b.extremes) / second[..., None]
     own = LossSummary(own.means, size, own.cosines, own.bins, own.steps, own.horizon)
-    return Contrast(value, is_ratio, Noise.of(own, over_time=over_time), heavy_skew(own))
+    noise = Noise.of(own, over_time=over_time)
+    if is_ratio.any():
+        noise = _on_few_windows(noise, a - b, value, is_ratio)
+    return Contrast(value, is_ratio, noise, heavy_skew(own))
+
+
+def _on_few_windows(noise: Noise, gap: LossSummary, log: np.ndarray, is_ratio: np.ndarray) -> Noise:
+    """Within one spell a ratio can be steady and yet wrong, so it is trusted less.
+
+    Its freedom is capped, and its t statistic is drawn towards any smaller one of the difference.
+    """
+    windows = gap.steps // gap.horizon
+    most = np.where(is_ratio[..., None], [max(windows / _WINDOWS_A_FREEDOM, 2), np.inf], np.inf)
+    noise = noise._replace(freedom=np.minimum(noise.freedom, most))
+    if windows >= _FEW_WINDOWS:
+        return noise
+    with np.errstate(all="ignore"):
+        excess = np.abs(log / gap.value) * Noise.of(gap).errors[..., 0] / noise.errors[..., 0]
+    excess = np.where(is_ratio & np.isfinite(excess), np.maximum(excess, 1), 1)
+    return noise.widened(excess ** (1 - windows / _FEW_WINDOWS))
 
 
 def heavy_skew(losses: LossSummary) -> np.ndarray:

@@ -135,7 +135,7 @@ def _ranking(
         enough = needed(closest, threshold, steps, seeds)
         heavy = contrast(means[[best]], means[rivals], over_time=over_time)
         refused = heavy.noise.p(heavy.value) < threshold  # but for the allowance for the tail
-        said += _heavy_tails(names[best], names[rivals][refused], unit)
+        said += _heavy_tails(str(names[best]), names[rivals][refused], unit)
     if over_time and steps >= FEWEST_WINDOWS * horizon:
         said += _constant(losses)
 
@@ -192,14 +192,14 @@ def _identical(losses: Losses, means: LossSummary) -> dict[int, list[Hashable]]:
     return groups
 
 
-def _heavy_tails(best: Hashable, rivals: Any, unit: str) -> list[Caveat]:
+def _heavy_tails(best: str, rivals: Any, unit: str) -> list[Caveat]:
     if not (names := list(map(str, rivals))):
         return []
     text = (
         f"Too heavy-tailed to name a winner: on a few {unit}s {best} loses heavily to "
         f"{listed(names)}, and a few more would undo its lead. Use an absolute or a capped loss."
     )
-    return [Caveat(text, Cause.HEAVY_TAILS, names=[str(best), *names])]
+    return [Caveat(text, Cause.HEAVY_TAILS, names=[best, *names])]
 
 
 def _constant(losses: Losses) -> list[Caveat]:

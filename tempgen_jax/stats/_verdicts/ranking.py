@@ -128,9 +128,9 @@ class Ranking:
 
     def _key(self) -> str:
         text = "A difference is first less second."
-        if self.pairs["ratio"].notna().any():
+        if self.pairs["ratio"].count():
             text = "A ratio is first over second, and a difference is first less second."
-        if self.pairs["p"].isna().all():
+        if not self.pairs["p"].count():
             return text
         level = f"p < {1 - self.confidence:.2g}"
         if len(self.pairs) == 1:
@@ -143,7 +143,8 @@ class Ranking:
         for name, loss in others:
             if loss > least:
                 share = f"{_rounded(100 * (1 - least / loss), 2 + (least < loss / 100)):g}%"
-                gap = share if self.pairs["ratio"].notna().all() else f"{loss - least:.3g}"
+                has_ratios = self.pairs["ratio"].count() == len(self.pairs)
+                gap = share if has_ratios else f"{loss - least:.3g}"
                 return f"{opening}{gap} below that of {name}"
         return ""
 
