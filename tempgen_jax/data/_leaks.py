@@ -51,7 +51,7 @@ def moving_together(series: Any, some: np.ndarray, others: np.ndarray) -> float 
     if series.times is not None and series.times.dtype.kind == "M":
         places = np.unique(series.times, return_inverse=True)[1]
     some, others = (group[:: -(-len(group) // _RECORDS)] for group in (some, others))
-    common = np.intersect1d(*(places[np.isin(record, group)] for group in (some, others)))[:_ROWS]
+    common = np.intersect1d(places[np.isin(record, some)], places[np.isin(record, others)])[:_ROWS]
     if len(common) < _FEWEST:
         return None
     line = np.full(len(starts), -1)

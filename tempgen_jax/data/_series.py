@@ -16,7 +16,7 @@ from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data._channels import positions, roles
 from tempgen_jax.data._names import spelled
 from tempgen_jax.data._pieces import Piece, joined
-from tempgen_jax.data._splitting import cut, offsets, record_ids, records_of
+from tempgen_jax.data._splitting import cut, in_time, offsets, record_ids, records_of
 from tempgen_jax.data._steps import Seasonal, Step, as_steps
 from tempgen_jax.errors import DataError, SettingsError, TempgenWarning
 
@@ -244,7 +244,7 @@ class Series:
         whole = joined(processed(self), self.stride, apart=False)
         record = records_of(self, whole.rows)
         several = len(self.starts) > 1
-        timed = self.concurrent if several else self.times is not None
+        timed = (self.concurrent or in_time(self)) if several else self.times is not None
         if timed and self.times is not None:
             index = pd.Index(self.times[whole.rows], name="time")
         else:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tempgen_jax import _checks
-from tempgen_jax.data._pieces import Piece
+from tempgen_jax.data._pieces import Piece, joined
 from tempgen_jax.errors import DataError, SettingsError
 
 
@@ -159,7 +159,8 @@ class Seasonal(Step):
 
     def _apply(self, pieces: list[Piece], train_stop: Any) -> list[Piece]:
         lengths = [len(piece.rows) for piece in pieces]
-        values, rows, filled = (np.concatenate([p[at] for p in pieces]) for at in range(3))
+        values, rows, filled, *_ = joined(pieces, apart=False)
+        values = values.copy()
         phase = np.concatenate([np.arange(len(p.rows)) + p.offset for p in pieces]) % self.period
         record = np.arange(len(pieces)).repeat(lengths)
         known = (rows < np.broadcast_to(train_stop, len(pieces))[record]) & ~filled
@@ -183,7 +184,7 @@ class Seasonal(Step):
         with np.errstate(all="ignore"):  # a record with no training rows stays NaN
             centred = seen - mean(seen)
             level, amplitude = mean(seen), np.sqrt(mean(centred**2))
-            standard = centred / amplitude
+            standard, slope, swing = centred / amplitude, 0, 0
             for _ in range(3):
                 used = np.isfinite(standard)
                 shape = self._means(standard[used], phase[used])[phase]

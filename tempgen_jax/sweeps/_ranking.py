@@ -60,8 +60,9 @@ def ranked(
             table = _on_shared_targets(each, manifest, next(iter(contenders.values())), notes)
             units = stats.by_unit(table, farthest(cells[0]))
             arrays = {name: units.losses[name].to_numpy().T for name in contenders}
-            words = {"unit": units.unit} | ({"about": units.about} if units.about else {})
-            found = stats.rank_trials(arrays, units.horizon, confidence, **words)
+            found = stats.rank_trials(
+                arrays, units.horizon, confidence, unit=units.unit, about=units.about
+            )
             layout = manifest.get("layouts", {}).get(cells[0].get("layout"))
             split = [layout["note"]] if layout else []
             return dataclasses.replace(found, notes=(*found.notes, *split)), notes

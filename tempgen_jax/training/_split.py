@@ -84,16 +84,17 @@ class Split:
         if values is None:
             raise SettingsError("This split has no validation part. Give it a validation_size.")
         series, rows = self.series, getattr(self, f"{part}_rows")
-        kept = ("names", "origin", "target", "exclude", "labels", "class_names", "concurrent")
+        kept = ("names", "origin", "target", "exclude", "labels", "class_names")
         records = records_of(series, rows)
         real = np.diff(records, prepend=records[:1]) == 0
         present, starts = np.unique(records[real], return_index=True)
         return Series(
             values[real],
             scaling="none",
-            starts=starts,
+            starts=tuple(starts.tolist()),
             ids=tuple(series.ids[at] for at in present if series.ids),
             times=None if series.times is None else series.times[rows[real]],
+            concurrent=series.concurrent or in_time(series),
             split_by="time" if in_time(series) else "record",
             **{name: getattr(series, name) for name in kept},
         )
@@ -223,7 +224,7 @@ def _validation_cut(
     if size <= len(targets) and whole:
         stop = start = series.starts[records_of(series, rows[targets[-size] - reach])]
         if stop == 0:  # no record would be left, so the first is cut as one series is
-            buffer = int(embargo(series, series.starts[1]))
+            buffer = int(embargo(series, min(series.starts[1:])))
             stop, start = rows[targets[-size] - span] - buffer, rows[targets[-size] - reach]
     elif size <= len(targets):
         line = timeline(series)

@@ -203,8 +203,10 @@ class Recorded:
         tests = training.test_size or max(len(self.usable(parts[1], training)), _TEST_SIZE)
         training = settled(dataclasses.replace(training, test_size=tests), size)
         if len(self.series.starts) > 1 and reach(training) not in self._short:
-            tested = [self.usable(part, training) for part in parts[:2]]
-            self._short[reach(training)] = left_out(self.split(training), *tested, reach(training))
+            train, test = (self.usable(part, training) for part in parts[:2])
+            self._short[reach(training)] = left_out(
+                self.split(training), train, test, reach(training)
+            )
         if self.roles.classes:
             self._check_classes(training, available)
         return available if n is None else n, held, training

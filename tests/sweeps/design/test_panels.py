@@ -2,7 +2,6 @@
 
 import dataclasses
 import shutil
-import warnings
 from pathlib import Path
 
 import jax
@@ -148,6 +147,11 @@ def test_independent_records_are_not_taken_for_a_leak(kind):
         assert tg.split(tg.Series(x[..., None])).n_test == 4 * 239
 
 
+def test_a_lone_training_record_validates_on_its_own_end():
+    parts = tg.split(panel([(0, 300), (400, 700)]), validation_size=50)
+    assert (parts.train_rows[-1], parts.n_validation, parts.test_rows[0]) == (243, 50, 300)
+
+
 def test_copies_are_refused_by_their_ids():
     with pytest.raises(tg.DataError, match="'s0' and 's1' hold the same values"):
         tg.split(panel([(0, 100)] * 5, shared=1))
@@ -230,8 +234,7 @@ def test_a_released_store_of_a_panel_is_refused_with_the_argument_that_extends_i
         tg.plan(series, tg.Ridge(2), training, seeds=1, store=store)
     series = dataclasses.replace(series, split_by="record")
     assert tg.plan(series, tg.Ridge(2), training, seeds=1, store=store).remaining == 0
-    with warnings.catch_warnings(action="ignore"):
-        tg.sweep(series, tg.Ridge(2), training, seeds=1, store=store)
+    tg.sweep(series, tg.Ridge(2), training, seeds=1, store=store)
     after = tg.load(store)
     assert after.table["trial"].tolist() == before["trial"].tolist()
     assert after.losses(0).index[0][0] == "s4"
