@@ -1,7 +1,7 @@
-"""How often each 95% interval and bound misses, on five kinds of series.
+"""How often each 95% interval and bound misses, and how often a real difference is found.
 
 Each cell is in %: missed / missed silently, which is with no warning, not flagged unreliable and
-`certified`. docs/coverage.md has the table, and says what each row and column is.
+`certified`. docs/coverage.md has the tables, and says what each row and column is.
 """
 
 import argparse
@@ -19,15 +19,15 @@ from scipy import signal, special
 
 import tempgen_jax as tg
 
-LEVEL, BURN_IN, HORIZON, SEEDS = 0.05, 500, 24, 5
+LEVEL, BURN_IN, HORIZON, SEEDS, SHORT = 0.05, 500, 24, 5, 200
 RHO, SWITCHES, MEMORY = 0.8, 0.005, 0.3
 OMEGA, ALPHA, BETA = 0.02, 0.08, 0.90
 WEIGHTS = np.linspace(-1, 1, 21)  # on the last value, at which the true risk is tabulated
 HALF = 0.5  # the fixed linear model's weight
 
-Risk = Callable[[int, float, int], np.ndarray]  # of a path, a constant forecast and a horizon
+Risk = Callable[..., np.ndarray]  # of a path, a constant forecast, a horizon, and a normal risk
 Sample = tuple[np.ndarray, Risk]  # values of shape (paths, length), and each step's clipped risk
-Outcomes = Iterator[tuple[str, bool, bool]]  # a row's name, whether it missed, and if it said so
+Outcomes = Iterator[tuple[str, Any, bool]]  # a row's name, whether it missed, and if it said so
 
 
 def clipped(error: np.ndarray) -> np.ndarray:
@@ -40,6 +40,10 @@ def normal_risk(mean: Any, sd: Any) -> np.ndarray:
     inside = special.ndtr(high) - special.ndtr(low)
     edges = (mean - 2) * np.exp(-(low**2) / 2) - (mean + 2) * np.exp(-(high**2) / 2)
     return 1 - inside + ((mean**2 + sd**2) * inside + sd * edges / np.sqrt(2 * np.pi)) / 4
+
+
+def square_risk(mean: Any, sd: Any) -> np.ndarray:
+    return mean**2 + sd**2
 
 
 def ar_weights(n: int) -> np.ndarray:
@@ -57,19 +61,19 @@ def linear(weights_for: Callable, rng: np.random.Generator, paths: int, n: int) 
     shocks = rng.normal(size=(paths, n + len(weights) - 1))
     x = signal.fftconvolve(shocks, weights[None], "valid", axes=1)
 
-    def risk(path: int, forecast: float, horizon: int) -> np.ndarray:
+    def risk(path: int, forecast: float, horizon: int, of: Callable = normal_risk) -> np.ndarray:
         unseen = np.convolve(shocks[path], weights[:horizon], "valid")[-n:]
-        return normal_risk(x[path] - unseen - forecast, np.linalg.norm(weights[:horizon]))
+        return of(x[path] - unseen - forecast, np.linalg.norm(weights[:horizon]))
 
     return x, risk
 
 
 @functools.cache
-def garch_risk(forecast: float, horizon: int) -> tuple[np.ndarray, np.ndarray]:
+def garch_risk(forecast: float, horizon: int, of: Callable) -> tuple[np.ndarray, np.ndarray]:
     """The risk at `horizon` for each variance of the next step, by quadrature."""
     grid = np.geomspace(OMEGA, 1e4, 2000)
     nodes, shares = np.polynomial.hermite_e.hermegauss(41)
-    risk = normal_risk(-forecast, np.sqrt(grid))
+    risk = of(-forecast, np.sqrt(grid))
     for _ in range(horizon - 1):
         following = OMEGA + np.outer(grid, ALPHA * nodes**2 + BETA)
         risk = np.interp(following, grid, risk) @ shares / shares.sum()
@@ -82,16 +86,16 @@ def garch(rng: np.random.Generator, paths: int, n: int) -> Sample:
         row *= np.sqrt(variance[step])
         variance[step + 1] = OMEGA + ALPHA * row**2 + BETA * variance[step]
 
-    def risk(path: int, forecast: float, horizon: int) -> np.ndarray:
+    def risk(path: int, forecast: float, horizon: int, of: Callable = normal_risk) -> np.ndarray:
         known = variance[BURN_IN - horizon + 1 :, path][:n]
-        return np.interp(known, *garch_risk(forecast, horizon))
+        return np.interp(known, *garch_risk(forecast, horizon, of))
 
     return np.ascontiguousarray(x[BURN_IN:].T), risk
 
 
 def scaled(rng: np.random.Generator, sd: np.ndarray) -> Sample:
     """Independent noise, whose deviations count as known from the start."""
-    return sd * rng.normal(size=sd.shape), lambda path, c, _: normal_risk(-c, sd[path])
+    return sd * rng.normal(size=sd.shape), lambda path, c, _, of=normal_risk: of(-c, sd[path])
 
 
 def switching(rng: np.random.Generator, paths: int, n: int) -> Sample:
@@ -120,11 +124,38 @@ PROCESSES = {
 }
 
 
+def filtered(noise: np.ndarray, above: list[float], below: list[float]) -> np.ndarray:
+    return signal.lfilter(above, below, noise)[:, BURN_IN:]
+
+
+def untuned(name: str, rng: np.random.Generator, paths: int, n: int) -> Sample:
+    """Stationary series that played no part in choosing the estimator's constants."""
+    noise, other = rng.normal(size=(2, paths, BURN_IN + n))
+    if name == "Cycle":
+        x = filtered(noise, [0.3], [1, -1.8, 0.9])
+    elif name == "Hidden level":
+        x = noise[:, BURN_IN:] + filtered(other, [0.08], [1, -0.97])
+    elif name == "Stochastic volatility":
+        x = noise[:, BURN_IN:] * np.exp(filtered(other, [0.1], [1, -0.97]))
+    elif name == "Weekly volatility":
+        days = np.arange(BURN_IN + n) + rng.integers(168, size=(paths, 1))
+        x = filtered(noise * (1 + 0.7 * np.sin(2 * np.pi * days / 168)), [0.8], [1, -0.5])
+    else:
+        x = filtered(noise * np.where(other > 2, 4, 1), [0.7], [1, -0.6])
+    return x, lambda *_: np.full(n, np.nan)  # their risks are not known, so no row uses them
+
+
+UNTUNED = {
+    name: Process(functools.partial(untuned, name))
+    for name in ("Cycle", "Hidden level", "Stochastic volatility", "Weekly volatility", "Jumps")
+}
+
+
 class Case:
     """A process at one length, with independent paths from which true values are read."""
 
     def __init__(self, name: str, length: int, reference: int) -> None:
-        self.name, self.process, self.n = name, PROCESSES[name], length
+        self.name, self.process, self.n = name, (PROCESSES | UNTUNED)[name], length
         rng = np.random.default_rng(0)
         self.same = self.later = self.process.draw(rng, reference, length)[0]
         if self.process.later:
@@ -141,6 +172,12 @@ class Case:
     def risk(self, weight: float) -> float:
         """Of forecasting `weight` times the last value."""
         return float(clipped(errors(self.later, weight)).mean())
+
+    @functools.cache  # noqa: B019
+    def worse(self, steps: int) -> str:
+        """Of `two_losses`, on the first steps."""
+        means = {name: one.mean() for name, one in two_losses(self.same[:, :steps]).items()}
+        return max(means, key=means.__getitem__)
 
     def assumptions(self) -> dict[str, Any]:
         true = {"true mixing": self.process.mixing} if self.process.mixing else {}
@@ -175,40 +212,96 @@ def n_eff(case: Case, paths: int) -> Outcomes:
 
 
 def over_time(case: Case, paths: int) -> Outcomes:
-    square = np.mean(case.later**2)
+    square = np.mean(case.same**2)
     for x in case.draw(paths)[0]:
         sums = np.convolve(x, np.ones(HORIZON), "valid")
         for name, values, horizon, truth in (
             ("values", x, 1, 0),
             (f"sums at horizon {HORIZON}", sums, HORIZON, 0),
             ("squares", x**2, 1, square),
-            ("the last 200 squares", x[-200:] ** 2, 1, square),
             ("infinite variance", (x * case.rng.standard_t(3, case.n)) ** 2, 1, 3 * square),
         ):
             found, warned = heard(tg.stats.mean_over_time, values, horizon)
             yield f"`mean_over_time`, {name}", outside(found, truth), warned
 
 
+def last_steps(case: Case, paths: int) -> Outcomes:
+    """What a short stretch speaks of, and what it does not."""
+    values, risk = case.draw(paths)
+    square = np.mean(case.later**2)
+    for path, x in enumerate(values):
+        found, warned = heard(tg.stats.mean_over_time, x[-SHORT:] ** 2)
+        own = risk(path, 0, 1, square_risk)[-SHORT:].mean()
+        yield f"The last {SHORT} squares, for their own risk", outside(found, own), warned
+        yield f"The last {SHORT} squares, taken for the long run", outside(found, square), warned
+
+
+def two_losses(x: np.ndarray) -> dict[str, np.ndarray]:
+    return {"zero": errors(x, 0) ** 2, "half": errors(x, HALF) ** 2}
+
+
+def names_a_winner(a: np.ndarray, b: np.ndarray) -> tuple[bool, bool]:
+    found, warned = heard(tg.rank, {"a": a, "b": b})
+    return not found.table["may_be_best"].all(), warned
+
+
 def ranking(case: Case, paths: int) -> Outcomes:
-    zero, half = (np.mean(errors(case.later, weight) ** 2) for weight in (0, HALF))
+    zero, half = map(np.mean, two_losses(case.same).values())
     tied = 0.3 * np.array([np.ones(case.n), -np.ones(case.n), (-1) ** np.arange(case.n)])
     for x in case.draw(paths)[0]:
-        found, warned = heard(tg.rank, {"zero": errors(x, 0) ** 2, "half": errors(x, HALF) ** 2})
+        found, warned = heard(tg.rank, two_losses(x))
         [loss] = (row for row in found.table.itertuples() if row.model == "half")
+        [pair] = found.pairs.itertuples()
         yield "`rank`, a loss", outside(loss, half), warned
-        yield "`rank`, a pair", outside(found.pairs.iloc[0], zero - half), warned
+        yield "`rank`, a difference", outside(pair, zero - half), warned
+        yield "`rank`, a ratio", not pair.ratio_low <= zero / half <= pair.ratio_high, warned
         found, warned = heard(tg.rank, (x - tied).T ** 2)
         yield "`rank`, may be best", not found.table["may_be_best"].all(), warned
 
 
+def hard_ties(case: Case, paths: int) -> Outcomes:
+    """Equal losses that share nothing, or that are short."""
+    square = np.mean(case.same**2)
+    zero, half = map(np.mean, two_losses(case.same[:, :21]).values())
+    for x in case.draw(paths)[0]:
+        plain, tails = case.rng.normal(size=case.n) ** 2, case.rng.standard_t(3, case.n) ** 2 / 3
+        a, b = two_losses(x[:21]).values()
+        yield "Tie with an unrelated loss", *names_a_winner(x**2, square * plain)
+        yield "Tie with an infinite variance", *names_a_winner(x**2 * tails, x**2 * plain)
+        yield "Tie on 20 steps", *names_a_winner(a / zero, b / half)
+        yield "Tie on 20 steps, opposite biases", *names_a_winner(*(x[:20] + [[0.3], [-0.3]]) ** 2)
+
+
+def power(case: Case, paths: int) -> Outcomes:
+    """Here the event is to rule out the worse model."""
+    for x in case.draw(paths)[0]:
+        for steps in sorted({case.n, min(1000, case.n), SHORT + 1, 21}, reverse=True):
+            truth = case.worse(steps)
+            table = heard(tg.rank, two_losses(x[:steps]))[0].table.set_index("model")
+            yield f"Found, on {steps - 1:,} steps", not table["may_be_best"][truth], False
+
+
 def seeds_and_time(case: Case, paths: int) -> Outcomes:
-    square = np.mean(case.later**2)
+    square = np.mean(case.same**2)
     for x in case.draw(paths)[0]:
         for seeds, spread in (2, 1), (3, 1), (5, 1), (3, 0.02):
             values = 10 + x**2 + spread * case.rng.normal(size=(seeds, 1))
             found, warned = heard(tg.stats.mean_over_time, values)
             missed = outside(found, 10 + square)
             yield f"Seeds and time, {seeds} seeds of deviation {spread}", missed, warned
+
+
+def ranked_trials(case: Case, paths: int) -> Outcomes:
+    """Each seed scales its model's losses by a factor of mean 1."""
+    zero, half = map(np.mean, two_losses(case.same).values())
+    for x in case.draw(paths)[0]:
+        for spread in 0.2, 0.02:
+            scales = case.rng.lognormal(-(spread**2) / 2, spread, (2, 3, 1))
+            losses = {k: one * s for (k, one), s in zip(two_losses(x).items(), scales, strict=True)}
+            found, warned = heard(tg.stats.rank_trials, losses)
+            [pair] = found.pairs.itertuples()
+            missed = not pair.ratio_low <= zero / half <= pair.ratio_high
+            yield f"Seeds and time, a ratio of 3 seeds that vary by {spread:.0%}", missed, warned
 
 
 def by_seed(x: np.ndarray) -> np.ndarray:
@@ -318,11 +411,15 @@ def class_wide(case: Case, paths: int) -> Outcomes:
 
 CHECKS = {  # the slower ones get a share of the paths
     n_eff: 0.3,
-    over_time: 0.6,
-    ranking: 0.2,
-    seeds_and_time: 0.6,
+    over_time: 1,
+    ranking: 1,
+    seeds_and_time: 1,
+    ranked_trials: 0.5,
+    power: 0.3,
+    last_steps: 0.5,
+    hard_ties: 0.4,
     over_seeds: 0.2,
-    resampled_and_ranked: 0.1,
+    resampled_and_ranked: 0.2,
     monitor: 0.06,
     certify: 0.03,
     online: 0.05,
@@ -345,9 +442,11 @@ def fails(missed: int, paths: int) -> bool:
     return bool(special.bdtrc(missed - 1, paths, LEVEL) < 0.01)
 
 
-def cell(found: np.ndarray | None, paths: int) -> str:
+def cell(name: str, found: np.ndarray | None, paths: int) -> str:
     if found is None:
         return "n/a"
+    if name.startswith("Found"):
+        return f"{100 * found[0] / paths:.0f}"
     text = " / ".join(f"{100 * count / paths:.0f}" for count in found)
     return f"**fails {text}**" if fails(found[0], paths) else text
 
@@ -358,9 +457,13 @@ def main() -> None:
     parser.add_argument("--length", type=int, default=2000)
     parser.add_argument("--reference", type=int, default=3000, help="paths for the true values")
     parser.add_argument("--only", nargs="+", choices=[check.__name__ for check in CHECKS])
+    parser.add_argument("--untuned", action="store_true", help="other series, for verdicts only")
     options = parser.parse_args()
-    cases = [Case(name, options.length, options.reference) for name in PROCESSES]
-    print("| Interval or bound | Paths |", *(f"{name} |" for name in PROCESSES))
+    names = UNTUNED if options.untuned else PROCESSES
+    if options.untuned and not options.only:
+        options.only = ["over_time", "ranking", "seeds_and_time", "ranked_trials", "power"]
+    cases = [Case(name, options.length, options.reference) for name in names]
+    print("| Interval or bound | Paths |", *(f"{name} |" for name in names))
     print("|---" * (2 + len(cases)) + "|")
     for check, share in CHECKS.items():
         if options.only and check.__name__ not in options.only:
@@ -368,7 +471,7 @@ def main() -> None:
         paths = max(1, round(share * options.paths))
         columns = [counts(check, case, paths) for case in cases]
         for name in columns[0]:
-            cells = (f"{cell(column.get(name), paths)} |" for column in columns)
+            cells = (f"{cell(name, column.get(name), paths)} |" for column in columns)
             print(f"| {name} | {paths:,} |", *cells, flush=True)
     print(f"\n{time.process_time():.0f} CPU-seconds")
 
