@@ -15,13 +15,16 @@ def screen(facts: dict[str, Any]) -> str:
         missing = f"{count:,} ({count / facts['n']:.1%}) in {runs:,} run{'s' * (runs > 1)}"
         missing += f", the longest of {facts['longest_missing_run']:,}" * (runs > 1)
     rate = f" at {facts['rate']:g} Hz" if (facts["rate"] or 0) >= 1 else ""
+    records = f" in {facts['records']:,} records" * (facts["records"] > 1)
+    records += ", side by side" * facts["concurrent"]
+    tau = "for each effective value" if facts["concurrent"] else "(integrated autocorrelation time)"
     rows = [
         ("File", facts["file"]),
         ("Column", facts["column"]),
-        ("Length", f"{facts['n']:,} rows{rate}"),
+        ("Length", f"{facts['n']:,} rows{rate}{records}"),
         ("Missing", missing),
         ("Mean", f"{facts['mean']:.6g}"),
-        ("tau", f"{_figure(facts['tau'])} rows (integrated autocorrelation time)"),
+        ("tau", f"{_figure(facts['tau'])} rows {tau}"),
         ("N_eff", f"{_n_eff(facts)}, for the mean of the values"),
         ("Reliable", "yes" if facts["reliable"] else "no: N_eff is unreliable"),
         ("Distance", _distance(facts)),
@@ -43,9 +46,8 @@ def picture(series: Any, facts: dict[str, Any]) -> Any:
     from tempgen_jax.reporting import plot
 
     figure = Figure(figsize=(8, 6), layout="constrained")
-    prepared = series.prepared()
     for draw, ax in zip((plot.series, plot.autocorrelation), figure.subplots(2), strict=True):
-        draw(prepared, ax).spines[["top", "right"]].set_visible(False)
+        draw(series, ax).spines[["top", "right"]].set_visible(False)
     source = ", ".join([facts["file"], facts["column"], *map(str, series.preprocess)])
     verdict = "\n".join(
         f"{name} {_n_eff(facts, key)}" + ("" if facts[f"{key}reliable"] else ": unreliable")

@@ -9,6 +9,7 @@ import numpy as np
 
 from tempgen_jax._arrays import OVER_TIME, as_numbers
 from tempgen_jax.errors import DataError
+from tempgen_jax.mixing._records import Panel, Records, records_of
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -22,17 +23,47 @@ class Channel:
     rows: int  # all rows, missing ones at both ends included
     mean: float
     first: int  # the row of `values[0]`
-    seams: int  # the missing rows that only stand between two records
+    pooled: "Pooled | None" = None  # if each value is the sum of concurrent records at one time
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Pooled:
+    """The records behind a channel of sums."""
+
+    panel: Panel
+    whole: Channel  # all their rows, end to end
+    share: float  # the sums' squares over the values': 1 if the records are independent
 
 
 def channels(x: Any) -> Iterator[Channel]:
     """Each column of `x` in turn, so that only one is held in memory."""
-    table = _table(x)
-    width = table.shape[1]
-    starts = getattr(x, "starts", None)  # as an array, a Series has a missing row between records
-    seams = len(starts) - 1 if isinstance(starts, tuple) else 0
-    for index, name in enumerate(_names(x, width)):
-        yield standardised(table[:, index], name, seams)
+    records = records_of(x)
+    table = _table(x if records is None else records.table)
+    for index, name in enumerate(_names(x, table.shape[1])):
+        whole = standardised(table[:, index], name)
+        yield whole if records is None or records.tick is None else _summed(whole, records)
+
+
+def _summed(whole: Channel, records: Records) -> Channel:
+    """Series that share shocks are not independent evidence, so the time is the unit."""
+    assert records.tick is not None
+    seen = np.arange(whole.count) if whole.observed is None else np.flatnonzero(whole.observed)
+    rows = whole.first + seen
+    panel = Panel.of(whole.values[seen], records.record[rows], records.tick[rows])
+    if not panel.values.size:
+        raise DataError(
+            f"{_subject(whole.name)} is constant within each record, so it has no autocorrelation "
+            "and no effective sample size. Choose another column."
+        )
+    totals = panel.totals(panel.values)
+    share = float(np.nansum(totals**2)) / panel.values.size
+    if share < 1e-18:  # the records mirror each other, so one of them shows all there is
+        totals = panel.totals(panel.values * (panel.record == panel.record[0]))
+    return dataclasses.replace(standardised(totals, whole.name), pooled=Pooled(panel, whole, share))
+
+
+def _subject(name: str | None) -> str:
+    return "The series" if name is None else f"Column {name!r}"
 
 
 def _table(x: Any) -> np.ndarray:
@@ -58,10 +89,9 @@ def _names(x: Any, width: int) -> list[str | None]:
     return [name if isinstance(name, str) else None]
 
 
-def standardised(column: np.ndarray, name: str | None = None, seams: int = 0) -> Channel:
+def standardised(column: np.ndarray, name: str | None = None) -> Channel:
     """One column of float64 as a channel."""
-    subject = "The series" if name is None else f"Column {name!r}"
-    rows = column.size
+    subject, rows = _subject(name), column.size
     observed = ~np.isnan(column)
     count = int(np.count_nonzero(observed))
     if count < 2:
@@ -93,4 +123,4 @@ def standardised(column: np.ndarray, name: str | None = None, seams: int = 0) ->
     values[missing] = 0.0
     values /= math.sqrt(np.einsum("i,i", values, values) / count)
     mask = None if count == values.size else observed
-    return Channel(name, values, mask, count, rows, math.ldexp(mean, exponent), span.start, seams)
+    return Channel(name, values, mask, count, rows, math.ldexp(mean, exponent), span.start)

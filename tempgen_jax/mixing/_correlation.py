@@ -1,6 +1,7 @@
 """The periodogram and the autocorrelation, from one transform and its inverse."""
 
 import dataclasses
+import math
 from typing import cast
 
 import numpy as np
@@ -64,6 +65,11 @@ def correlogram(channel: Channel, max_lag: int | None = None) -> Correlogram:
     # Rounding in float32 is far below a long series' sampling error, and it halves the work.
     power = _power(channel.values, size, np.float32 if length > _LONG else np.float64)
     power /= channel.count
+    if channel.pooled and (lifetime := channel.pooled.panel.lifetime) < length / 2:
+        # Centring short records has removed what is slower than they are. The next band stands in.
+        lost = min(math.ceil(size / lifetime), (power.size - 1) // 2)
+        power[:lost] = power[2 * lost : lost : -1]
+        power /= np.fft.irfft(power)[0]
     return Correlogram(power, _invert(power, max_lag), paired, length, channel.count)
 
 
@@ -72,7 +78,7 @@ def autocorrelation(x: ArrayLike, max_lag: int) -> np.ndarray:
 
     rho(k) = sum_t (x_t - m)(x_{t+k} - m) / sum_t (x_t - m)^2. With missing values, the sum runs
     over the observed pairs and is scaled up for the absent ones. Nothing is interpolated, and
-    a lag with no observed pair is NaN.
+    a lag with no observed pair is NaN. Of concurrent records, x is their sum at each time.
 
     Args:
         x: A `Series`, or an array of shape (time,) or (time, channels) with NaN where missing.

@@ -8,14 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tempgen_jax.caveats import Cause, Caveat
-from tempgen_jax.mixing._channels import Channel, channels
+from tempgen_jax.mixing._channels import Channel, Pooled, channels
 from tempgen_jax.mixing._correlation import Correlogram, correlogram
 from tempgen_jax.mixing._distance import Distance, distance_size
 from tempgen_jax.mixing._doubts.cycles import find_cycle
 from tempgen_jax.mixing._doubts.reasons import MAX_GAIN, find_doubts, sizes
-from tempgen_jax.mixing._spectrum import level_at_zero
+from tempgen_jax.mixing._spectrum import level_at_zero, levels
 
 _NAMED = 5  # further columns in a warning
+_TOGETHER = 2  # by how much shared shocks must shrink N_eff, to be worth a word
+_LIFETIMES = 20  # autocorrelation times that a record must span, for its own mean to cost little
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,10 +25,11 @@ class Dependence:
     """What `dependence` found. With several channels, the numbers are those of `column`.
 
     Attributes:
-        n: The number of rows, missing ones included. Of joined records, the sum of theirs.
+        n: The number of rows, missing ones included. Of several records, the sum of theirs.
         n_missing: How many of them are missing.
         mean: The mean of the observed values.
-        tau: The integrated autocorrelation time, in rows.
+        tau: The integrated autocorrelation time, in rows. Of concurrent records, the observed
+            rows for each effective value.
         n_eff: How many independent values would give as precise a mean. It is n / tau if none
             is missing, and exceeds n under negative correlation.
         interval: The 95% interval of `n_eff`, as (low, high).
@@ -40,6 +43,7 @@ class Dependence:
         distance_interval: Its 95% interval.
         distance_reliable: Whether to trust it. It has no part in `reliable`.
         distance_warnings: If not, why.
+        records: How many records the rows are in.
 
     Example:
         >>> import tempgen_jax as tg
@@ -61,6 +65,7 @@ class Dependence:
     distance_interval: tuple[float, float] = (math.nan, math.nan)
     distance_reliable: bool = False
     distance_warnings: tuple[Caveat, ...] = ()
+    records: int = 1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -80,6 +85,9 @@ def dependence(x: ArrayLike) -> Dependence:
     the variance, read from an autoregression that is checked against the periodogram. Units and
     offset do not matter, and missing values are never interpolated. The same is measured for
     the distance from the mean, which is the better guide for losses and variances.
+
+    Concurrent records are each standardised, and summed at each time. So shocks that they share
+    count once, however many records there are. Other records are measured end to end.
 
     Args:
         x: A `Series`, or an array of shape (time,) or (time, channels) with NaN where missing.
@@ -135,20 +143,28 @@ def _by_cause(found: Iterable[tuple[str | None, Iterable[Caveat]]]) -> tuple[Cav
 
 def diagnose(x: ArrayLike) -> Iterator[Diagnosis]:
     """Each channel of `x` in turn."""
-    return map(_measure, channels(x))
+    starts = getattr(x, "starts", None)
+    records = len(starts) if isinstance(starts, tuple) else 1
+    return (_measure(channel, records) for channel in channels(x))
 
 
-def _measure(channel: Channel) -> Diagnosis:
+def _measure(channel: Channel, records: int) -> Diagnosis:
     moments = correlogram(channel)
     # With holes set to the mean, the level is count x Var(mean) / Var(x), whatever their pattern.
     level = level_at_zero(moments)
-    count = channel.count
+    pooled = channel.pooled
+    whole = pooled.whole if pooled else channel
+    count = pooled.panel.values.size if pooled else channel.count
     least = 1 / min(count, MAX_GAIN)
-    n_eff, low, high = sizes(count, level.value, level.high, level.low)
+    value, *ends = levels(level, moments, pooled.share if pooled else None)
+    n_eff, low, high = sizes(count, value, *ends)
     cycle = find_cycle(channel.values, moments)
-    doubts = list(find_doubts(channel, moments, level, n_eff, cycle))
+    (own,) = sizes(channel.count, level.value)
+    doubts = list(find_doubts(channel, moments, level, own, cycle))
     tau = count / n_eff
-    if channel.observed is not None:
+    if pooled:
+        doubts = _of_records(doubts, pooled, channel.count / own)
+    elif channel.observed is not None:
         share = _share_paired(moments)
         tau = min(max(1 + (tau - 1) / share, least), moments.length)
         longest = 1 + (count / low - 1) / share
@@ -162,27 +178,50 @@ def _measure(channel: Channel) -> Diagnosis:
     # A distance that is constant is that of two values, which is otherwise linear in them.
     distance = distance_size(channel, doubts) or Distance(n_eff, (low, high), tuple(doubts))
     caps = []
-    if level.value < least:
+    if value < least:
         caps.append(f"N_eff is capped at {n_eff:,.0f}, since the values cancel almost exactly.")
-    if level.value > count:
+    if value > count:
         caps.append("N_eff is capped from below at 1, the worth of a single value.")
+    remarks = [Caveat(text, Cause.CAPPED_N_EFF, n_eff=n_eff) for text in caps]
+    if pooled and pooled.share > _TOGETHER:
+        present = count / channel.count
+        text = (
+            f"The records move together: the {present:,.0f} values of one time are worth "
+            f"{present / pooled.share:,.1f} independent ones. N_eff allows for that. More times "
+            "would add more to it than more records."
+        )
+        remarks.append(Caveat(text, Cause.SHARED_SHOCKS, present=present, share=pooled.share))
     found = Dependence(
-        n=channel.rows - channel.seams,
-        n_missing=channel.rows - channel.seams - count,
-        mean=channel.mean,
+        n=whole.rows,
+        n_missing=whole.rows - whole.count,
+        mean=whole.mean,
         tau=tau,
         n_eff=n_eff,
         interval=(low, high),
         reliable=not doubts,
-        warnings=(*doubts, *(Caveat(text, Cause.CAPPED_N_EFF, n_eff=n_eff) for text in caps)),
+        warnings=(*doubts, *remarks),
         column=channel.name,
         distance_n_eff=distance.n_eff,
         distance_interval=distance.interval,
         distance_reliable=not distance.warnings,
         distance_warnings=distance.warnings,
+        records=records,
     )
     reasons = frozenset(doubt.code for doubt in doubts)
     return Diagnosis(found, moments, cycle.period if cycle else None, reasons)
+
+
+def _of_records(doubts: list[Caveat], pooled: Pooled, tau: float) -> list[Caveat]:
+    """The doubts about the sums at each time, as doubts about the records."""
+    doubts = [one.reworded(f"With the records summed at each time: {one}") for one in doubts]
+    if not doubts and (lifetime := pooled.panel.lifetime) < _LIFETIMES * max(tau, 1):
+        needed = math.ceil(_LIFETIMES * max(tau, 1))
+        text = (
+            f"The records are too short: {lifetime:,.0f} steps cannot show how long their "
+            f"dependence lasts. Use records of at least {needed:,}."
+        )
+        doubts.append(Caveat(text, Cause.SHORT, count=round(lifetime), needed=needed))
+    return doubts
 
 
 def _share_paired(moments: Correlogram) -> float:

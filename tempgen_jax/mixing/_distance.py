@@ -1,5 +1,6 @@
 """The effective sample size of the distance from the mean, which stands in for a loss."""
 
+import dataclasses
 import math
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -11,11 +12,14 @@ from tempgen_jax.mixing._channels import Channel, standardised
 from tempgen_jax.mixing._correlation import correlogram
 from tempgen_jax.mixing._doubts.cycles import find_cycle
 from tempgen_jax.mixing._doubts.reasons import find_doubts, in_brief, sizes
-from tempgen_jax.mixing._spectrum import Z, level_at_zero
+from tempgen_jax.mixing._spectrum import level_at_zero, levels
 
 _BLOCKS = 2**15
+# A path that met no burst of volatility shows too little of it, which the normal theory behind the
+# interval does not know. Its lower side is stretched by this factor, found on GARCH paths.
+_UNSEEN = 1.5
 # What unsettles the values unsettles this too.
-_INHERITED = {Cause.CYCLE, Cause.DRIFT, Cause.SPIKE, Cause.BURST}
+_INHERITED = {Cause.CYCLE, Cause.DRIFT, Cause.MEMORY, Cause.SPIKE, Cause.BURST}
 
 
 class Distance(NamedTuple):
@@ -30,11 +34,17 @@ def distance_size(channel: Channel, doubts: Iterable[Caveat]) -> Distance | None
     A long series is first summed in blocks. That keeps the variance of the total, and spares a
     second long transform.
     """
-    distance = np.abs(channel.values)
-    mean = float(distance.sum()) / channel.count
-    distance -= mean if channel.observed is None else mean * channel.observed
-    squares = float(np.einsum("i,i", distance, distance))
-    if squares < 1e-18 * channel.count:
+    if channel.pooled:
+        panel = channel.pooled.panel
+        each = panel.centred(np.abs(panel.values))
+        count, squares = each.size, float(each @ each)
+        distance = np.nan_to_num(panel.totals(each)[channel.first :])
+    else:
+        distance, count = np.abs(channel.values), channel.count
+        mean = float(distance.sum()) / count
+        distance -= mean if channel.observed is None else mean * channel.observed
+        squares = float(np.einsum("i,i", distance, distance))
+    if squares < 1e-18 * count:
         return None
     step = math.ceil(distance.size / _BLOCKS)
     starts = np.arange(0, distance.size, step)
@@ -46,11 +56,13 @@ def distance_size(channel: Channel, doubts: Iterable[Caveat]) -> Distance | None
         return None
 
     blocks = standardised(sums)
+    if step == 1:
+        blocks = dataclasses.replace(blocks, pooled=channel.pooled)
     moments = correlogram(blocks)
     level = level_at_zero(moments, noisy=True)
-    error = math.exp(Z * math.sqrt(2 / moments.variance_count)) if step > 1 else 1  # of `share`
-    levels = share * level.value, share * level.high * error, share * level.low / error
-    n_eff, low, high = sizes(channel.count, *levels)
+    level = dataclasses.replace(level, high=level.value * (level.high / level.value) ** _UNSEEN)
+    summed = step > 1 or channel.pooled
+    n_eff, low, high = sizes(count, *levels(level, moments, share if summed else None))
     found = [doubt for doubt in doubts if doubt.code in _INHERITED]
     if not found:
         (own,) = sizes(blocks.count, level.value)

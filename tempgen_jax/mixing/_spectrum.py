@@ -80,6 +80,14 @@ def level_at_zero(moments: Correlogram, noisy: bool = False) -> Level:
     return Level(value, min(ends), max(ends), resolved, bool(rising))
 
 
+def levels(level: Level, moments: Correlogram, share: float | None) -> tuple[float, float, float]:
+    """(value, high, low), for each value behind sums whose squares are `share` times theirs."""
+    if share is None:
+        return level.value, level.high, level.low
+    error = math.exp(Z * math.sqrt(2 / moments.variance_count))  # of `share`
+    return share * level.value, share * level.high * error, share * level.low / error
+
+
 def _fit(moments: Correlogram, top: int, generous: bool = False, least: int = 0) -> _Band:
     """The order is chosen by BIC, or if `generous` by AIC among the simple models."""
     if top == moments.power.size - 1:

@@ -26,7 +26,7 @@ def test_the_interval_covers_the_exact_size(length, missing):
         found = tg.dependence(x)
         low, high = found.distance_interval
         truth = length * (1 - missing) / (1 + (1 - missing) * (tau - 1))
-        hits.append((low <= truth <= high, found.distance_reliable, high / low < 6))
+        hits.append((low <= truth <= high, found.distance_reliable, high / low < 8))
     assert np.all(np.mean(hits, axis=0) >= 0.86)  # 95% less 3 standard errors
 
 

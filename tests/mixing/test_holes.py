@@ -42,6 +42,6 @@ def test_nothing_is_missing_between_records(stride):
     series = dataclasses.replace(tg.Series.join(map(tg.Series, rows)), stride=stride)
     found = tg.dependence(series)
     assert (found.n, found.n_missing) == (6000 / stride, 0)
-    assert found.tau == tg.dependence(np.asarray(series)).tau  # as a sweep measures it
+    assert found.tau == pytest.approx(found.n / found.n_eff)
     rows[3, 10] = np.nan
     assert tg.dependence(tg.Series(rows[..., None])).n_missing == 1

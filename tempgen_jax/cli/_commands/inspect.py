@@ -53,18 +53,20 @@ def _facts(source: Any) -> dict[str, Any]:
     from tempgen_jax.cli._remedies import remedies
     from tempgen_jax.mixing import diagnose
 
+    diagnosis = next(diagnose(source))
+    found, frame = diagnosis.found, source.to_frame()
+    missing = frame.iloc[:, 0].isna().to_numpy()
+    record = frame.index.codes[0] if found.records > 1 else np.zeros(len(frame))
+    begins = missing & np.append(True, ~missing[:-1] | (record[1:] != record[:-1]))
+    runs = np.bincount(begins.cumsum()[missing])[1:]
     series = source.prepared()
-    diagnosis = next(diagnose(series))
-    found = diagnosis.found
-    missing = np.isnan(series.values[:, 0])
-    missing[list(series.starts[1:])] = False  # these rows only stand between records
-    edges = np.flatnonzero(np.diff(missing, prepend=False, append=False))
-    runs = edges[1::2] - edges[::2]
     return {
         "file": series.origin,
         "column": found.column,
         "rate": series.rate,
         "n": found.n,
+        "records": found.records,
+        "concurrent": source.concurrent,
         "n_missing": found.n_missing,
         "missing_runs": runs.size,
         "longest_missing_run": int(runs.max(initial=0)),

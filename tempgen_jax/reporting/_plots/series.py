@@ -45,7 +45,8 @@ def series(series: ArrayLike, ax: Axes | None = None) -> Axes:
     rate = prepared.rate if prepared.rate and prepared.rate >= 1 else None
     size = 1 if len(values) <= 4 * _BINS else math.ceil(len(values) / _BINS)
     starts = np.arange(0, len(values), size)
-    places = starts / (rate or 1)
+    # The line breaks at a row between two records, which takes no room.
+    places = (starts - np.searchsorted(prepared.starts[1:], starts, side="right")) / (rate or 1)
     ax = canvas(ax, 7.5, 3)
     for index, column in enumerate(values.T):
         colour, dashes = COLOURS[index % len(COLOURS)], DASHES[index % len(DASHES)]
@@ -69,7 +70,8 @@ def series(series: ArrayLike, ax: Axes | None = None) -> Axes:
     ax.margins(x=0.01)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=rate is None, steps=[1, 2, 5, 10]))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
-    ax.set_xlabel("row" if rate is None else "time (s)")
+    records = f", over {len(prepared.starts):,} records end to end" * (len(prepared.starts) > 1)
+    ax.set_xlabel(("row" if rate is None else "time (s)") + records)
     ax.set_ylabel(literal(names[0], 30) if len(names) == 1 else "value")
     return finish(ax, "y")
 
@@ -90,7 +92,7 @@ def autocorrelation(series: ArrayLike, ax: Axes | None = None) -> Axes:
         [1.0, 0.25]
     """
     prepared = _prepared(series)
-    rows = diagnose(prepared)
+    rows = diagnose(series if isinstance(series, Series) else prepared)
     curves = [(_last_lag(one), one.period, one.moments.rho, _band(one)) for one in rows]
     last = max(lag for lag, *_ in curves)
     several = len(curves) > 1
@@ -114,7 +116,8 @@ def autocorrelation(series: ArrayLike, ax: Axes | None = None) -> Axes:
     ax.margins(x=0.01)
     ax.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    ax.set(xlabel="lag (rows)", ylabel="autocorrelation")
+    summed = f"\nof the sum of {len(prepared.starts):,} records" * prepared.concurrent
+    ax.set(xlabel="lag (rows)", ylabel=f"autocorrelation{summed}")
     return finish(ax, "y")
 
 

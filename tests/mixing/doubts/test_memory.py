@@ -26,6 +26,13 @@ def test_long_memory_is_unreliable(d):
 
 
 @pytest.mark.slow
+def test_two_thousand_values_show_it_and_the_distance_inherits_it():
+    rng = np.random.default_rng(0)
+    found = [tg.dependence(arfima(0.3, rng)[:2000]) for _ in range(60)]
+    assert np.mean([not (one.reliable or one.distance_reliable) for one in found]) >= 0.85
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("rho", [0, 0.5, 0.8, 0.95])
 def test_short_memory_is_seldom_doubted(rho):
     paths = lfilter([1], [1, -rho], np.random.default_rng(1).normal(size=(100, N + 200)))[:, 200:]

@@ -66,4 +66,4 @@ def test_the_row_between_records_is_not_marked_as_missing():
     assert not tg.plot.series(tg.Series(panel)).collections
     panel[1, 7] = np.nan
     (marks,) = tg.plot.series(tg.Series(panel)).collections
-    assert [mark[0, 0] for mark in marks.get_segments()] == [58]
+    assert [mark[0, 0] for mark in marks.get_segments()] == [57]
