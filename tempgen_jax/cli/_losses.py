@@ -1,52 +1,119 @@
-"""Columns of losses from a file, or the losses of columns of forecasts."""
+"""A file of losses or forecasts, as the table and keywords that `rank` and `monitor` take."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tempgen_jax as tg
-from tempgen_jax import _checks
 from tempgen_jax.cli._reading import print_remarks, read_options
 
-_POWERS = {"squared": 2, "absolute": 1}
+_OF_ANY_FILE = ("dayfirst", "missing")  # of the options, those that the history shares
 
 
-def read_losses(
+class Table(NamedTuple):
+    frame: Any
+    keywords: dict[str, Any]
+    warnings: list[Any]  # on columns that were left out
+
+
+def read_table(
     file: Path,
-    columns: list[str] | None,
+    models: list[str] | None,
     actual: str | None,
+    losses: bool,
     loss: str | None,
-    read: list[str] | None,
+    history: Path | None,
     id: list[str] | None,
-) -> Any:
-    """A DataFrame with a column for each model. With no `columns`, each signal is one."""
-    import pandas as pd
+    time: str | None,
+    cutoff: str | None,
+    read: list[str] | None,
+) -> Table:
+    """Read a backtest or a panel row for row, and one series as `tg.read` does."""
+    from tempgen_jax.data import read_long
+    from tempgen_jax.stats import backtests
 
-    if loss is not None and actual is None:
-        raise tg.SettingsError("--loss scores forecasts, so name their targets with --actual NAME.")
-    power = _POWERS[_checks.choice("loss", loss or "squared", _POWERS)]
-    options = read_options(read, id=id) | ({} if actual is None else {"target": actual})
-    signals = [] if columns else tg.columns(file, **options)
+    if losses and (actual is not None or loss is not None):
+        raise tg.SettingsError("--actual and --loss score forecasts, so leave out --losses.")
+    options = read_options(read, id=id) | ({} if time is None else {"time": time})
+    stated = {"actual": False if losses else actual or options.pop("target", None)}
+    stated |= {"id": options.get("id"), "cutoff": cutoff, "models": models, "forecasts": bool(loss)}
+    head = read_long(file, [*(models or ()), *filter(None, (actual, cutoff))], **options)
+    if head is None:
+        roles, clock = backtests.layout(tg.columns(file, **options), time=False, **stated), []
+    else:
+        roles, clock = _roles(head, options.get("time"), stated)
+    empty = [] if head is None or models else [n for n in head.empty if n not in roles.numbers]
+
+    panel = options.get("id") or (roles.id and clock)
+    if head and (roles.cutoff or ((panel or head.repeats) and not head.extra)):
+        times = [clock] * bool(clock) + [[roles.cutoff]] * bool(roles.cutoff)
+        frame = head.load(roles.numbers, roles.id, times)
+        print_remarks(head)
+        keywords = {"time": roles.time or False, "cutoff": roles.cutoff or False}
+        if roles.cutoff or options.get("id"):  # otherwise the ID is a guess, and may count rows
+            keywords["id"] = roles.id or False
+        if roles.actual is None and not models:
+            empty += [name for name in roles.numbers if frame[name].isna().all()]
+            frame = frame.drop(columns=empty, errors="ignore")
+    else:
+        frame, keywords = _series(file, roles, options, bool(models)), {}
+    chosen = list({**roles.points, **roles.quantiles}) if models else None
+    keywords |= {"actual": roles.actual or False, "loss": loss, "models": chosen}
+    if history is not None:
+        shared = {name: options[name] for name in _OF_ANY_FILE if name in options}
+        keywords["history"] = _history(history, roles, clock, shared)
+    return Table(frame, keywords, [backtests.empty_columns(empty)] if empty else [])
+
+
+def _roles(head: Any, time: Any, stated: dict[str, Any]) -> tuple[Any, list[str]]:
+    """The roles of a file's columns, and those that make its time together."""
+    from tempgen_jax.stats import backtests
+
+    clock = head.time if time else []
+    roles = backtests.layout(head.names, head.texts, time=clock[0] if clock else time, **stated)
+    if time is None:
+        clock = [name for name in head.time if name not in (roles.cutoff, *roles.id)]
+        if roles.time is not None and roles.time not in clock:
+            clock = [roles.time]
+        elif roles.time is None and head.counted and not stated["id"]:
+            clock = []
+    # Without cutoffs, a column of numbers may well be a part of a date, or a counter.
+    kept = {*head.signals, *(head.numbers if roles.cutoff else ())}.difference(clock)
+    kept |= {roles.actual, roles.cutoff, *roles.id, *clock[:1]}
+    kept |= set(roles.numbers if stated["models"] else ())
+    names = [name for name in head.names if name in kept]
+    settled = {
+        "id": roles.id or False,
+        "actual": roles.actual or False,
+        "cutoff": roles.cutoff or False,
+    }
+    return backtests.layout(names, time=clock[0] if clock else False, **stated | settled), clock
+
+
+def _series(file: Path, roles: Any, options: dict[str, Any], chosen: bool) -> Any:
+    """The rows of a recording, evenly spaced and oldest first."""
     try:
-        series = tg.read(file, columns or (None if actual else signals or None), **options)
+        series = tg.read(file, roles.numbers, **options)
     except tg.DataError as error:
-        if len(signals) < 2:
+        if chosen or len(roles.numbers) < 2:
             raise
         raise tg.DataError(
-            f"{error} All {len(signals):,} signals were taken as models. If some are not, name "
-            "those that are with --column."
+            f"{error} All {len(roles.numbers):,} signals were taken as models. If some are not, "
+            "name those that are with --column."
         ) from None
     print_remarks(series)
-    table = pd.DataFrame(series.prepared().values, columns=pd.Index(series.names))
-    if not table.columns.is_unique:
-        twice = table.columns[table.columns.duplicated()][0]
-        raise tg.DataError(
-            f"Two of the columns are called {twice!r}. Give each model once, under its own name."
-        )
-    if actual is None:
-        return table
-    if series.class_names:
-        raise tg.DataError(f"--actual must name a column of numbers, but {actual!r} holds text.")
-    targets = table.pop(series.target[0])
-    if table.columns.empty or (columns and len(table.columns) < len(columns)):
-        raise tg.DataError(f"{actual!r} holds the targets. Give other columns as the forecasts.")
-    return table.sub(targets, axis=0).abs() ** power
+    return series.to_frame().set_axis(roles.numbers, axis=1)
+
+
+def _history(file: Path, roles: Any, clock: list[str], options: dict[str, Any]) -> Any:
+    """The IDs, times and true values of earlier rows."""
+    from tempgen_jax.data import read_long
+    from tempgen_jax.stats import backtests
+
+    if (head := read_long(file, [], **options)) is None:
+        return tg.read(file, roles.actual)
+    own = backtests.history_layout(head.names, roles, {}, head.signals)
+    several = len(clock) > 1 or own.time is None
+    times = head.time if several else [own.time]
+    frame = head.load(own.numbers, own.id, [times] if times else [])
+    print_remarks(head)
+    return frame.rename(columns={times[0]: roles.time or "time"}) if times else frame

@@ -1,8 +1,210 @@
-"""A long table's columns as they stand, for backtests."""
+"""A long table's rows as they stand, for backtests, in which a time may come many times."""
 
-from typing import Any
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tempgen_jax.caveats import Caveat
+from tempgen_jax.data._names import find_each, fold, spelled
+from tempgen_jax.data._options import Options, check_size
+from tempgen_jax.errors import DataError, SettingsError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from tempgen_jax.data._tables.table import Table
+
+_OF_A_SERIES = ("gaps", "repeats", "time_axis")
 
 
-def read_long(path: Any, **overrides: Any) -> Any:
-    """The table as a DataFrame."""
-    raise NotImplementedError
+@dataclasses.dataclass
+class LongTable:
+    """What the first rows of a table show. `load` reads the rest.
+
+    Attributes:
+        names: Every column.
+        signals: Those that hold numbers, and look like no time or counter.
+        numbers: Those that hold numbers, or nothing so far.
+        empty: Those with a name that hold nothing so far.
+        texts: Those that hold text.
+        time: Those that seem to tell the time, together.
+        counted: Whether that is at most a row counter.
+        repeats: Whether the first rows hold a time twice.
+        extra: The given keywords that only `read` takes.
+    """
+
+    path: Any
+    overrides: dict[str, Any]
+    wanted: list[str]
+    names: list[str]
+    signals: list[str]
+    numbers: list[str]
+    empty: list[str]
+    texts: list[str]
+    time: list[str]
+    counted: bool
+    repeats: bool
+    extra: list[str]
+    notes: list[str] = dataclasses.field(default_factory=list)
+    warnings: list[Caveat] = dataclasses.field(default_factory=list)
+
+    def load(self, numbers: list[str], labels: list[str], times: list[list[str]]) -> "pd.DataFrame":
+        """These columns. Each list in `times` makes one time, under the name of its first."""
+        from tempgen_jax.data._formats import detect
+
+        if self.extra:
+            raise SettingsError(f"{self.extra[0]} cannot be set for a backtest. Leave it out.")
+        with detect.located(self.path) as (kind, source):
+            options = kind.options(self.overrides)
+            table = kind.read(source, options, self.wanted, False)
+            frame = _load(table, options, numbers, labels, times)
+        self.notes, self.warnings = table.notes, table.warnings
+        return frame
+
+
+def read_long(path: Any, wanted: list[str], **overrides: Any) -> LongTable | None:
+    """Open a table, or give None for a recording such as EDF, or one with `time_axis`.
+
+    Args:
+        path: As for `read`.
+        wanted: Columns that it is known to have, which help to find the header and the sheet.
+        **overrides: As for `read`.
+    """
+    from tempgen_jax.data._formats import detect  # late, since a Series alone needs no pandas
+    from tempgen_jax.data._tables.roles import Roles
+
+    known = {field.name for field in dataclasses.fields(Options)}.difference(_OF_A_SERIES)
+    extra = [name for name in overrides if name not in known]
+    overrides = {name: value for name, value in overrides.items() if name in known}
+    with detect.located(path) as (kind, source):
+        if kind.names is not None or "time_axis" in extra:
+            return None
+        options = kind.options(overrides)
+        table = kind.read(source, options, wanted, True)
+        roles = Roles(table, [], options)
+        signals = roles.signals()
+    names = spelled(range(len(table.names)), table.names)
+    if twice := [table.names[i] for i in signals if names[i] != table.names[i] and not wanted]:
+        raise DataError(f"Two of the columns are called {twice[0]!r}. Give each its own name.")
+    kinds = {name: table.kinds[i] for i, name in enumerate(names) if i not in roles.where}
+    empty = [name for name, kind in kinds.items() if kind == "missing" and name[0] != "#"]
+    times = table.sample.loc[:, roles.time]
+    times = times.loc[(times != "").all(axis=1)]
+    return LongTable(
+        path,
+        overrides,
+        wanted,
+        names=list(kinds),
+        signals=[names[i] for i in signals if table.kinds[i] != "missing" or names[i] in empty],
+        numbers=[name for name, kind in kinds.items() if kind == "number" or name in empty],
+        empty=empty,
+        texts=[n for i, n in enumerate(names) if kinds.get(n) == "text" and i not in signals],
+        time=[names[i] for i in roles.time],
+        counted=roles.counted,
+        repeats=not (roles.counted or roles.where) and bool(times.duplicated().any()),
+        extra=extra,
+    )
+
+
+def _load(
+    table: "Table", options: Options, numbers: list[str], labels: list[str], times: list[list[str]]
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    from tempgen_jax.data._tables.assemble import _labels, sentinels
+    from tempgen_jax.data._tables.clock import Clock
+
+    def at(names: Any) -> list[int]:
+        return find_each(list(map(str, names)), table.names)
+
+    where = dict(zip(at(options.where), options.where.values(), strict=True))
+    clocks = {one[0]: Clock(table, at(one), options) for one in times if len(one) > 1}
+    lone = [one[0] for one in times if len(one) == 1]
+    counted = [n for n in lone if table.kinds[at([n])[0]] == "number" and not options.date_format]
+    dated = [name for name in lone if name not in counted]
+    place = dict(zip(numbers + lone + labels, at(numbers + lone + labels), strict=True))
+    parts: dict[str, list[Any]] = {name: [] for name in place}
+    as_numbers = at(numbers + counted) + [i for one in clocks.values() for i in one.numbers]
+    as_texts = at(labels + dated) + [i for one in clocks.values() for i in one.texts] + list(where)
+    size = 0
+    for chunk in table.chunks(as_numbers, as_texts):
+        if chunk[as_numbers[0]].isna().to_numpy().any():
+            chunk = chunk.loc[~chunk.isna().to_numpy().all(axis=1)]
+        for i, value in where.items():
+            entries = _labels(chunk.loc[:, i])
+            matches = [entry for entry in entries.categories if fold(entry) == fold(str(value))]
+            chunk = chunk.loc[entries.isin(np.array(matches, object))]
+        if not len(chunk):
+            continue
+        check_size(size := size + len(chunk) * len(numbers))
+        columns = dict(chunk.items())
+        for name in numbers + counted:
+            parts[name].append(table.notation.numbers(columns[place[name]], name))
+        for name in labels:
+            parts[name].append(_labels(columns[place[name]]))
+        for name in dated:  # few are distinct, so each is read once, and blamed at its first line
+            codes = pd.factorize(columns[place[name]], use_na_sentinel=False)[0]
+            firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+            parts[name].append((codes.astype(np.int32), columns[place[name]].iloc[firsts]))
+        for clock in clocks.values():
+            clock.add(chunk)
+    if not size:
+        raise DataError("No row matches where=." if where else "There are no data rows.")
+
+    frame: dict[str, Any] = {name: np.concatenate(parts.pop(name)) for name in numbers + counted}
+    for name in (name for name in numbers if not np.isnan(frame[name]).all()):
+        table.warnings += sentinels(name, frame[name], refuse=options.missing is None)
+    for name in labels:
+        found = pd.api.types.union_categoricals(parts.pop(name))
+        frame[name] = found.remove_categories([""]) if "" in found.categories else found
+    frame |= _dates(table, options, {name: parts[name] for name in dated}, place)
+    for name, clock in clocks.items():
+        frame[name] = _values(clock.finish(np.zeros(size // len(numbers), np.int8), []))
+    if table.notation.decimal == ",":
+        table.notes.append("The decimal mark is a comma (decimal=).")
+    if table.notation.grouped:
+        table.notes.append("Numbers have thousands separators (decimal=).")
+    return pd.DataFrame(frame, copy=False)
+
+
+def _dates(
+    table: "Table", options: Options, parts: dict[str, list[Any]], place: dict[str, int]
+) -> dict[str, np.ndarray]:
+    """The times of each column, from the codes and the distinct entries of each chunk."""
+    from tempgen_jax.data._tables.clock import Clock
+
+    # Midnights come without their zone, which they need beside the hours of another column.
+    zones = (getattr(chunks[0][1].dtype, "tz", None) for chunks in parts.values())
+    zone = next(filter(None, zones), None)
+
+    def read(name: str, *helpers: str) -> np.ndarray:
+        clock = Clock(table, [place[name]], options)
+        every = [entries for one in (name, *helpers) for _, entries in parts[one]]
+        for entries in every:
+            if zone and entries.dtype.kind == "M" and entries.dt.tz is None:
+                entries = entries.dt.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
+            clock.add(entries.to_frame(place[name]))
+        notes: list[str] = []
+        times = _values(clock.finish(np.zeros(sum(map(len, every)), np.int8), notes))
+        table.notes += [note for note in notes[1:] if note not in table.notes]
+        starts = np.cumsum([0, *map(len, every)])
+        return np.concatenate(
+            [times[at + c] for at, (c, _) in zip(starts, parts[name], strict=False)]
+        )
+
+    found = {}
+    for name in parts:
+        try:
+            found[name] = read(name)
+        except DataError as error:
+            # Cutoffs on the 1st do not show which is the day, but their targets may.
+            try:
+                found[name] = read(name, *(other for other in parts if other != name))
+            except DataError:
+                raise error from None
+    return found
+
+
+def _values(times: Any) -> np.ndarray:
+    return times.values.view("datetime64[us]") if times.dated else times.values

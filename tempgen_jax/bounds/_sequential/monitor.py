@@ -1,22 +1,27 @@
 """A confidence sequence for the average risk so far. docs/proofs/monitor.md has the proof."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+import pandas as pd
 
 from tempgen_jax import _checks
 from tempgen_jax._arrays import as_numbers
 from tempgen_jax.bounds._sequential.mixture import boundary, log_mixture, tuning
 from tempgen_jax.bounds._sequential.record import Monitor
-from tempgen_jax.errors import DataError, NotCovered, SettingsError
+from tempgen_jax.errors import DataError, NotCovered, SettingsError, TempgenWarning
+from tempgen_jax.stats import backtests
+
+_LARGEST = 1e100  # of a limit, and the inverse of the narrowest range: sums and ratios stay floats
+_UNNAMED = {"the loss": "losses", "the first": "losses", "the second": "versus"}
 
 
 def monitor(
-    losses: ArrayLike,
-    versus: ArrayLike | None = None,
-    horizon: int = 1,
+    losses: Any,
+    versus: Any = None,
+    horizon: int | None = None,
     limits: tuple[float, float] = (0, 1),
     cap: float | None = None,
     delta: float = 0.05,
@@ -24,6 +29,14 @@ def monitor(
     v_opt: float = 10,
     *,
     null: float | None = None,
+    column: Any = None,
+    actual: Any = None,
+    id: Any = None,
+    time: Any = None,
+    cutoff: Any = None,
+    loss: str | None = None,
+    history: Any = None,
+    season: int = 1,
 ) -> Monitor:
     """Bound a forecaster's average risk so far, at every step at once, with no mixing rate.
 
@@ -32,14 +45,19 @@ def monitor(
     look at any time, and stop when you like. The series need not be stationary, and the model may
     be retrained as it goes. It promises nothing of later steps.
 
+    Rows that share a cutoff, or else a time, are capped and then averaged into one step. With no
+    times, each row is a step, and its risk is given the rows before it.
+
     Choose the first row and every setting before you see the losses.
 
     Args:
         losses: One for each step, oldest first, each from a forecast made without its target.
-            A step with NaN is skipped, and the statement is then about the others.
-        versus: Another forecaster's losses on the same steps. The result is then of `losses`
-            less `versus`.
-        horizon: How many steps ahead the forecasts were made. Too small a value voids the result.
+            A step with NaN is skipped, and the statement is then about the others. Or a table
+            of losses or forecasts, as for `tg.rank`.
+        versus: Another forecaster's losses on the same steps, or its name in a table. The result
+            is then of `losses` less `versus`.
+        horizon: How many steps ahead the forecasts were made. It is required, unless a table's
+            cutoffs give it: too small a value voids the result, and no check can find that.
         limits: The least and the greatest that one loss can be.
         cap: Clip each loss to [0, cap], in its own units, in place of `limits`.
         delta: The probability that the interval ever misses.
@@ -47,14 +65,23 @@ def monitor(
         v_opt: The interval is tightest when the summed squared deviations, in squared ranges,
             are near this. It must not depend on the data or on their length.
         null: The average risk that the e-value and the p-value test. With `versus` it is 0.
+        column: The model's name in a table.
+        actual: As for `tg.rank`.
+        id: As for `tg.rank`.
+        time: As for `tg.rank`.
+        cutoff: As for `tg.rank`.
+        loss: As for `tg.rank`.
+        history: As for `tg.rank`.
+        season: As for `tg.rank`.
 
     Raises:
+        SettingsError: There is no horizon.
         NotCovered: A loss is outside the limits.
         DataError: The lengths differ, or there are no more steps than `horizon`.
 
     Example:
         >>> import tempgen_jax as tg
-        >>> seen = tg.monitor([(i % 5) / 10 for i in range(1, 201)])
+        >>> seen = tg.monitor([(i % 5) / 10 for i in range(1, 201)], horizon=1)
         >>> print(seen.verdict)
         The average risk over these 200 steps is between 0.1523 and 0.2477.
         >>> seen.upper[[9, 99, 199]].round(2).tolist()
@@ -65,16 +92,40 @@ def monitor(
         confidence sequences, Annals of Statistics 49(2).
         Choe and Ramdas (2023), Comparing sequential forecasters, Operations Research 72(4).
     """
-    horizon = _checks.whole("horizon", horizon)
+    horizon = None if horizon is None else _checks.whole("horizon", horizon)
     delta = _checks.probability("delta", delta)
     sides = _checks.whole("sides", sides, 1, 2)
     v_opt = _checks.real("v_opt", v_opt, at_least=1e-6, at_most=1e6)
-    cap = None if cap is None else _checks.real("cap", cap, above=0)
+    if cap is not None:
+        cap = _checks.real("cap", _checks.real("cap", cap, above=0), at_most=_LARGEST)
     limits = _limits(limits, cap)
-    given = {"losses": losses} | ({} if versus is None else {"versus": versus})
-    columns, rows, skipped = _steps(given, horizon, limits if cap is None else None)
-    clipped = int(np.sum((columns < limits[0]) | (columns > limits[1])))
-    columns = columns.clip(*limits)
+    roles = {"actual": actual, "id": id, "time": time, "cutoff": cutoff}
+    table = _table(
+        losses, versus, column, roles | {"loss": loss, "history": history, "season": season}
+    )
+    if horizon is None and table.rows.cutoff is None:
+        raise SettingsError(
+            "Give horizon= (--horizon on the command line): how many steps ahead the forecasts "
+            "were made, or the longest of several leads. It is 1 if each knew the step before. "
+            "The losses cannot show it, and too small a value voids the guarantee."
+        )
+    if cap is None:
+        _within(table.losses, limits)
+    for text in table.warnings:
+        warnings.warn(text, TempgenWarning, stacklevel=2)
+    each = np.stack(list(table.losses.values()))
+    whole = ~np.isnan(each).any(axis=0)
+    clipped = int(np.sum(((each < limits[0]) | (each > limits[1])) & whole))
+    capped = dict(zip(table.losses, each.clip(*limits), strict=True))
+    means, unit, horizon, _ = table.rows.units(capped, horizon or 1)
+    columns = np.stack(list(means.values())).clip(*limits)  # a mean may round past them
+    rows = np.flatnonzero(~np.isnan(columns).any(axis=0))
+    if rows.size <= horizon:
+        raise DataError(
+            f"At horizon {horizon:,} nothing can be said from fewer than {horizon + 1:,} {unit}s "
+            f"with a loss, and there are {rows.size:,}. Score a longer stretch."
+        )
+    columns = columns[:, rows]
 
     values, (low, high) = columns[0], limits
     if versus is not None:
@@ -104,11 +155,15 @@ def monitor(
         log_e_above=above,
         p=p,
         null=null,
-        names=_names(losses, versus),
+        names=tuple(map(str, table.losses)),
         limits=limits,
         cap=cap,
         clipped=clipped,
-        skipped=skipped,
+        skipped=int(np.sum(~whole)),
+        count=int(np.sum(whole)),
+        unit=unit,
+        timed=table.rows.time is not None,
+        loss=table.loss,
         horizon=horizon,
         delta=delta,
         sides=sides,
@@ -130,8 +185,12 @@ def _limits(limits: Any, cap: float | None) -> tuple[float, float]:
         raise SettingsError(
             f"limits must be two numbers, such as (0, 1), not {limits!r}."
         ) from None
-    low = _checks.real("The lower limit", low)
-    high = _checks.real("The upper limit", high, above=low)
+    low = _checks.real("The lower limit", low, at_least=-_LARGEST)
+    high = _checks.real("The upper limit", high, above=low, at_most=_LARGEST)
+    if (high - low if cap is None else cap) < 1 / _LARGEST:
+        raise SettingsError(
+            f"The losses must have a range of at least {1 / _LARGEST:g}. Scale them."
+        )
     if cap is not None and (low, high) not in ((0, 1), (0, cap)):
         raise SettingsError(
             "A cap sets the limits to 0 and itself. Give a cap or limits, not both."
@@ -139,45 +198,52 @@ def _limits(limits: Any, cap: float | None) -> tuple[float, float]:
     return (low, high) if cap is None else (0.0, cap)
 
 
-def _steps(
-    given: dict[str, Any], horizon: int, limits: tuple[float, float] | None
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """The losses as (forecasters, steps), the rows that they came from, and the rows skipped."""
-    columns = [_column(name, values, limits) for name, values in given.items()]
-    if columns[0].size != columns[-1].size:
+def _table(losses: Any, versus: Any, column: Any, settings: dict[str, Any]) -> backtests.Scored:
+    """The one or two columns of losses, with the places of their rows."""
+    is_table = isinstance(losses, pd.DataFrame) and losses.shape[1] > 1
+    if is_table or column is not None or isinstance(versus, str):
+        if versus is not None and (column is None or not isinstance(versus, str)):
+            raise SettingsError("With a table, give column and versus as the names of two models.")
+        models = [name for name in (column, versus) if name is not None]
+        table = backtests.scored(losses, models=models, **settings)
+        if not models and len(table.losses) > 1:
+            known = ", ".join(map(str, list(table.losses)[:30]))
+            raise DataError(f"Choose a model with column= (--column on the command line): {known}.")
+        if len(table.losses) < len(models):
+            raise DataError(f"A model cannot be scored. {' '.join(table.warnings)}")
+        return table
+    for name, value in settings.items():
+        if name != "season" and value is not None and value is not False:
+            raise SettingsError(f"{name} is for a table. Pass one, and the model as column=.")
+    given = {"losses": losses} | ({} if versus is None else {"versus": versus})
+    columns = [_column(name, values) for name, values in given.items()]
+    if len(columns[0]) != len(columns[-1]):
         raise DataError(
-            f"losses has {columns[0].size:,} steps and versus has {columns[-1].size:,}. Score both "
+            f"losses has {len(columns[0]):,} steps and versus has {len(columns[-1]):,}. Score both "
             "on the same steps, with NaN where a loss is missing."
         )
-    indexes = [one.index for one in given.values() if hasattr(one, "iloc")]
-    if indexes and not indexes[0].equals(indexes[-1]):
-        raise DataError(
-            "losses and versus have different indexes, so their rows may be different steps. Join "
-            "them in one DataFrame, or pass arrays to pair them by position."
-        )
-    table = np.stack(columns)
-    rows = np.flatnonzero(~np.isnan(table).any(axis=0))
-    if rows.size <= horizon:
-        raise DataError(
-            f"At horizon {horizon:,} nothing can be said from fewer than {horizon + 1:,} steps "
-            f"with a loss, and there are {rows.size:,}. Score a longer stretch."
-        )
-    return table[:, rows], rows, table.shape[1] - rows.size
+    both = dict(zip(_names(losses, versus), columns, strict=True))
+    return backtests.scored(both, models=list(both), **settings | {"actual": False})
 
 
-def _column(name: str, values: Any, limits: tuple[float, float] | None) -> np.ndarray:
-    array = as_numbers(values, name)
+def _column(name: str, values: Any) -> Any:
+    """One loss a row, with any index that places the rows."""
+    frame = values.to_frame() if hasattr(values, "to_frame") else values
+    array = as_numbers(frame, name)
     array = array[:, 0] if array.shape[1:] == (1,) else array
     array = as_numbers(array, name, ["time"], fix="Give one loss for each step.")
-    if limits and (outside := np.flatnonzero((array < limits[0]) | (array > limits[1]))).size:
-        called = getattr(values, "name", None)
-        name = f"column {called!r}" if isinstance(called, str) else name
-        raise NotCovered(
-            f"Each loss must lie in [{limits[0]:g}, {limits[1]:g}], but index {outside[0]:,} of "
-            f"{name} holds {array[outside[0]]}. Give the limits that any loss must keep, or a cap "
-            "to clip them at. Choose either without looking at these losses."
-        )
-    return array
+    return pd.Series(array, frame.index, copy=False) if isinstance(frame, pd.DataFrame) else array
+
+
+def _within(losses: dict[Any, np.ndarray], limits: tuple[float, float]) -> None:
+    for name, array in losses.items():
+        if (outside := np.flatnonzero((array < limits[0]) | (array > limits[1]))).size:
+            called = _UNNAMED.get(name, f"column {name!r}")
+            raise NotCovered(
+                f"Each loss must lie in [{limits[0]:g}, {limits[1]:g}], but index {outside[0]:,} "
+                f"of {called} holds {array[outside[0]]}. Give the limits that any loss must keep, "
+                "or a cap to clip them at. Choose either without looking at these losses."
+            )
 
 
 def _names(losses: Any, versus: Any) -> tuple[str, ...]:

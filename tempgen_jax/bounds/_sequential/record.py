@@ -18,7 +18,7 @@ class Monitor:
         mean: The mean loss so far. With `versus`, the mean of the losses less `versus`.
         lower: The lower end of the interval. With one side, the least value possible.
         upper: The upper end.
-        rows: Each step's position in the input.
+        rows: Each step's position in time. Averaged steps are numbered from 0.
         log_e: ln of the e-value against "the average risk is `null` at every step". With one
             side it is `log_e_below`, and with two, ln of the mean of both e-values.
         log_e_below: ln of the e-value for an average risk below `null`.
@@ -29,14 +29,18 @@ class Monitor:
         limits: The least and the greatest that one loss can be.
         cap: What the losses were capped at, if anything.
         clipped: The number of losses that the cap changed.
-        skipped: The number of steps with no loss.
-        horizon: How many steps ahead the forecasts were made.
+        skipped: The number of rows with no loss.
+        count: The number of rows with one.
+        unit: What a step is: a row ("step"), or the mean of a "time", "cutoff" or "record".
+        timed: Whether the rows had times.
+        loss: How forecasts were scored. None if losses were given.
+        horizon: How many steps ahead the forecasts were made, in units.
         delta: The probability that the interval ever misses.
         sides: 1 or 2.
 
     Example:
         >>> import tempgen_jax as tg
-        >>> seen = tg.monitor([0.1, 0.3] * 200, versus=[0.5, 0.2] * 200)
+        >>> seen = tg.monitor([0.1, 0.3] * 200, versus=[0.5, 0.2] * 200, horizon=1)
         >>> print(seen.verdict)
         The first has had a lower average risk than the second over these 400 steps.
         >>> bool(seen.p[-1] < 1e-6)
@@ -57,6 +61,10 @@ class Monitor:
     cap: float | None
     clipped: int
     skipped: int
+    count: int
+    unit: str
+    timed: bool
+    loss: str | None
     horizon: int
     delta: float
     sides: int
@@ -68,7 +76,7 @@ class Monitor:
         return f"{self._answer()}{capped}."
 
     def _answer(self) -> str:
-        steps = f"over these {self.mean.size:,} steps"
+        steps = f"over these {self.mean.size:,} {self.unit}s"
         if len(self.names) == 1:
             return f"The average risk {steps} is {self._span()}"
         first, second = self.names
@@ -87,7 +95,7 @@ class Monitor:
         else:
             lines.append(
                 f"For {' less '.join(self.names)}, the average risk over these {self.mean.size:,} "
-                f"steps is {self._span()}. The mean difference was {self.mean[-1]:.4g}."
+                f"{self.unit}s is {self._span()}. The mean difference was {self.mean[-1]:.4g}."
             )
         if self.log_e is not None and self.p is not None:
             p = f"= {self.p[-1]:.2g}" if self.p[-1] > 1e-300 else "< 1e-300"
@@ -97,24 +105,48 @@ class Monitor:
             )
         lines.append(
             f"\nThe interval holds at every step at once with probability {1 - self.delta:.12g}, "
-            f"however the steps depend on each other, if each forecast was made {self.horizon:,} "
-            f"step{'s' * (self.horizon > 1)} before its target. It promises nothing of later steps."
+            f"however the steps depend on each other{self._premise()}. It promises nothing of "
+            "later steps."
         )
+        lines += self._steps()
+        if self.loss is not None:
+            lines.append(f"The columns were scored as forecasts, by the {self.loss} loss.")
         if self.cap is not None:
             lines.append(
-                f"The cap changed {self.clipped:,} of {self.mean.size * len(self.names):,} losses."
+                f"The cap changed {self.clipped:,} of {self.count * len(self.names):,} losses."
             )
-            if 2 * self.clipped > self.mean.size * len(self.names):
+            if 2 * self.clipped > self.count * len(self.names):
                 lines.insert(
                     0, "Most losses lie beyond the cap, so this says little. Are they losses?"
                 )
         if self.skipped:
+            rows = "Steps" if self.unit == "step" else "Rows"
             lines.append(
-                f"Steps skipped for want of a loss: {self.skipped:,}. Nothing is said of them."
+                f"{rows} skipped for want of a loss: {self.skipped:,}. Nothing is said of them."
             )
         return "\n".join(textwrap.fill(line, 100, replace_whitespace=False) for line in lines)
 
     __repr__ = __str__
+
+    def _premise(self) -> str:
+        ahead = f"{self.horizon:,} step{'s' * (self.horizon > 1)}"
+        if self.unit == "cutoff":
+            return f". By the cutoffs, each step's targets were known {ahead} later"
+        return f", if each forecast was made {ahead} before its target" * (self.unit != "record")
+
+    def _steps(self) -> list[str]:
+        """What a step is, and so what its risk is given."""
+        found = []
+        if self.unit != "step":
+            found.append(f"A step is the mean of one {self.unit}'s rows, of {self.count:,} in all.")
+        if not self.timed:
+            one = "record" if self.unit == "record" else "row"
+            found.append(
+                f"There are no times, so {one}s are counted, and each {one}'s risk is given the "
+                f"{one}s before it. If several share a time, that is not the risk of a forecast "
+                "made before that time: give the times, and their rows are averaged."
+            )
+        return found
 
     def _span(self) -> str:
         """The last interval, rounded outwards so that the printed one holds too."""

@@ -24,7 +24,7 @@ def monitor(seen: Monitor, ax: Axes | None = None) -> Axes:
 
     Example:
         >>> import tempgen_jax as tg
-        >>> ax = tg.plot.monitor(tg.monitor([1.0, 3.0, 9.0] * 100, cap=5))
+        >>> ax = tg.plot.monitor(tg.monitor([1.0, 3.0, 9.0] * 100, horizon=1, cap=5))
         >>> ax.get_ylabel(), float(ax.lines[0].get_ydata()[-1])
         ('the loss, capped at 5', 3.0)
     """
@@ -57,5 +57,5 @@ def monitor(seen: Monitor, ax: Axes | None = None) -> Axes:
     capped = (
         "" if seen.cap is None else f", {'each ' * (len(seen.names) - 1)}capped at {seen.cap:g}"
     )
-    ax.set(xlabel="step", ylabel=literal(" less ".join(seen.names) + capped, 36))
+    ax.set(xlabel=seen.unit, ylabel=literal(" less ".join(seen.names) + capped, 36))
     return finish(ax, "y", "Holds at every step at once, and promises nothing of later steps", 3)

@@ -11,6 +11,7 @@ from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.errors import DataError
 
 Losses = dict[Hashable, np.ndarray]
+_LARGEST = 1e145  # whose square, summed over any table, is still a float
 
 
 def by_model(losses: Any) -> Mapping[Hashable, Any]:
@@ -36,10 +37,13 @@ def by_model(losses: Any) -> Mapping[Hashable, Any]:
     return dict(zip(names, columns, strict=True))
 
 
-def checked(losses: Mapping[Hashable, Any], shape: str) -> tuple[Losses, list[Caveat]]:
+def checked(
+    losses: Mapping[Hashable, Any], shape: str, rows: str = "steps"
+) -> tuple[Losses, list[Caveat]]:
     """Each model's losses as (seeds, time), and a sentence on anything that was dropped.
 
-    `shape` names the axes that are given. A model with one seed stands for every seed.
+    `shape` names the axes that are given. A model with one seed stands for every seed. `rows`
+    is what a message calls the entries over time.
     """
     if not losses:
         raise DataError("There are no losses. Give a column for each model.")
@@ -48,9 +52,9 @@ def checked(losses: Mapping[Hashable, Any], shape: str) -> tuple[Losses, list[Ca
         array = as_numbers(values, f"The losses of {name!r}", [shape])
         array = array[:, None] if shape == "seeds" else np.atleast_2d(array)
         arrays[name] = np.ascontiguousarray(array)  # each pass down a wide table is slow
-    _same_size({name: one.shape[1] for name, one in arrays.items()}, "steps")
+    same_size({name: one.shape[1] for name, one in arrays.items()}, "steps")
     sizes = {name: len(one) for name, one in arrays.items() if len(one) > 1 or shape == "seeds"}
-    _same_size(sizes, "seeds")
+    same_size(sizes, "seeds")
     holed = {name: one for name, one in arrays.items() if not _is_finite(name, one, shape)}
     if not holed:
         return arrays, []
@@ -69,12 +73,13 @@ def checked(losses: Mapping[Hashable, Any], shape: str) -> tuple[Losses, list[Ca
     for name in holed:
         steps &= ~np.isnan(arrays[name]).any(axis=0)
     if not steps.all():
-        said.append(_dropped(steps, "steps"))
+        said.append(_dropped(steps, rows))
         arrays = {name: one[:, steps] for name, one in arrays.items()}
     return arrays, said
 
 
-def _same_size(sizes: dict[Hashable, int], what: str) -> None:
+def same_size(sizes: dict[Hashable, int], what: str) -> None:
+    """Refuse columns of different sizes."""
     for name, size in sizes.items():
         first = next(iter(sizes))
         if size != sizes[first]:
@@ -85,13 +90,15 @@ def _same_size(sizes: dict[Hashable, int], what: str) -> None:
 
 
 def _is_finite(name: Hashable, array: np.ndarray, shape: str) -> bool:
-    """Whether `array` holds no NaN. An infinity is refused."""
-    if np.isfinite(array).all():
+    """Whether `array` holds no NaN. A loss that is infinite, or would overflow, is refused."""
+    if array.min() > -_LARGEST and array.max() < _LARGEST:
         return True
-    if (infinite := np.argwhere(np.isinf(array))).size:
+    if (huge := np.argwhere(np.abs(array) >= _LARGEST)).size:
+        value, at = array[tuple(huge[0])], huge[0, int(shape != "seeds")]
+        size, lack = ("infinite", "mean") if np.isinf(value) else (f"{value:g}", "usable variance")
         raise DataError(
-            f"The losses of {name!r} are infinite at index {infinite[0, int(shape != 'seeds')]:,}, "
-            "so they have no mean. Cap the loss, or leave that model out."
+            f"The losses of {name!r} are {size} at index {at:,}, so they have no {lack}. Cap the "
+            "loss, or leave that model out."
         )
     return False
 

@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import numpy as np
@@ -9,6 +10,7 @@ import tempgen_jax as tg
 from tempgen_jax.bounds._sequential import mixture
 from tempgen_jax.bounds._sequential.monitor import _sums
 
+monitor = functools.partial(tg.monitor, horizon=1)
 STEPS = np.arange(1, 201)
 A, B = STEPS % 5 / 10, STEPS % 4 / 4
 
@@ -18,14 +20,14 @@ def log_m(s, v, r):
 
 
 def test_the_reference_values():
-    seen = tg.monitor(A)
+    seen = monitor(A)
     assert (seen.lower[-1], seen.upper[-1]) == pytest.approx(
         (0.1523111417, 0.2476888583), abs=1e-10
     )
     assert seen.log_e is None and seen.p is None
-    seen = tg.monitor(A, horizon=3, sides=1)
+    seen = monitor(A, horizon=3, sides=1)
     assert seen.upper[-1] == pytest.approx(0.3120954992, abs=1e-10) and not seen.lower.any()
-    seen = tg.monitor(A, versus=B)
+    seen = monitor(A, versus=B)
     found = [x[-1] for x in (seen.lower, seen.upper, seen.log_e_below, seen.log_e_above)]
     expected = [-0.2758891205, -0.0741108795, 8.7509356065, -3.2114766084]
     assert found == pytest.approx(expected, abs=1e-10)
@@ -49,7 +51,7 @@ def test_the_values_in_the_confseq_library():
 )
 def test_the_published_baseball_intervals(real_data, first, second, published):
     games = pd.read_csv(real_data / "forecasts/baseball.csv")
-    seen = tg.monitor(*((games[name] - games["y"]) ** 2 for name in (first, second)), v_opt=25)
+    seen = monitor(*((games[name] - games["y"]) ** 2 for name in (first, second)), v_opt=25)
     assert (seen.lower[-1], seen.upper[-1]) == pytest.approx(published, abs=5e-6)
 
 
@@ -79,13 +81,13 @@ def test_the_grid_rounds_the_boundary_up():
 
 def test_more_steps_change_no_earlier_answer():
     x = np.random.default_rng(0).random(5000)
-    assert (tg.monitor(x).upper[:3000] == tg.monitor(x[:3000]).upper).all()
+    assert (monitor(x).upper[:3000] == monitor(x[:3000]).upper).all()
 
 
 def test_the_e_value_reaches_its_threshold_at_the_end_of_the_interval():
-    seen = tg.monitor(A, horizon=3)
+    seen = monitor(A, horizon=3)
     for null, side in ((seen.upper[-1], "log_e_below"), (seen.lower[-1], "log_e_above")):
-        assert getattr(tg.monitor(A, horizon=3, null=null), side)[-1] == pytest.approx(np.log(40))
+        assert getattr(monitor(A, horizon=3, null=null), side)[-1] == pytest.approx(np.log(40))
 
 
 @pytest.mark.parametrize("horizon", [1, 2, 3, 4])
@@ -142,29 +144,29 @@ def test_dropping_steps_keeps_the_horizon_valid():
 
 
 def test_a_hole_in_either_column_skips_the_step():
-    seen = tg.monitor(np.insert(A, [3, 9], [np.nan, 1]), np.insert(B, [3, 9], [0, np.nan]))
-    assert (seen.upper == tg.monitor(A, B).upper).all()
+    seen = monitor(np.insert(A, [3, 9], [np.nan, 1]), np.insert(B, [3, 9], [0, np.nan]))
+    assert (seen.upper == monitor(A, B).upper).all()
     assert seen.skipped == 2 and seen.rows[:5].tolist() == [0, 1, 2, 4, 5]
     assert "skipped for want of a loss: 2" in str(seen)
 
 
 def test_the_answer_is_in_the_units_of_the_cap_or_the_limits():
-    seen = tg.monitor(np.where(A > 0.35, np.inf, 100 * A), 100 * B, cap=25)
-    plain = tg.monitor(np.minimum(4 * A, 1), np.minimum(4 * B, 1))
+    seen = monitor(np.where(A > 0.35, np.inf, 100 * A), 100 * B, cap=25)
+    plain = monitor(np.minimum(4 * A, 1), np.minimum(4 * B, 1))
     assert seen.upper == pytest.approx(25 * plain.upper) and seen.p == pytest.approx(plain.p)
     assert "capped at 25." in seen.verdict and "The cap changed 180 of 400" in str(seen)
-    assert tg.monitor(7 * A - 2, limits=(-2, 5)).lower == pytest.approx(7 * tg.monitor(A).lower - 2)
+    assert monitor(7 * A - 2, limits=(-2, 5)).lower == pytest.approx(7 * monitor(A).lower - 2)
 
 
 def test_what_is_printed():
     new, old = pd.Series(A, name="new"), pd.Series(B, name="old")
-    for seen in (tg.monitor(A), tg.monitor(A, sides=1), tg.monitor(new, old), tg.monitor(A, A)):
+    for seen in (monitor(A), monitor(A, sides=1), monitor(new, old), monitor(A, A)):
         text = " ".join(str(seen).split())
         assert "average risk over these 200 steps" in text
         assert "promises nothing of later steps" in text
-    assert tg.monitor(old, new).verdict.startswith("old has had a higher average risk than new")
-    assert tg.monitor(A, A).verdict.startswith("Neither")
-    assert "e-value 10^" in str(tg.monitor(np.zeros(5000), np.ones(5000)))
+    assert monitor(old, new).verdict.startswith("old has had a higher average risk than new")
+    assert monitor(A, A).verdict.startswith("Neither")
+    assert "e-value 10^" in str(monitor(np.zeros(5000), np.ones(5000)))
 
 
 @pytest.mark.parametrize(
@@ -181,16 +183,21 @@ def test_what_is_printed():
         (A, {"limits": (1, 1)}, "upper limit"),
         (A, {"limits": 1}, "two numbers"),
         (A, {"cap": 0}, "cap must be"),
+        (A, {"cap": 1e306}, "cap must be"),
+        (A, {"cap": 1e-320}, "range of at least"),
+        (A, {"limits": (-1e308, 1e308)}, "lower limit must be"),
+        (A, {"horizon": None}, "Give horizon="),
+        (A, {"actual": "y"}, "actual is for a table"),
         (A, {"null": 2}, "null must be"),
         (A, {"sides": 3}, "sides must be"),
     ],
 )
 def test_refusals(losses, settings, message):
     with pytest.raises(tg.TempgenError, match=message):
-        tg.monitor(losses, **settings)
+        monitor(losses, **settings)
 
 
 def test_a_cap_below_most_losses_is_said_first():
     losses = np.arange(100.0)
-    assert str(tg.monitor(losses, cap=10)).startswith("Most losses lie beyond the cap")
-    assert "beyond the cap" not in str(tg.monitor(losses, cap=90))
+    assert str(monitor(losses, cap=10)).startswith("Most losses lie beyond the cap")
+    assert "beyond the cap" not in str(monitor(losses, cap=90))

@@ -5,7 +5,7 @@ import tempgen_jax as tg
 
 
 def test_the_band_holds_every_interval_of_a_long_run():
-    seen = tg.monitor(*np.random.default_rng(0).random((2, 10_000)))
+    seen = tg.monitor(*np.random.default_rng(0).random((2, 10_000)), horizon=1)
     ax = tg.plot.monitor(seen)
     band = ax.collections[0].get_paths()[0]
     for step in (500, 5001, 9997):
