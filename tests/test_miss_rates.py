@@ -32,8 +32,9 @@ def most(paths, rate=0.05):
     ("check", "paths", "rows"),
     [
         ("n_eff", 40, 2),
-        ("over_time", 100, 4),
-        ("ranking", 30, 3),
+        ("over_time", 100, 3),
+        ("ranking", 30, 4),
+        ("ranked_trials", 30, 2),
         ("seeds_and_time", 200, 4),
         ("over_seeds", 40, 5),
         ("monitor", 6, 3),
@@ -49,9 +50,22 @@ def test_the_level_holds_where_the_assumptions_do(check, paths, rows):
     assert len(missed) == rows and max(missed.values()) <= most(paths), missed
 
 
-def test_a_failure_is_seen_and_a_warning_keeps_it_from_being_silent():
-    missed, silent = rates("over_time", "Long memory", 100)["`mean_over_time`, values"]
-    assert missed > most(100) and 0 < silent < missed
+@pytest.mark.slow
+@pytest.mark.parametrize("process", [*list(SCRIPT.PROCESSES)[1:], *SCRIPT.UNTUNED])
+def test_a_mean_over_time_holds_on_every_series(process):
+    found = rates("over_time", process, 150)
+    assert max(one[0] for name, one in found.items() if "infinite" not in name) <= most(150), found
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("process", ["AR(1)", "GARCH", "Switching"])
+def test_a_real_difference_is_found(process):
+    assert rates("power", process, 60)["Found, on 999 steps"][0] >= 1 - most(60, 0.1)
+
+
+def test_a_short_stretch_speaks_of_itself_and_its_failure_for_the_long_run_is_seen():
+    own, long_run = (missed for missed, _ in rates("last_steps", "Switching", 100).values())
+    assert own <= most(100) < long_run
 
 
 @pytest.mark.parametrize("process", SCRIPT.PROCESSES)
@@ -60,6 +74,9 @@ def test_the_true_risks_predict_the_losses(process, horizon):
     paths = 200
     x, risk = SCRIPT.PROCESSES[process].draw(np.random.default_rng(0), paths, 300)
     risks = np.array([risk(path, 0.5, horizon) for path in range(paths)])
+    squares = np.array([risk(path, 0.5, horizon, SCRIPT.square_risk) for path in range(paths)])
+    left = ((x - 0.5) ** 2 - squares).mean(axis=1)
+    assert abs(left.mean()) < 4 * left.std() / np.sqrt(paths)
     for weight in 1, risks:  # a conditional mean leaves nothing that it could itself explain
         left = (weight * (SCRIPT.clipped(x - 0.5) - risks)).mean(axis=1)
         assert abs(left.mean()) < 4 * left.std() / np.sqrt(paths)

@@ -42,11 +42,22 @@ def test_the_bootstrap_keeps_pairs_together_and_meets_the_normal_interval():
     b = random.normal(0, 100, 200)
     a = b + random.normal(1, 1, 200)
     found, oracle = stats.bootstrap(mean_difference, a, b), stats.difference(a, b)
-    # A 2.5% quantile of 2,000 draws has a standard error of 0.06 standard deviations.
-    assert (found.low, found.high) == pytest.approx((oracle.low, oracle.high), abs=0.25 * oracle.se)
+    # The deviation of 2,000 draws has a standard error of 1.6%.
+    assert (found.low, found.high) == pytest.approx((oracle.low, oracle.high), abs=0.12 * oracle.se)
     assert found.se == pytest.approx(oracle.se, rel=0.06)
     assert found == stats.bootstrap(mean_difference, pd.Series(a), pd.Series(b)[::-1])
     assert found != stats.bootstrap(mean_difference, a, b, seed=1)
+
+
+def test_the_bootstrap_of_a_mean_is_the_t_interval_from_five_seeds():
+    a, b = np.random.default_rng(0).lognormal(size=(2, 5))
+    found, oracle = stats.bootstrap(mean_difference, a, b), stats.difference(a, b)
+    assert found.high - found.low == pytest.approx(oracle.high - oracle.low, rel=0.05)
+
+
+def test_a_statistic_that_some_resample_lacks_has_no_interval():
+    found = stats.bootstrap(lambda a, b: a.sum() / b.sum(), [1.0, 2, 3], [0.0, 1, 1])
+    assert found.value == 3 and math.isnan(found.low)
 
 
 def test_one_pair_has_no_interval():

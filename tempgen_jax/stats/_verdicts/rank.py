@@ -113,15 +113,15 @@ def _ranking(
     found = Pair(
         *np.hstack([compare(means[first[i]], means[second[i]], confidence) for i in parts])
     )
-    pairs = pd.DataFrame({"first": names.array[first], "second": names.array[second]})
+    pairs = {"first": names.array[first], "second": names.array[second]} | found._asdict()
 
     groups = _identical(losses, means)
     worse, better = np.where(found.difference > 0, [first, second], [second, first])
     left, threshold = _step_down(set(groups), worse, better, found.p, 1 - confidence)
     kept = {name for index in left for name in groups[index]}
     value, low, high, _ = (loss_interval if over_time else seed_interval)(means, confidence)
-    table = pd.DataFrame({"model": names, "loss": value, "low": low, "high": high})
-    table["may_be_best"] = [name in kept for name in losses]
+    table = {"model": names, "loss": value, "low": low, "high": high}
+    table = pd.DataFrame(table | {"may_be_best": [name in kept for name in losses]})
 
     best, *rivals = sorted(left, key=lambda index: (value[index], index))
     enough = steps, seeds
@@ -135,7 +135,7 @@ def _ranking(
         enough = needed(closest, threshold, steps, seeds)
         heavy = contrast(means[[best]], means[rivals], over_time=over_time)
         refused = heavy.noise.p(heavy.value) < threshold  # but for the allowance for the tail
-        said += _heavy_tails(str(names[best]), names[rivals][refused], unit)
+        said += _heavy_tails(str(names[best]), names.array[rivals][refused], unit)
     if over_time and steps >= FEWEST_WINDOWS * horizon:
         said += _constant(losses)
 
@@ -145,7 +145,7 @@ def _ranking(
     usual = f"the mean loss under conditions like those of these {counted(steps, unit)}"
     return Ranking(
         table=table.sort_values("loss", kind="stable", ignore_index=True),
-        pairs=pairs.assign(**found._asdict()),
+        pairs=pd.DataFrame(pairs),
         warnings=tuple(said),
         covers="seeds" if not over_time else "seeds and time" if seeds > 1 else "time",
         confidence=confidence,

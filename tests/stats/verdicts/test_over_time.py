@@ -1,11 +1,12 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import fft, signal, stats
 
 import tempgen_jax as tg
-from tempgen_jax.stats import mean_over_time
+from tempgen_jax.stats import LossSummary, mean_over_time, time_error
 
 pytestmark = pytest.mark.filterwarnings("ignore::tempgen_jax.errors.TempgenWarning")
 PATHS = 300
@@ -36,21 +37,33 @@ def rates(paths, truth):
 
 
 def test_the_reference_values():
-    found = mean_over_time(np.arange(1, 201) ** 2 % 101 / 101 - 0.45)
-    assert (found.value, found.se) == pytest.approx((0.0499504950, 0.0257696138), abs=1e-10)
-    assert found.high - found.value == pytest.approx(stats.t(4).ppf(0.975) * found.se)
+    x = np.arange(1, 201) ** 2 % 101 / 101 - 0.45
+    found, (se, freedom) = mean_over_time(x), time_error(LossSummary.of(x).cosines, 200)
+    assert (found.value, found.se) == pytest.approx((0.0499504950, 0.0293332816), abs=1e-10)
+    assert (se, freedom) == pytest.approx((0.0293332816, 9.49051726), abs=1e-8)
+    assert found.high - found.value == pytest.approx(stats.t(9.49051726).ppf(0.975) * found.se)
 
 
 @pytest.mark.parametrize(
-    ("n", "horizon", "cosines"), [(24, 1, 2), (1000, 1, 7), (1009, 50, 5), (100_003, 1, 32)]
+    ("n", "horizon", "count"),
+    [(3, 1, 2), (24, 1, 19), (999, 1, 44), (1009, 50, 19), (10007, 1, 48)],
 )
-def test_it_agrees_with_the_fast_cosine_transform(n, horizon, cosines):
+def test_the_cosines_agree_with_the_fast_transform(n, horizon, count):
     x = np.random.default_rng(n).exponential(size=n)
-    se = np.sqrt(np.mean(fft.dct(x, norm="ortho")[1 : cosines + 1] ** 2) / n)
-    factor = np.exp(stats.t(cosines).ppf(0.95) * se / x.mean())
-    found = mean_over_time(x, horizon, confidence=0.9)
-    expected = (se, x.mean() / factor, x.mean() * factor, n)
-    assert (found.se, found.low, found.high, found.count) == pytest.approx(expected, rel=1e-10)
+    turns = np.exp(1j * np.pi * np.outer(np.arange(1, count + 1), np.arange(horizon)) / n)
+    expected = fft.dct(x, norm="ortho")[1 : count + 1] / np.abs(turns.mean(axis=1)) / np.sqrt(n)
+    np.testing.assert_allclose(LossSummary.of(x, horizon).cosines, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(("n", "least_freedom"), [(999, 2), (1000, 4)])
+def test_a_loss_reaches_further_up_than_down(n, least_freedom):
+    x = np.random.default_rng(0).exponential(size=n) * np.linspace(1, 3, n)
+    se, freedom = time_error(LossSummary.of(x).cosines, n)
+    u = stats.t(max(freedom, least_freedom)).ppf(0.95) * se / x.mean()
+    high = x.mean() * (1 + u * np.exp(u)) + 2 * (x.max() - x.mean()) / n
+    found = mean_over_time(x, confidence=0.9)
+    assert freedom < 4
+    assert (found.low, found.high, found.count) == pytest.approx((x.mean() / np.exp(u), high, n))
 
 
 @pytest.mark.parametrize(
@@ -58,43 +71,49 @@ def test_it_agrees_with_the_fast_cosine_transform(n, horizon, cosines):
     [
         (lambda rng: ar(rng, 0, 200), 0),
         (lambda rng: ar(rng, 0.7, 1000), 0),
-        (lambda rng: ar(rng, 0.9, 5000), 0),
+        (lambda rng: ar(rng, 0.99, 1000), 0),
         (lambda rng: ar(rng, 0.7, 1000) ** 2, 1),
+        (lambda rng: squared_garch(rng, 2000), 1),
     ],
 )
-def test_short_memory_is_covered_and_seldom_warned_of(draw, truth):
+def test_dependent_series_are_covered_and_seldom_warned_of(draw, truth):
     missed, warned = rates(draw(np.random.default_rng(0)), truth)
-    assert abs(missed - 0.05) < 3 * np.sqrt(0.05 * 0.95 / PATHS) and warned < 0.07
+    assert missed < 0.05 + 2 * np.sqrt(0.05 * 0.95 / PATHS) and warned < 0.02
 
 
-@pytest.mark.parametrize(
-    ("draw", "truth", "least"),
-    [
-        (lambda rng: ar(rng, 0.99, 1000), 0, 0.75),
-        (lambda rng: ar(rng, 0.9**0.5, 200) ** 2, 1, 0.65),
-        (lambda rng: squared_garch(rng, 1000), 1, 0.7),
-        (lambda rng: rng.standard_t(3, (PATHS, 1000)) ** 2, 3, 0.35),
-    ],
-)
-def test_where_it_misses_too_often_it_warns(draw, truth, least):
-    missed, warned = rates(draw(np.random.default_rng(0)), truth)
-    assert missed > 0.07 and warned > least
+def test_independent_values_cost_little_width():
+    x = np.random.default_rng(0).normal(size=(100, 2000))
+    halves = [found.high - found.value for found in map(mean_over_time, x)]
+    assert 1 < np.median(halves) / (1.96 / np.sqrt(2000)) < 1.3
 
 
-def test_a_warning_names_its_cause():
+def test_a_drift_is_covered_as_the_mean_over_these_steps():
+    rng = np.random.default_rng(0)
+    assert rates(rng.exponential(size=(PATHS, 1000)) * np.linspace(1, 2, 1000), 1.5) == (0, 0)
+
+
+def test_one_step_that_decides_the_mean_is_warned_of():
     x = np.random.default_rng(0).normal(size=1000)
-    with pytest.warns(tg.TempgenWarning, match="Too dependent"):
-        mean_over_time(x + np.linspace(0, 3, 1000))
-    with pytest.warns(tg.TempgenWarning, match="Too heavy-tailed"):
+    with pytest.warns(tg.TempgenWarning, match="Too heavy-tailed") as said:
         mean_over_time(np.append(x, 1e4))
+    assert said[0].message.args[0].code is tg.Cause.HEAVY_TAILS
+
+
+def test_rows_that_share_a_date_count_once():
+    x = np.random.default_rng(0).normal(size=100)
+    dates = pd.date_range("2020", periods=100).repeat(20)
+    values = pd.Series(x.repeat(20) + np.tile([-1, 1], 1000), dates)
+    for rows in values, values.to_frame(), values.sample(frac=1, random_state=0):
+        found = mean_over_time(rows)
+        assert (found.high, found.count) == pytest.approx((mean_over_time(x).high, 100))
 
 
 def test_the_half_widths_over_seeds_and_time_add_in_quadrature():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(4, 1000)) + 0.05 * rng.normal(size=(4, 1))
-    time, seeds = mean_over_time(x.mean(0)).se ** 2, x.mean(1).var(ddof=1) / 4
-    half = np.sqrt(stats.t([7, 3]).ppf(0.975) ** 2 @ [time, seeds])
-    assert mean_over_time(x).se == pytest.approx(np.sqrt(time + seeds))
+    time, seeds = mean_over_time(x.mean(0)), tg.stats.mean(x.mean(1))
+    half = np.hypot(time.high - time.value, seeds.high - seeds.value)
+    assert mean_over_time(x).se == pytest.approx(np.hypot(time.se, seeds.se))
     assert mean_over_time(x).high == pytest.approx(x.mean() + half)
     for same in (x[:1], x[[0, 0, 0]], x[0][:, None], np.insert(x[0], 5, np.nan)):
         assert mean_over_time(same).high == pytest.approx(mean_over_time(x[0]).high, rel=1e-12)
@@ -116,8 +135,8 @@ def test_the_unit_does_not_matter(unit):
 @pytest.mark.parametrize(
     ("values", "horizon", "message"),
     [
-        (range(23), 1, "at least 24 steps, and there are 23"),
-        (range(100), 24, "at least 192 steps"),
+        (range(2), 1, "at least 3 steps, and there are 2"),
+        (range(71), 24, "at least 72 steps"),
         ([0.1] * 50, 1, "Every value is 0.1"),
         ([*range(50), np.inf], 1, "infinite at index 50"),
         ([np.nan] * 50, 1, "all missing"),
