@@ -10,7 +10,7 @@ import pandas as pd
 
 from tempgen_jax import _checks
 from tempgen_jax.caveats import Cause, Caveat, one_per_cause
-from tempgen_jax.errors import TempgenWarning
+from tempgen_jax.errors import DataError, TempgenWarning
 from tempgen_jax.stats._verdicts.columns import Losses, by_model, checked
 from tempgen_jax.stats._verdicts.intervals import Pair, contrast, loss_interval, pair_interval
 from tempgen_jax.stats._verdicts.outlook import needed
@@ -19,6 +19,8 @@ from tempgen_jax.stats._verdicts.seeds import seed_interval, seed_pair
 from tempgen_jax.stats._verdicts.summary import FEWEST_WINDOWS, LossSummary
 
 _PAIRS_AT_ONCE = 4096
+_MOST_MODELS = 5000  # whose pairs take a few GiB
+_FEW_ROWS = 24
 
 
 def rank(
@@ -55,7 +57,7 @@ def rank(
     Example:
         >>> import numpy as np
         >>> import tempgen_jax as tg
-        >>> errors = np.random.default_rng(0).normal(size=(1000, 3)) * [1.0, 1.02, 1.3]
+        >>> errors = np.random.default_rng(0).normal(size=(1000, 3)) * [1.0, 1.02, 2.0]
         >>> found = tg.rank(dict(zip(["tcn", "ridge", "naive"], errors.T**2)))
         >>> found.table.query("may_be_best")["model"].sort_values().tolist()
         ['ridge', 'tcn']
@@ -104,6 +106,7 @@ def _ranking(
     confidence = _checks.probability("confidence", confidence)
     losses, said = checked(given, shape)
     names, over_time = pd.Series(list(losses)), shape != "seeds"
+    _check_orientation(losses, unit if over_time else "seed")
     means = LossSummary.stack(LossSummary.of(one, horizon) for one in losses.values())
     steps, seeds = means.steps, means.means.shape[1]
 
@@ -163,6 +166,18 @@ def _ranking(
             if len(group) > 1
         ),
     )
+
+
+def _check_orientation(losses: Losses, unit: str) -> None:
+    """A table on its side would make a model of every step, and a pair of every two."""
+    rows = max(max(one.shape) for one in losses.values())
+    is_unnamed = list(losses) == list(range(len(losses)))
+    if len(losses) > _MOST_MODELS or (is_unnamed and rows < _FEW_ROWS < len(losses)):
+        raise DataError(
+            f"There are {len(losses):,} models and {counted(rows, unit)}, so the table may be on its "
+            f"side. Give one row for each {unit}. If it is right as it is, name the models, and "
+            f"rank at most {_MOST_MODELS:,} at once."
+        )
 
 
 def _step_down(

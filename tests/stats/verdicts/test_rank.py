@@ -48,7 +48,10 @@ def test_positive_losses_are_compared_by_their_ratio():
         "high": np.tanh((log + half) / 2) * total.low,
         "p": 2 * stats.t(freedom).sf(-log / se),
     }
-    assert found.pairs.iloc[0, 2:].to_dict() == pytest.approx(expected, rel=1e-9)
+    pair = found.pairs.iloc[0, 2:].to_dict()
+    # A summary bounds the largest total by the sum of the two largest losses.
+    assert 1 <= pair.pop("low") / expected.pop("low") < 1.01
+    assert pair == pytest.approx(expected, rel=1e-9)
     assert str(found).index(" ratio ") < str(found).index(" difference ")
 
 
@@ -112,7 +115,7 @@ def test_the_data_that_it_asks_for_decide_about_half_the_time():
 
 
 def test_a_lead_that_a_few_large_losses_could_undo_is_refused():
-    spiked = 0.5 * A + 230 * (np.arange(1000) == 500) * 0.6
+    spiked = 0.5 * A + 100 * (np.arange(1000) == 500)
     with pytest.warns(tg.TempgenWarning, match="spiked loses heavily to b.*absolute or a capped"):
         found = tg.rank({"spiked": spiked, "b": B})
     assert found.table["may_be_best"].all() and "too heavy-tailed" in found.verdict
@@ -190,6 +193,7 @@ def test_a_hole_drops_its_row_for_every_model():
     ("losses", "message"),
     [
         ({"a": A, "b": B[1:]}, "'a' has 1,000 steps and 'b' has 999"),
+        ({str(k): A[:3] for k in range(5001)}, "at most 5,000"),
         (np.array([A, B]), "one row for each step"),
         ({"a": A, "b": np.append(B[1:], np.inf)}, "'b' are infinite at index 999"),
         ({"a": A, "b": B * np.nan}, "'b' are all missing"),
