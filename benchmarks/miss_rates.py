@@ -23,6 +23,11 @@ LEVEL, BURN_IN, HORIZON, SEEDS, SHORT = 0.05, 500, 24, 5, 200
 RHO, SWITCHES, MEMORY = 0.8, 0.005, 0.3
 OMEGA, ALPHA, BETA = 0.02, 0.08, 0.90
 WEIGHTS = np.linspace(-1, 1, 21)  # on the last value, at which the true risk is tabulated
+LEADS = 8
+PANELS = [  # cutoffs, stride, series, and the correlation of the shared shock
+    *[(1, 8, 100, 0), (3, 8, 100, 0), (10, 8, 50, 0), (20, 8, 50, 0), (20, 2, 50, 0)],
+    *[(100, 8, 3, 0), (3, 8, 50, 0.9), (5, 8, 50, 0.9), (20, 8, 20, 0.9), (100, 1, 3, 0.9)],
+]
 HALF = 0.5  # the fixed linear model's weight
 
 Risk = Callable[..., np.ndarray]  # of a path, a constant forecast, a horizon, and a normal risk
@@ -269,7 +274,8 @@ def hard_ties(case: Case, paths: int) -> Outcomes:
         yield "Tie with an unrelated loss", *names_a_winner(x**2, square * plain)
         yield "Tie with an infinite variance", *names_a_winner(x**2 * tails, x**2 * plain)
         yield "Tie on 20 steps", *names_a_winner(a / zero, b / half)
-        yield "Tie on 20 steps, opposite biases", *names_a_winner(*(x[:20] + [[0.3], [-0.3]]) ** 2)
+        a, b = (x[:20] + 0.3) ** 2, (x[:20] - 0.3) ** 2
+        yield "Tie on 20 steps, opposite biases", *names_a_winner(a, b)
 
 
 def power(case: Case, paths: int) -> Outcomes:
@@ -409,6 +415,43 @@ def class_wide(case: Case, paths: int) -> Outcomes:
             yield f"`bound`, any of {len(methods)} methods, {name}", bool(missed), flagged
 
 
+def backtest(rng: np.random.Generator, cutoffs: int, stride: int, series: int, rho: float) -> Any:
+    """Random walks that share a quarter of each shock, with lognormal scales and ragged starts.
+
+    Each forecast is the last value plus a bias. So "low" and "high" tie, and "worse" loses.
+    """
+    steps = (cutoffs - 1) * stride + LEADS + 1
+    shared = filtered(rng.normal(size=(1, BURN_IN + steps)), [np.sqrt(1 - rho**2)], [1, -rho])
+    walks = np.cumsum(shared / 2 + np.sqrt(0.75) * rng.normal(size=(series, steps)), axis=1)
+    first = np.append(0, rng.integers(0, cutoffs // 2 + 1, series - 1))
+    ids, window, lead = np.indices((series, cutoffs, LEADS)).reshape(3, -1)
+    cutoff, scale = window * stride, rng.lognormal(0, 0.5, series)[ids]
+    columns = {"unique_id": ids, "cutoff": cutoff, "ds": cutoff + lead + 1}
+    columns["y"] = scale * walks[ids, columns["ds"]]
+    for name, bias in ("low", -1), ("high", 1), ("worse", 2):
+        columns[name] = scale * (walks[ids, cutoff] + bias)
+    return pd.DataFrame(columns)[window >= first[ids]]
+
+
+def on_panels(design: tuple, paths: int, rival: str) -> float:
+    """The share of backtests in which "low" or its rival is named the winner."""
+    rng, named = np.random.default_rng([*design[:3], round(10 * design[3])]), 0
+    for _ in range(paths):
+        table = heard(functools.partial(tg.rank, models=["low", rival]), backtest(rng, *design))
+        kept = table[0].table.set_index("model")["may_be_best"]
+        named += not kept["worse"] if rival == "worse" else not kept.all()
+    return named / paths
+
+
+def print_panels(paths: int) -> None:
+    print("| Cutoffs | Stride | Series | rho | False winners | Found |\n" + "|---" * 6 + "|")
+    for design in PANELS:
+        false, found = on_panels(design, paths, "high"), on_panels(design, paths // 4 + 1, "worse")
+        print(
+            "|", *(f"{x} |" for x in design), f"{100 * false:.1f} | {100 * found:.0f} |", flush=True
+        )
+
+
 CHECKS = {  # the slower ones get a share of the paths
     n_eff: 0.3,
     over_time: 1,
@@ -458,7 +501,10 @@ def main() -> None:
     parser.add_argument("--reference", type=int, default=3000, help="paths for the true values")
     parser.add_argument("--only", nargs="+", choices=[check.__name__ for check in CHECKS])
     parser.add_argument("--untuned", action="store_true", help="other series, for verdicts only")
+    parser.add_argument("--panels", action="store_true", help="backtests of many series instead")
     options = parser.parse_args()
+    if options.panels:
+        return print_panels(max(1, options.paths // 2))
     names = UNTUNED if options.untuned else PROCESSES
     if options.untuned and not options.only:
         options.only = ["over_time", "ranking", "seeds_and_time", "ranked_trials", "power"]

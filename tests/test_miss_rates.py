@@ -63,6 +63,12 @@ def test_a_real_difference_is_found(process):
     assert rates("power", process, 60)["Found, on 999 steps"][0] >= 1 - most(60, 0.1)
 
 
+@pytest.mark.slow
+def test_a_backtest_with_shared_shocks_seldom_has_a_false_winner_and_finds_a_true_one():
+    assert SCRIPT.on_panels((20, 8, 20, 0.9), 100, "high") <= most(100)
+    assert SCRIPT.on_panels((100, 8, 3, 0), 30, "worse") > 0.3
+
+
 def test_a_short_stretch_speaks_of_itself_and_its_failure_for_the_long_run_is_seen():
     own, long_run = (missed for missed, _ in rates("last_steps", "Switching", 100).values())
     assert own <= most(100) < long_run

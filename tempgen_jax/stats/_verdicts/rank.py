@@ -174,9 +174,9 @@ def _check_orientation(losses: Losses, unit: str) -> None:
     is_unnamed = list(losses) == list(range(len(losses)))
     if len(losses) > _MOST_MODELS or (is_unnamed and rows < _FEW_ROWS < len(losses)):
         raise DataError(
-            f"There are {len(losses):,} models and {counted(rows, unit)}, so the table may be on its "
-            f"side. Give one row for each {unit}. If it is right as it is, name the models, and "
-            f"rank at most {_MOST_MODELS:,} at once."
+            f"There are {len(losses):,} models and {counted(rows, unit)}, so the table may be on "
+            f"its side. Give one row for each {unit}. If it is right as it is, name the models, "
+            f"and rank at most {_MOST_MODELS:,} at once."
         )
 
 

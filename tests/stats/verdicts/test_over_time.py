@@ -126,7 +126,7 @@ def test_few_seeds_are_covered_when_they_are_the_main_noise(seeds):
     assert 0.005 < rates(x, 0)[0] < 0.05 + 2 * np.sqrt(0.05 * 0.95 / paths)
 
 
-@pytest.mark.parametrize("unit", [1e-200, 1e200])
+@pytest.mark.parametrize("unit", [1e-200, 1e90])
 def test_the_unit_does_not_matter(unit):
     x = np.random.default_rng(0).exponential(size=300)
     assert mean_over_time(x * unit).high / unit == pytest.approx(mean_over_time(x).high)

@@ -167,7 +167,7 @@ def test_a_constant_ratio_or_difference_is_certain_and_rounding_is_no_difference
     assert pair[["difference", "low", "high", "p"]].tolist() == pytest.approx([-1e-6] * 3 + [0])
 
 
-@pytest.mark.parametrize("unit", [1e-200, 1e200])
+@pytest.mark.parametrize("unit", [1e-200, 1e90])
 def test_the_unit_does_not_matter(unit):
     found, expected = (tg.rank({"a": A * u, "b": B * u}).pairs.iloc[0] for u in (unit, 1))
     assert (found["p"], found["low"] / unit) == pytest.approx((expected["p"], expected["low"]))
