@@ -278,6 +278,12 @@ def hard_ties(case: Case, paths: int) -> Outcomes:
         yield "Tie on 20 steps, opposite biases", *names_a_winner(a, b)
 
 
+def refusals(case: Case, paths: int) -> Outcomes:
+    """These losses have a finite variance, so to call them too heavy-tailed is a miss."""
+    for x in case.draw(paths)[0]:
+        yield "`rank`, refused as heavy-tailed", heard(tg.rank, two_losses(x))[1], True
+
+
 def power(case: Case, paths: int) -> Outcomes:
     """Here the event is to rule out the worse model."""
     for x in case.draw(paths)[0]:
@@ -458,6 +464,7 @@ CHECKS = {  # the slower ones get a share of the paths
     ranking: 1,
     seeds_and_time: 1,
     ranked_trials: 0.5,
+    refusals: 0.5,
     power: 0.3,
     last_steps: 0.5,
     hard_ties: 0.4,
