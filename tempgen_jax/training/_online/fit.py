@@ -13,7 +13,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from tempgen_jax import _checks, _random
 from tempgen_jax._windows import Task, reach_of
 from tempgen_jax.complexity import euclidean
-from tempgen_jax.errors import DataError, SettingsError
+from tempgen_jax.data import Series
+from tempgen_jax.errors import DataError, NotCovered, SettingsError
 from tempgen_jax.models import (
     Linear,
     Model,
@@ -118,6 +119,12 @@ def fit_online(
         ((5000,), 0.8)
     """
     check_plain(values)
+    if isinstance(values, Series) and values.concurrent:
+        raise NotCovered(
+            "These records ran side by side, and an online learner reads them one after another: "
+            "it would learn from later dates than it predicts. Give it one record, or the records "
+            "as the channels of one series."
+        )
     model, horizon = as_model(model), _checks.whole("horizon", horizon)
     reach, rows = reach_of(check_model(model), horizon), as_rows(values)
     if _checks.is_traced(delay):

@@ -116,6 +116,13 @@ def test_fit_validates_a_panel_on_its_last_times():
     assert fitted.train_loss == pytest.approx(changes[:, :-20].mean(), rel=1e-4)
 
 
+def test_an_online_learner_refuses_records_that_ran_side_by_side():
+    with pytest.raises(tg.NotCovered, match="later dates"):
+        tg.fit_online(
+            jax.random.key(0), tg.Linear(1), panel([(0, 50)] * 2, scaling="none"), delay=1
+        )
+
+
 def test_labelled_and_successive_records_are_split_whole():
     apart = panel([(0, 100), (200, 300), (400, 500)])
     assert tg.split(apart).test_rows.tolist() == list(range(200, 300))
