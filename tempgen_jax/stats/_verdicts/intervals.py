@@ -89,6 +89,13 @@ def pair_interval(a: LossSummary, b: LossSummary, confidence: float = 0.95) -> P
         gaps = np.where(share == 0, 0, [share * total.low, share * total.high])
         low, high = np.where(tested.is_ratio, [gaps[:, 0].min(0), gaps[:, 1].max(0)], ends)
         ratios = np.where(tested.is_ratio, np.exp([tested.value, *ends]), np.nan)
+        if (untested := a.is_positive & b.is_positive & ~tested.is_ratio).any():
+            base = loss_interval(b, confidence)
+            shifts = np.array([ends / base.low, ends / base.high])
+            shifted = 1 + np.array(
+                [tested.value / b.value, shifts[:, 0].min(0), shifts[:, 1].max(0)]
+            )
+            ratios = np.where(untested, np.maximum(shifted, 0), ratios)
     difference = np.where(tested.value == 0, 0, a.value - b.value)
     p = tested.against().p(tested.value)
     return Pair(ratios[0], ratios[1], ratios[2], difference, low, high, p)
@@ -96,17 +103,19 @@ def pair_interval(a: LossSummary, b: LossSummary, confidence: float = 0.95) -> P
 
 def contrast(a: LossSummary, b: LossSummary, *, over_time: bool = True) -> Contrast:
     """In a ratio, the volatility that both losses share cancels. Seeds alone take a paired t."""
-    is_ratio = a.is_positive & b.is_positive & over_time
+    gap, rounding = a - b, a.rounding + b.rounding
+    is_constant = np.abs(gap.cosines).max(axis=-1, initial=0) <= rounding  # and so is certain
+    is_ratio = a.is_positive & b.is_positive & ~is_constant & over_time
     first, second = (np.where(is_ratio, one.value, 1) for one in (a, b))
     own = a * (1 / first) - b * (1 / second)
-    value = np.where(is_ratio, np.log(first) - np.log(second), a.value - b.value)
-    value = np.where(np.abs(a.value - b.value) > a.rounding + b.rounding, value, 0)
+    value = np.where(is_ratio, np.log(first) - np.log(second), gap.value)
+    value = np.where(np.abs(a.value - b.value) > rounding, value, 0)
     # The extremes of a difference may cancel, and its rounding errors do not.
     size = np.abs(a.extremes) / first[..., None] + np.abs(b.extremes) / second[..., None]
     own = LossSummary(own.means, size, own.cosines, own.bins, own.steps, own.horizon)
     noise = Noise.of(own, over_time=over_time)
     if is_ratio.any():
-        noise = _on_few_windows(noise, a - b, value, is_ratio)
+        noise = _on_few_windows(noise, gap, value, is_ratio)
     return Contrast(value, is_ratio, noise, heavy_skew(own))
 
 

@@ -76,6 +76,7 @@ def test_too_few_windows_name_no_winner():
     found = rank({"a": A[:8], "far": A[:8] + 100}, 3, unit="cutoff")
     assert found.table["may_be_best"].all() and found.steps_needed == 9
     assert found.table[["low", "high"]].isna().all(axis=None) and found.pairs["p"].isna().all()
+    assert found.pairs["ratio"][0] == pytest.approx(A[:8].mean() / (A[:8].mean() + 100))
     assert "no winner can be named from 8 cutoffs" in found.verdict
     assert "at least 9 cutoffs" in found.verdict and "nan" not in str(found)
     assert rank({"a": A[:9], "b": B[:9]}, 3).pairs["p"].notna().all()
@@ -163,8 +164,11 @@ def test_twins_count_as_one_model():
 def test_a_constant_ratio_or_difference_is_certain_and_rounding_is_no_difference():
     found = tg.rank({"a": A, "more": A * 1.000001, "rounded": A * 3.3 / 3.3})
     assert found.pairs["p"].tolist() == [0, 1, 0] and found.warnings == ()
-    pair = tg.rank({"a": A - 1, "more": A - 1 + 1e-6}).pairs.iloc[0]
-    assert pair[["difference", "low", "high", "p"]].tolist() == pytest.approx([-1e-6] * 3 + [0])
+    for a in A[:10] - 1, A[:10]:
+        pair = tg.rank({"a": a, "more": a + 0.1}).pairs.iloc[0]
+        assert pair[["difference", "low", "high", "p"]].tolist() == pytest.approx([-0.1] * 3 + [0])
+    assert pair["ratio"] == pytest.approx(a.mean() / (a.mean() + 0.1))
+    assert 0 <= pair["ratio_low"] < pair["ratio"] < pair["ratio_high"] < 1
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e90])
