@@ -103,6 +103,9 @@ class Ranking:
     def _kept(self) -> Any:
         return self.table[self.table["may_be_best"]]
 
+    def _count(self, column: str) -> int:
+        return len(self.pairs[column].dropna())
+
     def _with_the_best(self) -> Any:
         best = self.table["model"].iloc[0]
         both = zip(self.pairs["first"].tolist(), self.pairs["second"].tolist(), strict=True)
@@ -128,9 +131,9 @@ class Ranking:
 
     def _key(self) -> str:
         text = "A difference is first less second."
-        if self.pairs["ratio"].count():
+        if self._count("ratio"):
             text = "A ratio is first over second, and a difference is first less second."
-        if not self.pairs["p"].count():
+        if not self._count("p"):
             return text
         level = f"p < {1 - self.confidence:.2g}"
         if len(self.pairs) == 1:
@@ -143,7 +146,7 @@ class Ranking:
         for name, loss in others:
             if loss > least:
                 share = f"{_rounded(100 * (1 - least / loss), 2 + (least < loss / 100)):g}%"
-                has_ratios = self.pairs["ratio"].count() == len(self.pairs)
+                has_ratios = self._count("ratio") == len(self.pairs)
                 gap = share if has_ratios else f"{loss - least:.3g}"
                 return f"{opening}{gap} below that of {name}"
         return ""
