@@ -463,13 +463,13 @@ CHECKS = {  # the slower ones get a share of the paths
     over_time: 1,
     ranking: 1,
     seeds_and_time: 1,
-    ranked_trials: 0.5,
-    refusals: 0.5,
-    power: 0.3,
+    ranked_trials: 0.3,
+    refusals: 0.4,
+    power: 0.2,
     last_steps: 0.5,
-    hard_ties: 0.4,
+    hard_ties: 0.3,
     over_seeds: 0.2,
-    resampled_and_ranked: 0.2,
+    resampled_and_ranked: 0.1,
     monitor: 0.06,
     certify: 0.03,
     online: 0.05,
@@ -511,7 +511,7 @@ def main() -> None:
     parser.add_argument("--panels", action="store_true", help="backtests of many series instead")
     options = parser.parse_args()
     if options.panels:
-        return print_panels(max(1, options.paths // 2))
+        return print_panels(max(1, round(0.4 * options.paths)))
     names = UNTUNED if options.untuned else PROCESSES
     if options.untuned and not options.only:
         options.only = ["over_time", "ranking", "seeds_and_time", "ranked_trials", "power"]

@@ -42,8 +42,9 @@ def time_error(cosines: ArrayLike, steps: int, horizon: int = 1) -> tuple[np.nda
 
 def _log_prior(count: int, windows: int) -> np.ndarray:
     # Few cosines cannot tell long memory from noise, so its prior would set the width. With very
-    # few windows it should: they are likely to lie within one spell.
-    memory = max(_NOT_FLAT * (count / MOST_COSINES) ** 2, 30 / windows**2)
+    # few windows it should: they are likely to lie within one spell. With very many, to overlook
+    # it does the most harm.
+    memory = max(_NOT_FLAT * (count / MOST_COSINES) ** 2, 30 / windows**2, min(windows / 4000, 0.5))
     sizes = [1, len(_MEMORIES), 2 * len(_SPELLS)]
     return np.log(np.repeat(np.divide([1, memory, _NOT_FLAT], sizes), sizes))
 
