@@ -1,6 +1,5 @@
 """Findings with computed verdicts, plots, and the report that a run leaves behind."""
 
-from tempgen_jax.reporting import _over_time as over_time
 from tempgen_jax.reporting import plot
 from tempgen_jax.reporting._details import details_of, show_details
 from tempgen_jax.reporting._files import writable_folder, write_bytes, write_text
@@ -18,7 +17,15 @@ from tempgen_jax.reporting._page.glance import glance
 from tempgen_jax.reporting._page.write import report
 from tempgen_jax.reporting._plots.fonts import image
 from tempgen_jax.reporting._plots.style import BLUE, GREEN, GREY, ORANGE, guide, legend_above
-from tempgen_jax.reporting._text import first_sentence, percent, show, show_estimate
+from tempgen_jax.reporting._text import (
+    deciding,
+    first_sentence,
+    pair_estimates,
+    percent,
+    show,
+    show_estimate,
+    show_ratio,
+)
 
 __all__ = [
     "BLUE",
@@ -28,6 +35,7 @@ __all__ = [
     "Finding",
     "beats_mean",
     "cell_table",
+    "deciding",
     "details_of",
     "finished_trials",
     "first_sentence",
@@ -38,14 +46,15 @@ __all__ = [
     "label",
     "legend_above",
     "measures",
-    "over_time",
     "overview",
+    "pair_estimates",
     "percent",
     "plot",
     "report",
     "show",
     "show_details",
     "show_estimate",
+    "show_ratio",
     "trial_warnings",
     "writable_folder",
     "write_bytes",

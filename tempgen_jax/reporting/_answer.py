@@ -1,16 +1,16 @@
 """The question that any sweep answers, the answer in plain words, and the numbers behind it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from tempgen_jax.reporting._best import Contests, Winner
 from tempgen_jax.reporting._cells import BASELINES
+from tempgen_jax.reporting._contests import Contests, Winner
 from tempgen_jax.reporting._labels import label, short_label
-from tempgen_jax.reporting._over_time import by_seed, covers, difference, is_recorded
-from tempgen_jax.reporting._text import show, show_estimate
-from tempgen_jax.stats import finished_trials
+from tempgen_jax.reporting._text import deciding, pair_estimates, show, show_estimate, show_ratio
+from tempgen_jax.stats import difference, finished_trials, over_time
 
 _NAMED = 3  # winners that an answer names
 _DESCRIBED = 4  # and that the notes describe
@@ -21,7 +21,7 @@ _KINDS = ("better", "not clearly better", "no better")
 
 def question(held: Contests) -> str:
     """Which is best, if there is anything to compare."""
-    if any(winner.leads for winner in held.winners):
+    if any(winner.others for winner in held.winners):
         return "Which setting predicts best?"
     return "Does the model beat the baselines?" if held.winners else "What did the sweep find?"
 
@@ -50,41 +50,59 @@ def numbers(table: Any, cells: Any, metrics: Sequence[str], held: Contests) -> l
     for winner in held.winners if len(held.winners) <= _DESCRIBED else ():
         text = _describe(cells.iloc[winner.at], metrics, held.part)
         text = f"At {winner.name}, the {text}" if len(cells) > 1 else f"The {text}"
-        if count := len(winner.leads):
-            name, lead = winner.closest
+        if winner.standing:
+            closest, count = next(winner.pairs.itertuples()), len(winner.others)
+            ratio, gap = pair_estimates(closest)
+            times = f"{show_estimate(ratio)} times its loss, " * (ratio.value > 0)
             text += (
-                f" Over {covers(table)}, it clearly beats {winner.beaten:,} of {count:,} "
-                f"comparable cell{'s' * (count > 1)} on test. Its lead over the best of them "
-                f"({name}) is {show_estimate(lead)}."
+                f" Over {over_time.covers(winner.trials)}, {count - len(winner.rivals):,} of "
+                f"{count:,} comparable cell{'s are' if count > 1 else ' is'} ruled out on test. "
+                f"The best of them ({closest.Index}) has {times}a difference of "
+                f"{show_estimate(gap)}."
             )
+            if (seeds := winner.standing.needed.seeds) < table["seed"].nunique():
+                text += f" That rests on the seeds that all of them finished: {seeds:,}."
         notes.append(text)
     return notes
 
 
 def _of_one(winner: Winner, part: str) -> str:
-    if not winner.leads:
+    if not winner.others:
         return ""
     text = f'"{winner.name}" is the best on {part}'
-    on_test, (closest, lead) = " on test" * (part != "test"), winner.closest
-    if winner.beaten == len(winner.leads):
-        others = "every other setting" if winner.beaten > 1 else f'"{closest}"'
-        return f"{text}, and is clearly better{on_test} than {others}."
-    if lead.high < 0:
-        return f'{text}, but "{closest}" is clearly better{on_test}.'
-    rival = min(winner.leads, key=lambda x: (winner.leads[x].low > 0, winner.leads[x].value))
-    return f'{text}, but is not clearly better{on_test} than "{rival}".'
+    if winner.standing is None:
+        why = "no interval over time" if _scope(winner) else "no seed that all finished"
+        return f"{text}{_scope(winner)}, but with {why} there is no verdict."
+    on_test, rival = " on test" * (part != "test"), [*winner.rivals, winner.pairs.index[0]][0]
+    ratio = winner.pairs["ratio"][rival]
+    times = f"{show_ratio(1 / ratio)} times the" if 0 < ratio < math.inf else ""
+    if not winner.rivals:
+        if len(winner.others) > 1:
+            margin = times and f', with {times} loss of the next, "{rival}"'
+            return f"{text}, and is clearly better{on_test} than every other setting{margin}."
+        margin = times and f", with {times} loss"
+        return f'{text}, and is clearly better{on_test} than "{rival}"{margin}.'
+    if winner.is_ruled_out:
+        return f'{text}, but "{rival}" is clearly better{on_test}.'
+    # What would decide it is known only for the two with the lowest test losses.
+    leads = winner.name in winner.standing.may_be_best[:2]
+    parts = [times and f"it has {times} loss", deciding(winner.standing.needed) * leads]
+    margin = ", and ".join(filter(None, parts))
+    return f'{text}, but is not clearly better{on_test} than "{rival}"{margin and ": "}{margin}.'
 
 
 def _of_groups(held: Contests) -> str:
-    contested = [winner for winner in held.winners if winner.leads]
+    contested = [winner for winner in held.winners if winner.others]
     if not contested:
         return f"The settings differ in {held.apart}, so their losses cannot be compared."
-    clear = sum(winner.beaten == len(winner.leads) for winner in contested)
+    clear = sum(not winner.rivals for winner in contested)
     names = "; ".join(winner.name for winner in contested)
+    verdict = f"which is clearly ahead of the others in {_cases(clear, len(contested))}"
+    if not any(winner.standing for winner in contested):
+        verdict = "but there is no verdict on its lead"
     return (
         f"The settings differ in {held.apart}, so each group has its own best"
-        f"{f' ({names})' * (len(contested) <= _NAMED)}, which is clearly ahead of the others in "
-        f"{_cases(clear, len(contested))}."
+        f"{f' ({names})' * (len(contested) <= _NAMED)}, {verdict}."
     )
 
 
@@ -96,31 +114,32 @@ def _beside_baselines(winner: Winner) -> str:
         for kind, rivals in kinds
         if rivals
     ]
-    whose = "Its" if winner.leads else "The model's"
+    whose = "Its" if winner.others else "The model's"
     text = f"{whose} test loss{_scope(winner)} is {show(loss)}"
     return f"{text}{', ' * bool(parts)}{' but '.join(parts)}."
 
 
 def _against_baselines(winners: Sequence[Winner]) -> str:
     sides = pd.DataFrame([_sides(winner)[1] for winner in winners])
-    who = "The best" if any(winner.leads for winner in winners) else "The model"
+    who = "The best" if any(winner.others for winner in winners) else "The model"
     parts = [f"{x} in {_cases((won == _KINDS[0]).sum(), won.count())}" for x, won in sides.items()]
     return f"{who} clearly beats {', and '.join(parts)}{_scope(winners[0])}." if parts else ""
 
 
 def _scope(winner: Winner) -> str:
     """Seeds share a recording's test stretch, so a lead over a baseline speaks of it alone."""
-    return " on this stretch" * is_recorded(winner.trials)
+    return " on this stretch" * over_time.is_recorded(winner.trials)
 
 
 def _sides(winner: Winner) -> tuple[float, dict[str, str]]:
     """The winner's mean test loss, and which of `_KINDS` it is against each baseline."""
     trials, sides = finished_trials(winner.trials), {}
     for name, words in _RIVALS.items():
-        if f"{name}_loss" not in trials or (rival := by_seed(trials, f"{name}_loss")).empty:
+        if (column := f"{name}_loss") not in trials or trials[column].isna().all():
             continue
-        excess = difference(by_seed(trials, "test_loss"), rival)  # over seeds: a rival has no waves
-        tie = -_ROUNDING * abs(rival[0].mean())
+        own, rival = (over_time.by_seed(trials, x).values for x in ("test_loss", column))
+        excess = difference(own, rival)  # over seeds: a sweep keeps only a baseline's mean loss
+        tie = -_ROUNDING * abs(rival.mean())
         sides[words] = _KINDS[0 if excess.high < tie else 1 if excess.value < tie else 2]
     return float(trials["test_loss"].mean()), sides
 

@@ -8,9 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from tempgen_jax import stats
-from tempgen_jax.reporting._best import TASKS
 from tempgen_jax.reporting._cells import named, spread
-from tempgen_jax.reporting._over_time import waves_of
+from tempgen_jax.reporting._contests import TASKS
 from tempgen_jax.reporting._plots.learning import draw_learning, with_curves
 from tempgen_jax.reporting._plots.means import compare
 from tempgen_jax.reporting._plots.style import figure, finish, styled_groups
@@ -31,7 +30,7 @@ def details_of(results: Any) -> dict[str, pd.DataFrame]:
         errors = results.errors.groupby(["trial", name], sort=False)["mse"].mean().reset_index()
         if errors["trial"].duplicated().any():
             found[name] = errors
-    return found | waves_of(results)
+    return found | stats.over_time.cosines_of(results.table, results._evidence)
 
 
 def show_details(

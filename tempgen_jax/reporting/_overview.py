@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import _answer
-from tempgen_jax.reporting._best import TASKS, Contests, contests
 from tempgen_jax.reporting._cells import (
     BASELINES,
     LOSSES,
@@ -18,15 +17,15 @@ from tempgen_jax.reporting._cells import (
     named,
     varying,
 )
+from tempgen_jax.reporting._contests import TASKS, Contests, contests
 from tempgen_jax.reporting._details import Figures, show_details
 from tempgen_jax.reporting._labels import short_label
 from tempgen_jax.reporting._measures import measures
-from tempgen_jax.reporting._over_time import mean_of, with_waves
 from tempgen_jax.reporting._plots.learning import with_curves
 from tempgen_jax.reporting._plots.means import compare, curves
 from tempgen_jax.reporting._plots.style import DASHES, GREY, finish
 from tempgen_jax.reporting._text import show, show_cell
-from tempgen_jax.stats import finished_trials
+from tempgen_jax.stats import finished_trials, over_time
 
 _PARTS = {"train": "training", "validation": "validation", "test": "test"}
 _NAMED = 6  # cells that a warning names
@@ -50,7 +49,7 @@ def cell_table(table: Any, axes: Sequence[str], columns: Sequence[str]) -> pd.Da
         finished = finished_trials(cell)
         row = dict(zip(axes, key, strict=True))
         for column in columns:
-            row[column] = mean_of(finished, column)
+            row[column] = over_time.mean_of(finished, column)
         if "mean_loss" in cell and "test_loss" in cell:
             row["beats the mean"] = beats_mean(cell)
         rows.append(row | {"trials": len(cell), "diverged": len(cell) - len(finished)})
@@ -96,7 +95,7 @@ def overview(
     models, which know a baseline from a model, so those are added only for a bare table.
     """
     axes = find_axes(table) if axes is None else varying(table, axes)
-    table = with_waves(table, details)
+    table = over_time.with_cosines(table, details)
     columns = _known(table, LOSSES)
     cells = cell_table(table, axes, columns)
     if "kept_step" in columns:
@@ -114,7 +113,7 @@ def overview(
         contests(table, axes, (details or {}).get(TASKS)) if "test_loss" in columns else Contests()
     )
     if len(differences := held.differences):
-        tables["Test loss less that of the best comparable cell"] = differences
+        tables["Test loss against that of the best comparable cell"] = differences
     if metrics:
         cells = cells.join(tables["Metrics"].drop(columns=axes))
     notes = _answer.numbers(table, cells, metrics, held)

@@ -79,6 +79,35 @@ def show_estimate(estimate: Estimate, percent: bool = False) -> str:
     return f"{value} ({interval})" if interval else value
 
 
+def pair_estimates(pair: Any, unit: float = 1) -> tuple[Estimate, Estimate]:
+    """The ratio and the difference, in this `unit`, from a row of a ranking's pairs."""
+    ends = pair.difference / unit, pair.low / unit, pair.high / unit
+    ratio = Estimate(pair.ratio, pair.ratio_low, pair.ratio_high, math.nan, 1)
+    return ratio, Estimate(*ends, se=math.nan, count=1)
+
+
+def deciding(needed: Any) -> str:
+    """A clause on the data that would decide a ranking, from its `over_time.Needed`, or nothing."""
+    sizes = [
+        (needed.steps_needed, needed.steps, f"test {needed.unit}s"),
+        (needed.seeds_needed, needed.seeds, "seeds"),
+    ]
+    short = [(need, have, unit) for need, have, unit in sizes if need and have and need > have]
+    if any(math.isinf(need) for need, _, _ in short):
+        return "even a thousand times the data would not decide it"
+    more = " and ".join(
+        f"{max(float(f'{need:.2g}'), have + 1):,.0f} {unit} (now {have:,})"
+        for need, have, unit in short
+    )
+    return more and f"about {more} would decide it"
+
+
+def show_ratio(ratio: float) -> str:
+    """Two significant digits of its distance from 0 or from 1, so that 0.997 is not 1."""
+    near = min(ratio, abs(1 - ratio)) or 1
+    return f"{ratio:,.{min(max(1 - math.floor(math.log10(near)), 0), 9)}f}"
+
+
 def estimate_parts(estimate: Estimate, write: Callable[[float], str]) -> tuple[str, str]:
     """The value and the interval as text. An exact or a missing value has no interval."""
     value, low, high = estimate.value, estimate.low, estimate.high

@@ -1,4 +1,4 @@
-"""A table of trials reduced to means with intervals over seeds."""
+"""A table of trials reduced to means with intervals over seeds, and time if it has cosines."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -8,7 +8,7 @@ import pandas as pd
 from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.stats import _inputs
-from tempgen_jax.stats._intervals import mean
+from tempgen_jax.stats._trials import covers, is_recorded, mean_of
 
 _STATISTICS = ("mean", "low", "high", "se", "seeds", "trials", "diverged")
 
@@ -18,7 +18,8 @@ def summarise(
 ) -> pd.DataFrame:
     """The mean of a column in each group, with a t interval over seeds.
 
-    Trials that share a seed share their noise, so they are averaged first.
+    Trials that share a seed share their noise, so they are averaged first. On a recording they also
+    share a test period, which only `Results.summary` allows for.
 
     Args:
         table: A sweep's `Results`, or a row per trial with a `seed` column. Rows whose `status`
@@ -29,7 +30,8 @@ def summarise(
 
     Returns:
         A row per group, sorted by key, with the columns `*by`, `mean`, `low`, `high`, `se`,
-        `seeds` and `trials` (how many were used), and `diverged`.
+        `seeds` and `trials` (how many were used), and `diverged`. For a recording, `covers` says
+        what the interval allows for.
 
     Example:
         >>> import pandas as pd
@@ -42,19 +44,23 @@ def summarise(
     _checks.probability("confidence", confidence)
     keys = list(dict.fromkeys(_inputs.names(by)))
     table = _inputs.table_of(table, [column, *keys])
-    if clashes := [name for name in keys if name in _STATISTICS]:
+    own = [*_STATISTICS, *["covers"] * is_recorded(table)]
+    if clashes := [name for name in keys if name in own]:
         raise SettingsError(f"The summary has its own column {clashes[0]!r}. Rename yours.")
     if len(table) and not pd.api.types.is_numeric_dtype(table[column]):
         raise SettingsError(f"Column {column!r} does not hold numbers. Pass it in `by` instead.")
 
     groups: Any = table.groupby(keys, dropna=False, observed=True) if keys else [((), table)]
-    rows = [(*key, *_statistics(group, column, confidence)) for key, group in groups]
-    return pd.DataFrame(rows, columns=[*keys, *_STATISTICS])
+    rows = [
+        dict(zip(keys, key, strict=True)) | _statistics(group, column, confidence)
+        for key, group in groups
+    ]
+    return pd.DataFrame(rows, columns=[*keys, *own])
 
 
-def _statistics(group: Any, column: str, confidence: float) -> tuple[float, ...]:
+def _statistics(group: Any, column: str, confidence: float) -> dict[str, Any]:
     finished = _inputs.finished_trials(group)
-    values = finished[column].astype(float)
-    found = mean(values.groupby(finished["seed"].to_numpy()).mean(), confidence)
-    counts = found.count, int(values.count()), len(group) - len(finished)
-    return found.value, found.low, found.high, found.se, *counts
+    found = mean_of(finished, column, confidence)
+    counts = found.count, int(finished[column].count()), len(group) - len(finished)
+    numbers = found.value, found.low, found.high, found.se, *counts
+    return dict(zip(_STATISTICS, numbers, strict=True), covers=covers(finished, column))

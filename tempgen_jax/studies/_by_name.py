@@ -10,17 +10,20 @@ import tempgen_jax as tg
 from tempgen_jax import _checks
 from tempgen_jax.studies._catalogue import STUDIES
 from tempgen_jax.studies._compare import findings as comparison
+from tempgen_jax.studies._forecast.trial import ranked
 from tempgen_jax.studies._framework import recipes
 from tempgen_jax.studies._framework.archive import DAMAGE, FILE, damaged, load
 from tempgen_jax.studies._framework.outcome import Outcome, bare, conclude
 from tempgen_jax.studies._framework.run import default_folder, describe, execute
 from tempgen_jax.studies._framework.study import Design, Request, Study
+from tempgen_jax.studies._framework.upgrade import upgraded
 from tempgen_jax.studies._grid import findings as grid
 from tempgen_jax.studies._grid.design import from_file
 from tempgen_jax.sweeps import from_leader
 
 _Path = str | os.PathLike[str]
 _MOST_LEADS = 10_000
+_FROM_STORE = {"forecast": ranked}  # what else an older record gets from its store
 
 
 def run(
@@ -98,6 +101,8 @@ def plan(
 def rebuild(folder: str | os.PathLike[str]) -> Outcome:
     """Write the report of an earlier run again, without training and without its data file.
 
+    On a recording, a record of an older format needs its store for a verdict over time.
+
     Args:
         folder: The `out` of a run, or the store of any sweep.
 
@@ -116,6 +121,7 @@ def rebuild(folder: str | os.PathLike[str]) -> Outcome:
     if archive.study not in analyses:
         raise tg.StoreError(f"{folder} holds the study {archive.study!r}. Upgrade tempgen_jax.")
     try:
+        archive = upgraded(archive, folder, _FROM_STORE.get(archive.study))
         return conclude(archive, analyses[archive.study], folder)
     except (*DAMAGE, tg.SettingsError, tg.DataError) as error:
         if archive.vouched:

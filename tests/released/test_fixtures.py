@@ -12,10 +12,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from released import own_modules
+from report_tools import assert_reads_at_a_glance
 
 import tempgen_jax as tg
+from tempgen_jax import _sealed
 from tempgen_jax.cli import main
 from tempgen_jax.studies._fair import design as fair
+from tempgen_jax.studies._forecast import findings as forecast
+from tempgen_jax.studies._framework import archive
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SMALL_FAIR = {"depths": (1,), "n_eff": 200, "epochs": 2, "width": 4, "test_size": 999}
@@ -137,3 +141,64 @@ def test_the_command_line_rebuilds_the_report(name, folder, capsys):
         rebuilt = list(measured(folder).values())
         for claim, value in measured(FIXTURES / name).items():
             assert pytest.approx(value) in rebuilt, claim
+
+
+def codes(outcome):
+    return [one.code.name for one in outcome.warnings]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["run_forecast_store"])
+def test_an_older_record_gets_its_verdict_from_its_store(name, folder):
+    before = (folder / "record.json").read_bytes()
+    outcome = tg.studies.rebuild(folder)
+    ranking = tg.load(folder).best(over=["penalty", "learning_rate"]).rank()
+    assert not ranking.table.set_index("model")["may_be_best"]["last value"]
+    assert "rules out repeating the last value" in outcome.summary
+    assert "cover seeds and time" in outcome.notes[-1] and "SEEDS_ONLY" not in codes(outcome)
+    pairs = (folder / "tables" / "differences-on-the-test-stretch.tex").read_text()
+    shown = re.search(r"last season against ridge & ([\d.]+) \(([\d.]+)", pairs)
+    pair = ranking.pairs.query("first == 'last season' and second == 'ridge'").iloc[0]
+    assert list(map(float, shown.groups())) == pytest.approx(
+        [pair["ratio"], pair["ratio_low"]], abs=0.01
+    )
+    assert (folder / "record.json").read_bytes() == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["run_compare_store"])
+def test_an_older_comparison_keeps_its_verdict_only_with_its_store(name, folder):
+    outcome = tg.studies.rebuild(folder)
+    assert "a has a larger test loss than b at equal N" in outcome.summary
+    skills = [one.ours for one in outcome.findings if one.control]
+    assert skills and all(np.isnan(one.low) for one in skills) and "NO_INTERVAL" in codes(outcome)
+    shutil.rmtree(folder / "store")
+    outcome = tg.studies.rebuild(folder)
+    assert "no verdict" in outcome.summary and "store is missing" in outcome.warnings[0]
+    assert {one.direction for one in outcome.findings} == {"inconclusive"}
+    assert list(measured(folder).values()) == pytest.approx([*measured(FIXTURES / name).values()])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["run_forecast"])
+def test_an_older_record_alone_gives_no_verdict_and_says_why(name, folder):
+    outcome = tg.studies.rebuild(folder)
+    assert "there is no verdict" in outcome.summary and "ridge regression leads" in outcome.summary
+    [why] = (one for one in outcome.warnings if one.code.name == "SEEDS_ONLY")
+    assert "older format" in why and "store is missing" in why
+    saved = json.loads((FIXTURES / name / "findings.json").read_text())
+    drawn = {path.stem for path in folder.glob("figures/*.png")}
+    assert drawn == {"ranking", *saved["figures"]} - {"differences"}
+    assert_reads_at_a_glance(forecast.analyse(archive.load(folder)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["run_forecast_store"])
+def test_an_older_run_on_a_panel_gives_no_verdict_even_with_its_store(name, folder):
+    content = json.loads((folder / "record.json").read_text())
+    _sealed.unseal(content)
+    content["settings"]["recording"] += " The records of 'store' are 'a' and 'b' (id=)."
+    (folder / "record.json").write_text(_sealed.dumps(content))
+    outcome = tg.studies.rebuild(folder)
+    assert "there is no verdict" in outcome.summary
+    assert any("which of its records share a time" in one for one in outcome.warnings)

@@ -37,8 +37,8 @@ def test_the_default_report_describes_the_cells(tmp_path):
     assert "1 of 2 cells" in useless and "(bad)" in useless
     assert found["title"] == "Which setting predicts best?"
     assert found["summary"] == (
-        '"good" is the best on test, but is not clearly better than "bad". Its test loss is 0.6, '
-        "not clearly better than predicting the mean."
+        '"good" is the best on test, but is not clearly better than "bad": it has 0.33 times the '
+        "loss. Its test loss is 0.6, not clearly better than predicting the mean."
     )
     files = {path.name for path in (tmp_path / "figures").iterdir()}
     assert files == {"gap.png", "gap.pdf", "test_loss.png", "test_loss.pdf"}
@@ -116,8 +116,9 @@ def three_seeds(losses, **columns):
 def test_the_answer_says_whether_the_best_is_clear_and_beats_the_baselines():
     found = overview(three_seeds([2.5, 2.0]))
     assert found["summary"] == (
-        '"depth 2" is the best on test, and is clearly better than "depth 1". Its test loss is '
-        "2.02, better than predicting the mean but no better than repeating the last value."
+        '"depth 2" is the best on test, and is clearly better than "depth 1", with 0.80 times the '
+        "loss. Its test loss is 2.02, better than predicting the mean but no better than repeating "
+        "the last value."
     )
     assert_reads_at_a_glance(Analysis(**found))
     misled = three_seeds([2.5, 2.0], validation_loss=[1.0] * 3 + [2.0] * 3)

@@ -20,12 +20,12 @@ from tempgen_jax.reporting import _files
 from tempgen_jax.reporting._details import details_of
 from tempgen_jax.reporting._findings import Finding, as_json
 from tempgen_jax.reporting._labels import in_words
-from tempgen_jax.reporting._over_time import coverage
 from tempgen_jax.reporting._overview import overview
 from tempgen_jax.reporting._page.html import page
 from tempgen_jax.reporting._page.latex import latex_tables
 from tempgen_jax.reporting._plots.fonts import image, one_warning
 from tempgen_jax.reporting._plots.means import table_of
+from tempgen_jax.stats import over_time
 
 _FORMAT = 2  # in format 1, a warning was only its text
 _UNTITLED = "Sweep"
@@ -59,7 +59,7 @@ def report(
     the baselines, with any metrics, learning curves and errors by lead and by channel. It warns of
     diverged trials and of cells that lose to a baseline. A cell is one combination of a sweep's
     settings, less the seed. From the `Results` of a recording, test losses and gaps get intervals
-    over seeds and time.
+    over seeds and time, and the verdict is that of `Results.rank`. Its table alone gives none.
 
     Args:
         results: A sweep's `Results`, or a table with a row per trial.
@@ -71,7 +71,7 @@ def report(
         figures: From a file name without a suffix to a figure (or its axis) and its caption.
         tables: From a heading to a table. A `stats.Estimate` is shown with its interval.
         settings: The settings that were chosen. Default: those in `results.info`.
-        info: Holds "versions", "devices" and "fallbacks". Default: `results.info`.
+        info: Holds "versions", "devices", "fallbacks" and any "split". Default: `results.info`.
         notes: Sentences on how to read the rest, such as what the intervals cover.
         opening: Names of figures and headings of tables to show first and unfolded, in this order.
         about: A sentence under the title, such as which paper or file the question is about.
@@ -101,11 +101,11 @@ def report(
         swept = results is not table and hasattr(results, "curves")
         details = details_of(results) if swept else None
         found = overview(table, details=details)
-        notes = [*notes, *found["notes"], coverage(table, details)]
+        notes = [*notes, *found["notes"], over_time.coverage(table, details)]
         title, about = found["title"] if title == _UNTITLED else title, about or found["about"]
         figures, tables = found["figures"], in_words(found["tables"])
         summary = found["summary"] if summary is None else summary
-        warnings = [*warnings, *found["warnings"]]
+        warnings = [*warnings, *found["warnings"], *over_time.missing(table, details)]
     if settings is None:
         settings = {key: info[key] for key in ("source", "model", "training") if key in info}
     figures = figures or {}
@@ -123,7 +123,7 @@ def report(
         "title": title,
         "about": about,
         "summary": summary or "",
-        "notes": list(filter(None, notes)),
+        "notes": list(filter(None, [*notes, info.get("split")])),
         "findings": [as_json(finding) for finding in findings],
         "warnings": (said := one_per_cause(warnings)),
         "figures": list(figures),

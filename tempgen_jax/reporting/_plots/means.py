@@ -8,11 +8,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, PercentFormatter
 
-from tempgen_jax import _checks
+from tempgen_jax import _checks, stats
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.reporting._findings import Finding
 from tempgen_jax.reporting._labels import label as words
-from tempgen_jax.reporting._over_time import covers, summarise
 from tempgen_jax.reporting._plots.style import (
     BLUE,
     GREY,
@@ -52,7 +51,7 @@ def curves(
         [5.0, 1.5]
     """
     table, keys = table_of(results), _checks.several("by", by)
-    summary = summarise(table, y, [*keys, x])
+    summary = _summary(results, y, [*keys, x])
     if not pd.api.types.is_numeric_dtype(table[x]):
         raise SettingsError(f"Column {x!r} does not hold numbers. Use tg.plot.compare for it.")
     ax = canvas(ax)
@@ -68,7 +67,7 @@ def curves(
         ax.xaxis.set_minor_locator(NullLocator())
     if log and _positive(summary):
         ax.set_yscale("log")
-    ax.set(xlabel=_named(table, x), ylabel=_measure(table, y))
+    ax.set(xlabel=_named(table, x), ylabel=_measure(table, y, summary))
     return finish(ax, "y")
 
 
@@ -101,7 +100,7 @@ def compare(
         ['b', 'a']
     """
     table, keys, beside = table_of(results), _checks.several("by", by), beside or {}
-    summaries = [summarise(table, name, [*keys, groups]) for name in (column, *beside)]
+    summaries = [_summary(results, name, [*keys, groups]) for name in (column, *beside)]
     rows = pd.Index(table[groups].drop_duplicates())
     count = len(list(styled_groups(summaries[0], keys)))
     ax = canvas(ax, height=min(12, 1.7 + len(rows) * (0.25 + 0.14 * count)))
@@ -119,7 +118,8 @@ def compare(
     if log and all(map(_positive, summaries)):
         ax.set_xscale("log")
     _label_rows(ax, [show_setting(row) for row in rows])
-    ax.set(xlabel=_measure(table, column), ylabel=_named(table, groups) * (groups != "cell"))
+    ax.set_xlabel(_measure(table, column, summaries[0]))
+    ax.set_ylabel(_named(table, groups) * (groups != "cell"))
     return finish(ax, "x")
 
 
@@ -180,8 +180,18 @@ def _label_rows(ax: Axes, labels: Sequence[str]) -> None:
     ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)
 
 
-def _measure(table: Any, column: str) -> str:
-    return f"{_named(table, column)}\n(mean, 95% interval over {covers(table, column)})"
+def _summary(results: Any, column: str, by: list[str]) -> pd.DataFrame:
+    """Only a `Results` holds the test losses that an interval over time needs."""
+    if isinstance(results, pd.DataFrame) or not hasattr(results, "summary"):
+        return stats.summarise(results, column, by)
+    return results.summary(column, by)
+
+
+def _measure(table: Any, column: str, summary: Any) -> str:
+    """Where groups differ in what their intervals cover, all cover the seeds."""
+    kinds = set(summary.loc[summary["trials"] > 0, "covers"]) if "covers" in summary else set()
+    covers = max(kinds, key=len) if kinds and "seeds" not in kinds else "seeds"
+    return f"{_named(table, column)}\n(mean, 95% interval over {covers})"
 
 
 def _named(table: Any, column: str) -> str:

@@ -18,7 +18,7 @@ from tempgen_jax.studies._framework.stretches import (
     FEWEST,
     MATCHED,
     SHARE,
-    baseline_waves,
+    baseline_cosines,
     has_room,
     is_typical,
     round_down,
@@ -85,7 +85,7 @@ def design(series: Mapping[str, Any], name: str, preset: Preset, model: Any = No
         context={"series": facts, "n_eff": n_eff, "context": model.receptive_field},
         settings=settings,
         warnings=_warnings(series, facts),
-        details=functools.partial(baseline_waves, lambda row: splits[row.source]),
+        details=functools.partial(baseline_cosines, lambda row: splits[row.source]),
     )
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 import tempgen_jax as tg
 from tempgen_jax import mixing
-from tempgen_jax.reporting import over_time
+from tempgen_jax.data import in_time
+from tempgen_jax.stats import over_time
 
 _POINTS = 600  # of a stored curve
-WAVES = 6  # so few, and so slow, that they feel a noise level that lasts
 _BEAT_SECONDS = (0.25, 2.0)
 _SPANS = (("years", 31_557_600), ("days", 86_400), ("h", 3600), ("min", 60))
 
@@ -23,7 +23,7 @@ def measure(label: str, series: Any, split: Any) -> dict[str, Any]:
     (diagnosis,) = mixing.diagnose(tg.Series(split.train, series.names))
     found, period = diagnosis.found, diagnosis.period
     train = split.train[:, 0].astype(float)
-    tested, changes = split.n_test, relative_error(np.diff(train) ** 2)
+    tested, (changes, freedom) = split.n_test, over_time.relative_error(np.diff(train) ** 2)
     last_lag = min(math.ceil(3.5 * period if period else max(3 * found.tau, 30)), len(train) // 2)
     lags = np.unique(np.linspace(0, last_lag, 2 * _POINTS).astype(int))
     starts = np.arange(0, len(values), math.ceil(len(values) / _POINTS))
@@ -38,7 +38,7 @@ def measure(label: str, series: Any, split: Any) -> dict[str, Any]:
         "missing": int(np.isnan(values).sum()),
         "targets": split.n_train,
         "test_targets": tested,
-        "scale": float(split.scale[0]),
+        "scale": None if in_time(series) else float(split.scale[0]),  # each record has its own
         "scaling": series.scaling,
         "tau": float(found.tau),
         "n_eff": float(found.n_eff),
@@ -47,11 +47,11 @@ def measure(label: str, series: Any, split: Any) -> dict[str, Any]:
         "doubts": list(found.warnings),
         "reasons": sorted(diagnosis.reasons),
         "period": period and float(period),
-        "noise": {
-            "train": changes,
+        "noise": {  # relative standard errors, each with its degrees of freedom
+            "train": [changes, freedom],
             # A test stretch may be too short to show how far its own level can wander.
-            "test": changes * math.sqrt(split.n_train / tested),
-            "scale": relative_error(train**2),
+            "test": [changes * math.sqrt(split.n_train / tested), freedom],
+            "scale": list(over_time.relative_error(train**2)),
         },
         "outline": _curves(
             starts, np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
@@ -59,13 +59,6 @@ def measure(label: str, series: Any, split: Any) -> dict[str, Any]:
         "excerpt": _curves(np.arange(len(values))[first:][:excerpt], values[first:][:excerpt]),
         "correlation": _curves(lags, mixing.autocorrelation(train, last_lag)[lags]),
     }
-
-
-def relative_error(squares: np.ndarray) -> float:
-    """The standard error of a mean over the mean, from its slowest waves."""
-    squares = squares[~np.isnan(squares)]
-    waves = np.array(over_time.waves(squares, most=WAVES))
-    return float(np.sqrt(np.mean(waves**2)) / squares.mean()) if squares.any() else 0.0
 
 
 def length(rows: float, facts: Mapping[str, Any]) -> str:

@@ -9,7 +9,8 @@ import pandas as pd
 
 from tempgen_jax import stats
 from tempgen_jax.caveats import Cause, Caveat
-from tempgen_jax.reporting import Finding, cell_table, over_time, percent, show, trial_warnings
+from tempgen_jax.reporting import Finding, cell_table, percent, show, trial_warnings
+from tempgen_jax.stats import over_time
 from tempgen_jax.studies._compare.facts import has_beats, length, sampling
 from tempgen_jax.studies._compare.figures import figures
 from tempgen_jax.studies._compare.pairs import MEASURES, Pair, missed, obstacle, pairs, trials
@@ -38,7 +39,7 @@ _Facts = Mapping[str, Any]
 def analyse(archive: Archive) -> Analysis:
     """Whether each difference seen at equal N survives matching, and what to do next."""
     table, series, n_eff = archive.tables[MAIN], archive.context["series"], archive.context["n_eff"]
-    table = over_time.with_waves(table, archive.details)
+    table = over_time.with_cosines(table, archive.details)
     found = pairs(table, series, n_eff)
     skills = [_skill(table, one, len(series)) for one in series]
     shown = found if len(series) <= _SPELLED_OUT else []
@@ -87,7 +88,7 @@ def _skill(table: Any, facts: _Facts, count: int) -> Finding:
     # On m test targets, luck alone can gain about chi-square(1) / m.
     margin = max(_LEAST_SKILL, 4 / facts["test_targets"])
     errors = [
-        f"{show(_rms(own[key], facts))} {facts['unit']}".strip() for key in ("test_loss", column)
+        f"{show(_rms(own[key], facts))} {_unit(facts)}".strip() for key in ("test_loss", column)
     ]
     return Finding(
         f"On {facts['label']}, the model beats both the last value and the mean.",
@@ -104,8 +105,15 @@ def _skill(table: Any, facts: _Facts, count: int) -> Finding:
     )
 
 
+def _is_poor(skill: Finding) -> bool:
+    """With no interval, only a value on the wrong side says so."""
+    if math.isnan(skill.ours.low):
+        return not skill.ours.value > skill.no_effect
+    return skill.direction != "supported"
+
+
 def _unskilled(skills: Sequence[Finding], labels: Sequence[str]) -> Caveat | None:
-    poor = [k for k, skill in zip(labels, skills, strict=True) if skill.direction != "supported"]
+    poor = [k for k, skill in zip(labels, skills, strict=True) if _is_poor(skill)]
     text = (
         f"The model shows no skill on {', '.join(poor)}. It does not clearly beat both repeating "
         "the last value and predicting the mean."
@@ -150,7 +158,7 @@ def _advice(series: Sequence[_Facts], skills: Sequence[Finding], obstacles: list
         steps.append(f"Where the level does not settle, add --preprocess {step}.")
     elif any(one["too_short"] for one in series):
         steps.append("To match N_eff, record more: the warnings say how much.")
-    if any(skill.direction != "supported" for skill in skills):
+    if any(map(_is_poor, skills)):
         steps.append("Where the model shows no skill, try --preset paper, or use the baseline.")
     return f"What to do next: {steps[0][0].lower()}{' '.join(steps)[1:]}" if steps else ""
 
@@ -210,8 +218,12 @@ def _stretch(own: Any, facts: _Facts) -> dict[str, Any]:
 def _errors(own: Any, facts: _Facts) -> dict[str, Any]:
     columns = {"train_loss": "model, training", "test_loss": "model, test", **BASELINES}
     errors = {name: _rms(own[column], facts) for column, name in columns.items()}
-    return {"unit": facts["unit"] or "as in the file", **errors}
+    return {"unit": _unit(facts) or "as in the file", **errors}
 
 
 def _rms(losses: Any, facts: _Facts) -> float:
-    return math.sqrt(losses.mean()) * facts["scale"]
+    return math.sqrt(losses.mean()) * (facts["scale"] or 1)
+
+
+def _unit(facts: _Facts) -> str:
+    return facts["unit"] if facts["scale"] else "of each record's scale"

@@ -8,12 +8,14 @@ from typing import Any
 
 from tempgen_jax import stats
 from tempgen_jax.caveats import Cause, Caveat
-from tempgen_jax.reporting import Finding, over_time, show
-from tempgen_jax.studies._compare.facts import WAVES
+from tempgen_jax.reporting import Finding, show
+from tempgen_jax.stats import over_time
 from tempgen_jax.studies._framework.stretches import EQUAL_N, MATCHED
 
 MEASURES = {"gap": "gap", "test_loss": "test loss"}
 TOLERANCE = 4 / 3  # the factor by which the median achieved N_eff may miss its target
+
+_OLD_FREEDOM = 6  # of the errors in a record of format 1 or 2, which does not say
 
 _Facts = Mapping[str, Any]
 
@@ -57,6 +59,8 @@ class Pair:
             return (
                 f"A difference in {self.measure} appears only at matched N_eff: {larger} has more."
             )
+        if math.isnan(self.equal.ours.low):
+            return f"With no interval, there is no verdict on their {self.measure}."
         ending = ", and the matched comparison is inconclusive"
         ending = ending if self.verdict == "inconclusive" else " or at matched N_eff"
         return f"They do not clearly differ in {self.measure} at equal N{ending}."
@@ -124,14 +128,20 @@ def _difference(
     sides = [trials(table, arm, one["label"]) for one in (a, b)]
     sides = [side[side["seed"].isin(other["seed"])] for side, other in (sides, sides[::-1])]
     first, second = (over_time.by_seed(side, column) for side in sides)
-    found = stats.difference(first[0], second[0], confidence)
+    found = stats.difference(first.values, second.values, confidence)
+    if first.unknown or second.unknown:
+        return stats.Estimate(found.value, math.nan, math.nan, math.nan, found.count)
     if found.count < 2:
         return found
     parts: list[tuple[float, float]] = [(found.se, found.count - 1)]
     for side, rows, facts in zip(sides, (first, second), (a, b), strict=True):
-        noise, (_, own) = facts["noise"], over_time.noises(rows)
-        parts.append(max(own, (side["test_loss"].mean() * noise["test"], WAVES)))
-        parts.append((abs(side[column].mean()) * noise["scale"], WAVES))
+        parts.append(max(rows.error_over_time, _error(side["test_loss"], facts["noise"]["test"])))
+        parts.append(_error(side[column], facts["noise"]["scale"]))
         if column == "gap":
-            parts.append((side["train_loss"].mean() * noise["train"], WAVES))
+            parts.append(_error(side["train_loss"], facts["noise"]["train"]))
     return over_time.estimate(found.value, parts, found.count, confidence)
+
+
+def _error(values: Any, relative: Any) -> tuple[float, float]:
+    share, freedom = relative if isinstance(relative, list) else (relative, _OLD_FREEDOM)
+    return abs(values.mean()) * share, freedom

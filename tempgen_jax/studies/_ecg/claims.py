@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tempgen_jax as tg
-from tempgen_jax.reporting import Finding, over_time, show, show_estimate
-from tempgen_jax.stats import Estimate
+from tempgen_jax.reporting import Finding, show, show_estimate
+from tempgen_jax.stats import Estimate, over_time
 from tempgen_jax.studies._framework.evidence import UNLEARNT, Judged, judge, learnt_depths
 from tempgen_jax.studies._framework.exponents import whole_curves
 
@@ -121,13 +121,11 @@ def _exponent(x: str, column: str, trials: Any) -> Estimate:
     return over_time.widened(lambda t: tg.power_law(x, column, t).exponent, trials, column)
 
 
-def _influence(column: str, trials: Any) -> Any:
+def _influence(column: str, trials: Any) -> over_time.BySeed:
     """The exponent is a weighted sum of log means, so it moves with their relative errors."""
     sizes, cells = zip(*trials.groupby("n"), strict=True)
     centred = np.log(sizes) - np.log(sizes).mean()
-    rows: Any = sum(
-        weight * (own := over_time.by_seed(cell, column)) / own[0].mean()
-        for weight, cell in zip(centred / (centred**2).sum(), cells, strict=True)
-    )
-    rows[0] += tg.power_law("n", column, trials).exponent.value
-    return rows.dropna()
+    each = [over_time.by_seed(cell, column) for cell in cells]
+    weights = centred / (centred**2).sum() / [own.value for own in each]
+    first, *rest = (own * weight for own, weight in zip(each, weights, strict=True))
+    return sum(rest, first) + tg.power_law("n", column, trials).exponent.value

@@ -17,7 +17,7 @@ from tempgen_jax.studies._ecg.records import load, with_roles
 from tempgen_jax.studies._framework import recipes
 from tempgen_jax.studies._framework.pieces import Keep
 from tempgen_jax.studies._framework.recipes import Recipe
-from tempgen_jax.studies._framework.stretches import baseline_waves
+from tempgen_jax.studies._framework.stretches import baseline_cosines
 from tempgen_jax.studies._framework.study import MAIN, Design, Request, Study, Sweep
 from tempgen_jax.training import usable_rows
 
@@ -101,7 +101,7 @@ def design(request: Request) -> Design:
     return Design(
         {MAIN: Sweep(series, model, recipe.training(training), over, preset.seeds)},
         compute=functools.partial(_with_linear_loss, linear),
-        details=functools.partial(baseline_waves, lambda _: split, linear_loss=linear),
+        details=functools.partial(baseline_cosines, lambda _: split, linear_loss=linear),
         context=facts,
         settings=settings,
         warnings=warnings,

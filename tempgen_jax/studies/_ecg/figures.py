@@ -9,7 +9,8 @@ from matplotlib.transforms import ScaledTranslation
 
 import tempgen_jax as tg
 from tempgen_jax import bounds
-from tempgen_jax.reporting import guide, legend_above, over_time
+from tempgen_jax.reporting import guide, legend_above
+from tempgen_jax.stats import over_time
 from tempgen_jax.studies._ecg.claims import NORM_LINE, SLOPE
 from tempgen_jax.studies._framework.stretches import BASELINES
 

@@ -13,12 +13,11 @@ from tempgen_jax.reporting import (
     Finding,
     cell_table,
     finished_trials,
-    over_time,
     percent,
     show,
     trial_warnings,
 )
-from tempgen_jax.stats import Estimate
+from tempgen_jax.stats import Estimate, over_time
 from tempgen_jax.studies._ecg.claims import SLOPE, SOURCE, claims
 from tempgen_jax.studies._ecg.figures import figures
 from tempgen_jax.studies._framework.evidence import CANNOT_TELL, UNLEARNT, Judged
@@ -34,7 +33,7 @@ _Facts = Mapping[str, Any]
 def analyse(archive: Archive) -> Analysis:
     """The paper's claims, and whether the model is worth using."""
     table, facts = archive.tables[MAIN], archive.context
-    table = over_time.with_waves(table.assign(abs_gap=table["gap"].abs()), archive.details)
+    table = over_time.with_cosines(table.assign(abs_gap=table["gap"].abs()), archive.details)
     finished = finished_trials(table)
     if finished.empty:
         raise tg.DataError("Every trial diverged. Look for artefacts with `tempgen inspect`.")
@@ -109,13 +108,12 @@ def _skills(trials: Any) -> tuple[Judged, Judged]:
     def last(saved: Estimate) -> Finding:
         note = f"The reduction in test loss {where}"
         claim = f"The network beats {_LAST}."
-        saved = _complement(_ratio(saved))
         return Finding(claim, saved, expected="above", percent=True, note=note, control=True)
 
     def linear(saved: Estimate) -> Finding:
         return Finding(
             f"The network beats {_LINEAR}.",
-            _ratio(saved),  # often a factor of many, which a percentage would hide
+            _complement(saved),  # often a factor of many, which a percentage would hide
             expected="below",
             no_effect=1,
             note=f"The ratio of their test losses, both fitted to the same targets, {where}",
@@ -123,15 +121,6 @@ def _skills(trials: Any) -> tuple[Judged, Judged]:
         )
 
     return judge_skill(last, trials, "persistence_loss"), judge_skill(linear, trials, "linear_loss")
-
-
-def _ratio(saved: Estimate) -> Estimate:
-    """The ratio of losses behind a saving. It is positive, so it gets the interval of its log."""
-    ratio = _complement(saved)
-    if not (ratio.value > 0 and math.isfinite(ratio.high - ratio.low)):
-        return ratio
-    factor = math.exp(min((ratio.high - ratio.low) / (2 * ratio.value), 700))
-    return dataclasses.replace(ratio, low=ratio.value / factor, high=ratio.value * factor)
 
 
 def _complement(found: Estimate) -> Estimate:

@@ -15,11 +15,11 @@ from tempgen_jax.reporting import (
     Finding,
     cell_table,
     legend_above,
-    over_time,
     percent,
     show,
     trial_warnings,
 )
+from tempgen_jax.stats import over_time
 from tempgen_jax.studies._fair.arms import STRONG, WEAK, grids
 from tempgen_jax.studies._fair.figures import reductions
 from tempgen_jax.studies._framework.paired import judge_reduction, reduction

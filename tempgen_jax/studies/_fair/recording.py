@@ -14,7 +14,7 @@ from tempgen_jax.studies._framework.stretches import (
     FEWEST,
     MATCHED,
     SHARE,
-    baseline_waves,
+    baseline_cosines,
     has_room,
     is_typical,
     round_down,
@@ -92,7 +92,7 @@ def design(request: Request, model: Any, preset: Any) -> Design:
         context={"recording": name, "strides": strides},
         settings=settings,
         warnings=series.warnings,
-        details=functools.partial(baseline_waves, lambda row: splits[row.stride]),
+        details=functools.partial(baseline_cosines, lambda row: splits[row.stride]),
     )
 
 

@@ -1,13 +1,14 @@
 """The report of `fair` on one recording."""
 
+import math
 from typing import Any
 
 import pandas as pd
 
 import tempgen_jax as tg
 from tempgen_jax.caveats import Cause, Caveat
-from tempgen_jax.reporting import Finding, cell_table, over_time, percent, show, trial_warnings
-from tempgen_jax.stats import Estimate
+from tempgen_jax.reporting import Finding, cell_table, percent, show, trial_warnings
+from tempgen_jax.stats import Estimate, over_time
 from tempgen_jax.studies._framework.evidence import UNLEARNT, Judged
 from tempgen_jax.studies._framework.paired import judge_reduction
 from tempgen_jax.studies._framework.stretches import (
@@ -38,7 +39,7 @@ _SIZE: dict[Any, str] = {
 def analyse(archive: Archive) -> Analysis:
     """The comparisons, and whether the model is worth more than repeating the last value."""
     table, name = archive.tables[MAIN], archive.context["recording"]
-    table = over_time.with_waves(table.assign(abs_gap=table["gap"].abs()), archive.details)
+    table = over_time.with_cosines(table.assign(abs_gap=table["gap"].abs()), archive.details)
     full, thin = archive.context["strides"]
     arms = {arm: _comparison(table, arm, full, thin) for arm in (MATCHED, EQUAL_N)}
     skill, stretches = _skill(table, full["stride"]), _stretches(table)
@@ -137,6 +138,8 @@ def _sentence(arm: str, judged: Judged) -> str:
     found = judged.pooled or min(judged.reported, key=lambda one: one.withheld == UNLEARNT)
     if found.withheld:
         return f"At {arm} there is no verdict, since {_BECAUSE[found.withheld]}."
+    if math.isnan(found.ours.low):
+        return f"At {arm} there is no verdict, since the gaps have no interval."
     sizes: dict[str, list[int]] = {}
     for depth, one in judged.depths.items():
         if not one.withheld:

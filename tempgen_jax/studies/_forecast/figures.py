@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 import tempgen_jax as tg
 from tempgen_jax.reporting import BLUE, GREY, legend_above
+from tempgen_jax.stats import over_time
 
 
 def ranked(ranking: Any, mean_loss: float, columns: int) -> Any:
@@ -21,18 +22,22 @@ def ranked(ranking: Any, mean_loss: float, columns: int) -> Any:
 
 
 def behind(ranking: Any, pairs: Any, columns: int) -> Any:
-    """A row for each model, with its paired difference from the one of lowest error."""
+    """A row for each model, with its paired ratio to the one of lowest error.
+
+    If that has no error at all, there is only a difference.
+    """
     best = ranking["model"].iloc[0]
-    gaps = {best: (0.0, 0.0, 0.0)}
-    for pair in pairs.itertuples():
-        if pair.second == best:
-            gaps[pair.first] = pair.difference, pair.low, pair.high
-        elif pair.first == best:
-            gaps[pair.second] = -pair.difference, -pair.high, -pair.low
-    ends = pd.DataFrame(gaps, index=["loss", "low", "high"]).T
-    ax = _rows(ranking[["model", "may_be_best"]].join(ends, on="model"), columns)
-    ax.axvline(0, color=GREY, linewidth=1, linestyle="--", label="no difference", zorder=1)
-    ax.set_xlabel(f"mean squared error less that of {best} (training variances)")
+    pairs = over_time.against(pairs, best)
+    is_ratio = bool(pairs["ratio"].notna().all())
+    names = ["ratio", "ratio_low", "ratio_high"] if is_ratio else ["difference", "low", "high"]
+    ends = pairs[names].set_axis(["loss", "low", "high"], axis=1)
+    ends.loc[best] = tie = float(is_ratio)
+    ax = _rows(ranking[["model", "may_be_best"]].join(ends, on="model"), 1 if is_ratio else columns)
+    ax.axvline(tie, color=GREY, linewidth=1, linestyle="--", label="no difference", zorder=1)
+    if is_ratio and ends["high"].max() >= 8 * ends["low"].min():
+        ax.set_xscale("log")
+    how = f"over that of {best}" if is_ratio else f"less that of {best} (training variances)"
+    ax.set_xlabel(f"mean squared error {how}")
     legend_above(ax, 3)
     return ax
 

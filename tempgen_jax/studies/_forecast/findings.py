@@ -7,8 +7,16 @@ from typing import Any
 import pandas as pd
 
 from tempgen_jax.caveats import Cause, Caveat, as_caveat
-from tempgen_jax.reporting import finished_trials, show, show_details, trial_warnings
-from tempgen_jax.stats import Estimate
+from tempgen_jax.reporting import (
+    deciding,
+    finished_trials,
+    pair_estimates,
+    show,
+    show_details,
+    show_ratio,
+    trial_warnings,
+)
+from tempgen_jax.stats import Estimate, over_time
 from tempgen_jax.studies._forecast.figures import behind, forecasts, ranked
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 
@@ -29,29 +37,38 @@ def analyse(archive: Archive) -> Analysis:
     if "chosen" not in details:  # of several hosts, only the leader has them
         return Analysis("Forecasts", "")
     chosen = table[table["trial"].isin(details["chosen"]["trial"])]
-    ranking = details.get("ranking", _means(chosen))
-    doubts, best = list(map(as_caveat, details["doubts"]["text"])), ranking["model"].iloc[0]
+    over = over_time.covers(over_time.with_cosines(chosen, details))
+    ranking, needed, doubts = _means(chosen), None, []
+    if timed := over != "seeds":  # an older record's own ranking is not used
+        ranking = details["ranking"]
+        needed = over_time.Needed.of(next(details["needed"].itertuples()))
+        doubts = list(map(as_caveat, details["doubts"]["text"]))
+    best = ranking["model"].iloc[0]
     figures, errors = show_details(chosen, ["model"], details)
     names = [one["column"] for one in facts["holds"]]
     drawn = details["forecasts"]["channel"].nunique()
     caption = f"Forecasts by {_SPOKEN[best]} at the end of the test targets, in the data's units"
     caption += f", for {drawn} of the {len(names):,} columns" * (drawn < len(names))
+    if "id" in details["forecasts"]:
+        caption += f", in the record {details['forecasts']['id'].iloc[0]}"
     figures = {
         "ranking": (
             ranked(ranking, chosen["mean_loss"].mean(), len(names)),
-            "Each forecaster's error on the test stretch, with any 95% interval over seeds and "
-            "time. The verdict rests on paired differences, not on whether these overlap.",
+            "Each forecaster's error on the test stretch"
+            + f", with a 95% interval over {over}. The verdict rests on paired ratios, not on "
+            "whether these overlap" * timed + ".",
         ),
         "forecast": (forecasts(details["forecasts"]), f"{caption}."),
     } | figures
     tables = {"Ranking on the test stretch": _ranking(ranking, chosen, facts)}
-    if "pairs" in details:
+    if timed:
         caption = (
-            f"How much more each forecaster errs than {_SPOKEN[best]}, with a paired 95% interval "
-            "over seeds and time. Ruling one out also allows for the number of pairs."
+            f"Each forecaster's error over that of {_SPOKEN[best]}, with a paired 95% interval "
+            f"over {over}. Ruling one out also allows for the number of pairs."
         )
-        paired = behind(ranking, details["pairs"], len(names))
-        figures = {"differences": (paired, caption)} | figures
+        figures = {
+            "differences": (behind(ranking, details["pairs"], len(names)), caption)
+        } | figures
         tables["Differences on the test stretch"] = _pairs(details["pairs"], len(names))
     tables |= {"What the series holds": _holds(facts["holds"])} | errors
     tables["Every setting that was tried"] = _tried(table, chosen, len(names))
@@ -59,7 +76,7 @@ def analyse(archive: Archive) -> Analysis:
     ahead = f"1 to {facts['leads']:,} steps" if facts["leads"] > 1 else "one step"
     return Analysis(
         f"Which forecaster is best for {subject}?",
-        sentence(ranking, bool(doubts)),
+        sentence(ranking, needed, bool(doubts)),
         warnings=[*_warnings(chosen, ranking), *doubts],
         figures=figures,
         tables=tables,
@@ -69,32 +86,38 @@ def analyse(archive: Archive) -> Analysis:
     )
 
 
-def sentence(ranking: Any, doubted: bool = False) -> str:
-    """Which model is best, or that the data cannot tell. `ranking` has the lowest loss first."""
+def sentence(ranking: Any, needed: over_time.Needed | None, doubted: bool = False) -> str:
+    """Which model is best, or that the data cannot tell. `ranking` has the lowest loss first.
+
+    Without `needed` there was no interval over time.
+    """
     losses = dict(zip(ranking["model"], ranking["loss"], strict=True))
     best, second, *_ = losses
-    if ranking["low"].isna().all():
+    _, *rivals = ranking.loc[ranking["may_be_best"], "model"]
+
+    def margin(*others: str) -> str:
+        ratios = [(losses[best] / losses[name], name) for name in others if losses[name] > 0]
+        parts = [f"{show_ratio(ratio)} times that of {_SPOKEN[name]}" for ratio, name in ratios]
+        return f", with a squared error {_listed(parts, 'and')}" if parts else ""
+
+    if needed is None:
         return (
-            "The test stretch is too short to tell which forecaster is best, though "
-            f"{_SPOKEN[best]} had the lowest error on it."
+            "With no interval over time, there is no verdict on which forecaster is best. On this "
+            f"test stretch {_SPOKEN[best]} leads{margin(second)}."
         )
-    left = [_SPOKEN[name] for name in ranking.loc[ranking["may_be_best"], "model"]]
-    if len(left) > 1:
+    leader = _SPOKEN[best][0].upper() + _SPOKEN[best][1:]
+    if rivals:
+        left = [_SPOKEN[name] for name in (best, *rivals)]
         out = [_SPOKEN[name] for name in losses if _SPOKEN[name] not in left]
         ruled = f", but it rules out {_listed(out, 'and')}" if out else ""
-        return f"The data cannot tell whether {_listed(left, 'or')} forecasts best{ruled}."
-    gains = [
-        f"{_percent(1 - losses[best] / losses[name])} below that of {_SPOKEN[name]}"
-        for name in dict.fromkeys([second, LAST])
-        if name != best and losses[name] > 0
-    ]
+        more = deciding(needed)
+        return (
+            f"The data cannot tell whether {_listed(left, 'or')} forecasts best{ruled}. "
+            f"{leader} leads{margin(rivals[0])}{more and '; '}{more}."
+        )
     verb = "seems to forecast best (see the warnings)" if doubted else "forecasts best"
-    text = f"{_SPOKEN[best]} {verb}, with a squared error {_listed(gains, 'and')}."
-    return text[0].upper() + text[1:]
-
-
-def _percent(share: float) -> str:
-    return "over 99%" if share > 0.99 else f"{100 * share:.2g}%"
+    others = [name for name in dict.fromkeys([second, LAST]) if name != best]
+    return f"{leader} {verb}{margin(*others)}."
 
 
 def _listed(items: Sequence[str], word: str) -> str:
@@ -122,7 +145,7 @@ def _ranking(ranking: Any, chosen: Any, facts: Mapping[str, Any]) -> pd.DataFram
     for row in ranking.itertuples():
         loss = _mse(row.loss, row, len(scales))
         rows.append({"model": row.model, "may be best": row.may_be_best, "scaled MSE": loss})
-        if len(scales) == 1:
+        if len(scales) == 1 and scales[0]:  # records with a scale each have no common unit
             value, low, high = (math.sqrt(x) * scales[0] for x in (row.loss, row.low, row.high))
             rows[-1]["RMSE in the data's units"] = Estimate(value, low, high, math.nan, 1)
         rows[-1]["chosen on validation"] = _setting(chosen[chosen["model"] == row.model].iloc[0])
@@ -131,8 +154,10 @@ def _ranking(ranking: Any, chosen: Any, facts: Mapping[str, Any]) -> pd.DataFram
 
 def _pairs(pairs: Any, columns: int) -> pd.DataFrame:
     return pd.DataFrame(
-        {"models": f"{pair.first} minus {pair.second}"}
-        | {"scaled MSE": _mse(pair.difference, pair, columns)}
+        {"models": f"{pair.first} against {pair.second}"}
+        | dict(
+            zip(["ratio", "difference in scaled MSE"], pair_estimates(pair, columns), strict=True)
+        )
         | {"p, before correction": pair.p}
         for pair in pairs.itertuples()
     )

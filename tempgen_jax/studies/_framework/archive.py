@@ -17,7 +17,8 @@ from tempgen_jax.studies._framework.study import Archive
 
 FILE = "record.json"
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError)  # what a changed key can cause
-_FORMAT = 3  # formats 1 and 2 hold each warning as text, and format 1 lacks "details"
+# Formats 1 and 2 hold each warning as text, and too few cosines. Format 1 lacks "details".
+_FORMAT = 3
 _TABLES = ("tables", "details")
 _TABLE = {str: {"floats": bool, "values": list}}
 _FORMAT_1 = {

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tempgen_jax.reporting import Finding, beats_mean, finished_trials, over_time, show
-from tempgen_jax.stats import Estimate
+from tempgen_jax.reporting import Finding, beats_mean, finished_trials, show
+from tempgen_jax.stats import Estimate, over_time
 
 Statistic = Callable[[Any], Estimate]  # of a table of trials
-Influence = Callable[[Any], Any]  # `over_time.by_seed` rows whose mean moves as a statistic does
+Influence = Callable[[Any], over_time.BySeed]  # whose mean moves as a statistic does
 
 UNLEARNT = "No verdict: these networks do not beat predicting the mean."
 CANNOT_TELL = "This run cannot tell, since its networks do not beat predicting the mean."
@@ -82,8 +82,8 @@ def judge(
     return Judged(pooled, depths, same)
 
 
-def agree(groups: Sequence[Any]) -> bool:
-    """Whether no two groups of `Influence` rows differ, by paired tests at 5% in all."""
+def agree(groups: Sequence[over_time.BySeed]) -> bool:
+    """Whether no two groups differ, by paired tests at 5% in all."""
     pairs = list(itertools.combinations(groups, 2))
     differences = (over_time.difference(a, b, 1 - 0.05 / len(pairs)) for a, b in pairs)
     return not any(found.low > 0 or found.high < 0 for found in differences)
@@ -92,12 +92,13 @@ def agree(groups: Sequence[Any]) -> bool:
 def jackknifed(statistic: Statistic) -> Influence:
     """Tukey's pseudo-values of any statistic, one for each seed."""
 
-    def influence(trials: Any) -> Any:
+    def influence(trials: Any) -> over_time.BySeed:
         seeds, whole = finished_trials(trials)["seed"].unique(), statistic(trials).value
         if len(seeds) < 2:
-            return pd.DataFrame({0: []}, dtype=float)
+            return over_time.BySeed(pd.Series(dtype=float))
         others = np.array([statistic(trials[trials["seed"] != seed]).value for seed in seeds])
-        return pd.DataFrame({0: whole + (len(seeds) - 1) * (whole - others)}, seeds).dropna()
+        values = pd.Series(whole + (len(seeds) - 1) * (whole - others), seeds)
+        return over_time.BySeed(values.dropna())
 
     return influence
 

@@ -9,8 +9,9 @@ from typing import Any
 import pandas as pd
 
 import tempgen_jax as tg
-from tempgen_jax.caveats import Caveat
-from tempgen_jax.reporting import Finding, details_of, in_words, over_time
+from tempgen_jax.caveats import Cause, Caveat
+from tempgen_jax.reporting import Finding, details_of, in_words
+from tempgen_jax.stats import over_time
 from tempgen_jax.studies._framework import doubts, pieces
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 from tempgen_jax.sweeps import is_leader
@@ -54,8 +55,10 @@ class Outcome:
 def conclude(archive: Archive, analyse: Callable[[Archive], Analysis], folder: Path) -> Outcome:
     """Analyse `archive`. Of several hosts, process 0 writes the report."""
     found = analyse(archive)
-    warnings = doubts.joined(archive.warnings, found.warnings)
     table = _one_table(archive)
+    untimed = [one for one in archive.warnings if one.code is Cause.SEEDS_ONLY]  # an older record
+    untimed = untimed or over_time.missing(table, archive.details)
+    warnings = doubts.joined(archive.warnings, [*untimed, *found.warnings])
     notes = tuple(filter(None, [*found.notes, over_time.coverage(table, archive.details)]))
     parts: dict[str, Any] = vars(found) | {"warnings": warnings, "notes": notes}
     parts["tables"] = in_words(found.tables)

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tempgen_jax import stats
-from tempgen_jax.reporting import Finding, finished_trials, over_time
+from tempgen_jax.reporting import Finding, finished_trials
+from tempgen_jax.stats import over_time
 from tempgen_jax.studies._framework.evidence import Judged, judge
 
 
@@ -23,26 +24,26 @@ def judge_reduction(
 ) -> Judged:
     """`claim` of the `reduction` from the first of two sides to the second, depth by depth."""
 
-    def influence(part: Any) -> Any:
+    def influence(part: Any) -> over_time.BySeed:
         base, other = _sides(part, column, axis, sides)
-        ratio = other[0].mean() / base[0].mean()
-        rows = (ratio * base - other) / base[0].mean()
-        rows[0] += 1 - ratio
-        return rows
+        ratio = other.value / base.value
+        return (base * ratio - other) * (1 / base.value) + (1 - ratio)
 
     return judge(
         claim, lambda part: reduction(part, column, axis, *sides), trials, [axis], influence
     )
 
 
-def _sides(trials: Any, column: str, axis: str, sides: Sequence[Any]) -> list[Any]:
+def _sides(trials: Any, column: str, axis: str, sides: Sequence[Any]) -> list[over_time.BySeed]:
     trials = finished_trials(trials[trials[axis].isin(sides)])
     trials = trials[trials.groupby(["seed", "depth"])[column].transform("count") == 2]
     return [over_time.by_seed(trials[trials[axis] == side], column) for side in sides]
 
 
-def saving(values: Any, base: Any, confidence: float = 0.95) -> stats.Estimate:
-    """1 - mean(values) / mean(base), from `over_time.by_seed` rows of each."""
+def saving(
+    values: over_time.BySeed, base: over_time.BySeed, confidence: float = 0.95
+) -> stats.Estimate:
+    """1 - mean(values) / mean(base)."""
     ratio = over_time.ratio(values, base, confidence)
     return dataclasses.replace(ratio, value=1 - ratio.value, low=1 - ratio.high, high=1 - ratio.low)
 

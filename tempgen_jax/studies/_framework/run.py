@@ -105,4 +105,4 @@ def _provenance(results: Mapping[str, Results]) -> dict[str, Any]:
         "versions": info["versions"] | around,
         "devices": info["devices"],
         "fallbacks": fallbacks,
-    }
+    } | ({"split": info["split"]} if "split" in info else {})

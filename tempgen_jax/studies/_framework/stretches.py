@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tempgen_jax.reporting import Finding, over_time
-from tempgen_jax.stats import Estimate
+from tempgen_jax.reporting import Finding
+from tempgen_jax.stats import Estimate, over_time
 from tempgen_jax.studies._framework.evidence import Judged
 from tempgen_jax.studies._framework.paired import judge_reduction
 from tempgen_jax.studies._framework.study import MAIN
@@ -32,38 +32,37 @@ def has_room(split: Split) -> bool:
     return min(SHARE * split.n_train, split.n_test) >= FEWEST
 
 
-def baseline_waves(
+def baseline_cosines(
     split_of: Callable[[Any], Split],
     results: Mapping[str, Any],
     details: Mapping[str, Any],
     **others: Callable[[Any], np.ndarray],
 ) -> dict[str, Any]:
-    """Add the waves of the baselines' squared errors one row ahead, which a sweep does not keep.
+    """Add the cosines of the baselines' squared errors one row ahead, which a sweep lacks.
 
     `split_of` and `others` get a trial's row. `others` give the test losses of further columns.
     """
-    if (saved := details.get(over_time.WAVES)) is None:
+    if (saved := details.get(over_time.COSINES)) is None or saved.empty:
         return {}
     table = results[MAIN].table.drop_duplicates("trial").set_index("trial").loc[saved["trial"]]
-    places, rows = {}, []
-    for row, targets in zip(table.itertuples(), saved["targets"], strict=True):
-        if targets not in places:
-            places[targets] = results[MAIN].losses(row.Index).index.to_numpy()
-        split, at = split_of(row), places[targets]
+    rows = []
+    for row in table.itertuples():
+        split, at = split_of(row), results[MAIN]._places(row.Index)
         own = (split.train_rows >= row.train_start) & (split.train_rows < row.train_stop)
         mean = np.nanmean(split.train[own][-row.n :], axis=0)
         forecasts = {"persistence_loss": split.test[at - 1], "mean_loss": mean}
         losses = {k: ((split.test[at] - x) ** 2).sum(axis=1) for k, x in forecasts.items()}
         losses |= {name: each(row) for name, each in others.items()}
-        rows.append({name: over_time.waves(each) for name, each in losses.items()})
-    return {over_time.WAVES: saved.assign(**{k: [row[k] for row in rows] for k in rows[0]})}
+        units = {name: results[MAIN]._evidence_of(row.Index, x) for name, x in losses.items()}
+        rows.append({name: over_time.stored(each) for name, each in units.items()})
+    return {over_time.COSINES: saved.assign(**{k: [row[k] for row in rows] for k in rows[0]})}
 
 
 def judge_skill(claim: Callable[[Estimate], Finding], trials: Any, baseline: str) -> Judged:
     """`claim` of how much lower the test loss is than the column `baseline`, depth by depth."""
     sides = [
         trials.assign(side=column, loss=trials[column]).rename(
-            columns={over_time.waves_name(column): over_time.waves_name("loss")}
+            columns={over_time.cosines_name(column): over_time.cosines_name("loss")}
         )
         for column in (baseline, "test_loss")
     ]

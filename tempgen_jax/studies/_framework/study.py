@@ -79,7 +79,7 @@ class Design:
 class Archive:
     """Everything that a run saves for its analysis.
 
-    `details` are the main sweep's curves, errors and waves, and any that the study adds. A record
+    `details` are the main sweep's curves, errors and cosines, and any that the study adds. A record
     of format 1 has none. It is not `vouched` for if it comes from a record with no checksum.
     """
 

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 import tempgen_jax as tg
-from tempgen_jax.reporting import Finding, over_time, show
-from tempgen_jax.stats import Estimate
+from tempgen_jax.reporting import Finding, show
+from tempgen_jax.stats import Estimate, over_time
 from tempgen_jax.studies._framework.evidence import Judged, Statistic, judge
 from tempgen_jax.studies._scaling.trials import (
     FIXED,

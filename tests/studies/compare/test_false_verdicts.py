@@ -4,7 +4,8 @@ import jax
 import pytest
 
 import tempgen_jax as tg
-from tempgen_jax.reporting import details_of, over_time
+from tempgen_jax.reporting import details_of
+from tempgen_jax.stats import over_time
 from tempgen_jax.studies._compare import design
 from tempgen_jax.studies._compare.pairs import pairs
 from tempgen_jax.studies._framework.pieces import unkept
@@ -22,7 +23,7 @@ def differences(first, second, run, rows=20_000):
     }
     made = design.design(series, "quick", design.PRESETS["quick"], tg.Ridge(2))
     results = tg.sweep(**vars(made.sweeps[MAIN]), keep_weights=False)
-    table = over_time.with_waves(made.compute({MAIN: results}, unkept)[MAIN], details_of(results))
+    table = over_time.with_cosines(made.compute({MAIN: results}, unkept)[MAIN], details_of(results))
     found = pairs(table, made.context["series"], made.context["n_eff"])
     findings = [finding for pair in found for finding in (pair.equal, pair.matched)]
     return [finding.claim for finding in findings if finding.direction != "inconclusive"]

@@ -1,7 +1,5 @@
-import json
 import re
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +12,6 @@ from tempgen_jax.studies._forecast import design, figures, findings
 from tempgen_jax.studies._framework import archive
 from tempgen_jax.studies._framework.study import MAIN, Request
 
-FIXTURE = Path(__file__).parents[2] / "fixtures" / "run_forecast"
 SMALL = design.Preset(2, 20, 4, (1e-2,), 100_000)
 
 
@@ -61,35 +58,39 @@ def test_the_command_chooses_ranks_resumes_and_rebuilds(tmp_path, monkeypatch, c
 
 
 @pytest.mark.slow
-def test_a_record_of_format_2_rebuilds(tmp_path):
-    shutil.copy(FIXTURE / "record.json", tmp_path)
-    outcome, saved = (
-        tg.studies.rebuild(tmp_path),
-        json.loads((FIXTURE / "findings.json").read_text()),
-    )
-    assert outcome.summary == saved["summary"] and "cover seeds and time" in outcome.notes[-1]
-    drawn = {path.stem for path in tmp_path.glob("figures/*.png")}
-    assert drawn == {"differences", "ranking", *saved["figures"]}
+def test_a_panels_report_names_its_record_and_its_unit(tmp_path, monkeypatch):
+    monkeypatch.setitem(design.PRESETS, "quick", SMALL)
+    one = pd.read_csv(write(tmp_path / "in.csv"))
+    noise = np.random.default_rng(1).normal(size=(3, len(one)))
+    stores = (one.assign(store=f"s{at}", sales=one["sales"] + x) for at, x in enumerate(noise))
+    pd.concat(stores).to_csv(tmp_path / "in.csv", index=False)
+    found = tg.studies.run("forecast", data=tmp_path / "in.csv", read={"id": "store"}, out=tmp_path)
+    page = found.report.read_text()
+    assert "in the record s2" in page and "RMSE" not in page
+    assert "the mean at each time" in found.notes[-1] and "split in time" in page
     assert_reads_at_a_glance(findings.analyse(archive.load(tmp_path)))
 
 
 @pytest.mark.parametrize(
-    ("kept", "low", "doubted", "text"),
+    ("kept", "needed", "doubted", "text"),
     [
-        (1, 0, False, "The TCN forecasts best, with a squared error 20% below that of ridge "),
-        (1, 0, True, "The TCN seems to forecast best"),
-        (2, 0, False, "whether the TCN or ridge regression forecasts best, but it rules out rep"),
-        (3, 0, False, "ridge regression or repeating the last value forecasts best."),
-        (3, np.nan, False, "too short to tell"),
+        (1, 50, False, "The TCN forecasts best, with a squared error 0.80 times that of ridge "),
+        (1, 50, True, "The TCN seems to forecast best"),
+        (2, 50, False, "whether the TCN or ridge regression forecasts best, but it rules out rep"),
+        (3, 50, False, "ridge regression or repeating the last value forecasts best. The TCN lea"),
+        (2, 1234, False, "that of ridge regression; about 1,200 test steps (now 50) would decide"),
+        (2, np.inf, False, "even a thousand times the data would not decide it."),
+        (3, None, False, "there is no verdict on which forecaster is best"),
     ],
 )
-def test_the_sentence_follows_the_ranking(kept, low, doubted, text):
+def test_the_sentence_follows_the_ranking(kept, needed, doubted, text):
     ranking = pd.DataFrame({"model": ["TCN", "ridge", "last value"], "loss": [0.8, 1, 2]})
-    ranking = ranking.assign(low=low, may_be_best=np.arange(3) < kept)
-    assert text in findings.sentence(ranking, doubted)
+    ranking = ranking.assign(may_be_best=np.arange(3) < kept)
+    needed = needed and tg.stats.over_time.Needed("step", 50, needed, 3, 3)
+    assert text in findings.sentence(ranking, needed, doubted)
 
 
-def test_the_first_figure_shows_each_paired_difference_from_the_best():
+def test_the_first_figure_shows_each_paired_ratio_to_the_best():
     noise = np.random.default_rng(0).normal(size=(4, 500))
     losses = {"worst": 3 + 0.1 * noise[0], "best": 0.1 * noise[1], "second": 1 + 0.1 * noise[2]}
     losses = {name: 20 + 4 * noise[3] + loss for name, loss in losses.items()}
@@ -97,9 +98,14 @@ def test_the_first_figure_shows_each_paired_difference_from_the_best():
     ax = figures.behind(found.table, found.pairs, columns=2)
     assert [label.get_text() for label in ax.get_yticklabels()] == ["best", "second", "worst"]
     for name, ends in zip(["second", "worst"], ax.collections[0].get_segments()[1:], strict=True):
-        # Negated, since values that are all positive get their interval on a log scale.
-        paired = tg.stats.mean_over_time((losses["best"] - losses[name]) / 2)
-        assert ends[:, 0] == pytest.approx([-paired.high, -paired.low])
+        pair = tg.rank({name: losses[name], "best": losses["best"]}).pairs.iloc[0]
+        assert ends[:, 0] == pytest.approx([pair["ratio_low"], pair["ratio_high"]])
+
+
+@pytest.mark.filterwarnings("ignore::tempgen_jax.TempgenWarning")
+def test_beside_a_perfect_forecast_it_shows_the_difference():
+    found = tg.rank({"perfect": np.zeros(99), "other": np.random.default_rng(0).random(99)})
+    assert "less that of perfect" in figures.behind(found.table, found.pairs, 1).get_xlabel()
 
 
 def test_a_short_monthly_file_keeps_its_season_and_most_of_its_rows(tmp_path):

@@ -53,7 +53,8 @@ def test_a_clear_effect_is_not_pooled_with_an_unclear_one_on_the_other_side():
 def test_equal_groups_are_told_apart_at_most_one_time_in_twenty():
     random, runs = np.random.default_rng(0), 400
     draws = random.normal(size=(runs, 3, 8)) * [[1], [2], [4]] + random.normal(size=(runs, 1, 8))
-    alarms = np.mean([not evidence.agree([pd.DataFrame(x) for x in run]) for run in draws])
+    groups = ([tg.stats.over_time.BySeed(pd.Series(x)) for x in run] for run in draws)
+    alarms = np.mean([not evidence.agree(each) for each in groups])
     assert 0.01 < alarms < 0.05 + 3 * np.sqrt(0.05 * 0.95 / runs)
 
 

@@ -1,8 +1,8 @@
-"""The best of each group of comparable cells, and by how much."""
+"""A sweep's groups of comparable cells, each with its best and its ranking from `stats`."""
 
 import collections
 import dataclasses
-import math
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,30 +11,39 @@ import pandas as pd
 
 from tempgen_jax.reporting._cells import cell_names, cells_of
 from tempgen_jax.reporting._labels import short_label
-from tempgen_jax.reporting._over_time import TARGETS, by_seed, difference, is_recorded
-from tempgen_jax.stats import Estimate, finished_trials
+from tempgen_jax.reporting._text import pair_estimates
+from tempgen_jax.stats import finished_trials, over_time
 
 TASKS = "tasks"  # the name of `sweeps.tasks_of` among a run's details
 
 
 @dataclasses.dataclass(frozen=True)
 class Winner:
-    """The best cell of a group, and each other cell's test loss less its own."""
+    """The best cell of a group, and how the others stand to it on test."""
 
     at: int  # its place among `cells_of`
     name: str
     trials: Any
-    leads: dict[str, Estimate]
+    others: list[str]
+    standing: over_time.Standing | None  # None if it is alone, or there can be no verdict
 
     @property
-    def beaten(self) -> int:
-        """How many cells are clearly worse on test."""
-        return sum(lead.low > 0 for lead in self.leads.values())
+    def rivals(self) -> list[str]:
+        """The other cells that may be best, the lowest test loss first."""
+        kept = self.others if self.standing is None else self.standing.may_be_best
+        return [str(name) for name in kept if name != self.name]
 
     @property
-    def closest(self) -> tuple[str, Estimate]:
-        """The other cell with the lowest test loss."""
-        return min(self.leads.items(), key=lambda each: each[1].value)
+    def is_ruled_out(self) -> bool:
+        """Whether another is clearly better on test, as it can be when validation chose."""
+        return self.standing is not None and self.name not in self.standing.may_be_best
+
+    @functools.cached_property
+    def pairs(self) -> Any:
+        """Each other cell's test loss over its own, and less it. The lowest is first."""
+        if self.standing is None:
+            return pd.DataFrame()
+        return over_time.against(self.standing.pairs, self.name)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,12 +58,11 @@ class Contests:
     def differences(self) -> pd.DataFrame:
         """A row for each cell that did not win."""
         rows = [
-            (name, winner.name, lead, lead.low > 0)
-            for winner in self.winners
-            for name, lead in winner.leads.items()
+            (pair.Index, one.name, *pair_estimates(pair), pair.Index not in one.rivals)
+            for one in self.winners
+            for pair in one.pairs.itertuples()
         ]
-        names = ["cell", "best", "difference (Bonferroni)", "clearly worse"]
-        return pd.DataFrame(rows, columns=names)
+        return pd.DataFrame(rows, columns=["cell", "best", "ratio", "difference", "ruled out"])
 
 
 def contests(table: Any, axes: Sequence[str], saved_tasks: Any = None) -> Contests:
@@ -64,25 +72,23 @@ def contests(table: Any, axes: Sequence[str], saved_tasks: Any = None) -> Contes
     cells, names = [cell for _, cell in cells_of(table, axes)], cell_names(table, axes)
     groups = collections.defaultdict(list)
     for at, cell in enumerate(cells):
-        if len(by_seed(cell, "test_loss")):
+        if finished_trials(cell)["test_loss"].notna().any():
             groups[frozenset(finished_trials(cell)["_task"])].append(at)
     finished = finished_trials(table)
     validated = "validation_loss" in table and finished["validation_loss"].notna().all()
     shared = (finished.groupby("_task")["_validation"].nunique() == 1).all()
     column = "validation_loss" if validated and shared else "test_loss"
-    losses = [by_seed(cell, column)[0].mean() for cell in cells]
+    losses = [over_time.by_seed(cell, column).value for cell in cells]
 
     winners = []
     for group in groups.values():
-        best, *others = sorted(group, key=losses.__getitem__)
-        # A winner that the test losses picked could have been any cell.
-        tests = math.comb(len(group), 2) if column == "test_loss" else len(others)
-        own = by_seed(cells[best], "test_loss")
-        found = {
-            names[at]: difference(by_seed(cells[at], "test_loss"), own, 1 - 0.05 / tests)
-            for at in others
-        }
-        winners.append(Winner(best, names[best], cells[best], found))
+        group.sort(key=losses.__getitem__)
+        standing = over_time.rank({names[at]: cells[at] for at in group}) if group[1:] else None
+        best = group[0]
+        if standing and column == "test_loss":
+            best = next(at for at in group if names[at] == standing.may_be_best[0])
+        others = [names[at] for at in group if at != best]
+        winners.append(Winner(best, names[best], cells[best], others, standing))
     return Contests(winners, apart, column.removesuffix("_loss"))
 
 
@@ -91,8 +97,8 @@ def _tasks(table: Any, axes: Sequence[str], saved: Any) -> tuple[list[str], Any,
     from tempgen_jax import sweeps  # late, since it imports JAX and a plot needs none
 
     if saved is None:
-        tasks = table[sweeps.task_axes(axes, is_recorded(table))]
-        tasks = tasks.assign(**{sweeps.TARGETS: table.get(TARGETS, "")}).astype(str)
+        tasks = table[sweeps.task_axes(axes, over_time.is_recorded(table))]
+        tasks = tasks.assign(**{sweeps.TARGETS: table.get(over_time.TARGETS, "")}).astype(str)
     else:
         tasks = saved.set_index("trial").loc[table["trial"]]
     validation = tasks.pop(sweeps.VALIDATION).to_numpy() if sweeps.VALIDATION in tasks else ""
