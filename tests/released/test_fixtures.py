@@ -153,8 +153,8 @@ def test_an_older_record_gets_its_verdict_from_its_store(name, folder):
     before = (folder / "record.json").read_bytes()
     outcome = tg.studies.rebuild(folder)
     ranking = tg.load(folder).best(over=["penalty", "learning_rate"]).rank()
-    assert not ranking.table.set_index("model")["may_be_best"]["last value"]
-    assert "rules out repeating the last value" in outcome.summary
+    assert list(ranking.table.query("may_be_best")["model"]) == ["ridge"]
+    assert outcome.summary.startswith("Ridge regression forecasts best")  # its record was undecided
     assert "cover seeds and time" in outcome.notes[-1] and "SEEDS_ONLY" not in codes(outcome)
     pairs = (folder / "tables" / "differences-on-the-test-stretch.tex").read_text()
     shown = re.search(r"last season against ridge & ([\d.]+) \(([\d.]+)", pairs)

@@ -12,6 +12,7 @@ from tempgen_jax.stats import _intervals
 from tempgen_jax.stats._inputs import finished_trials
 from tempgen_jax.stats._intervals import Estimate
 from tempgen_jax.stats._trials.cosines import conformed, cosines_name, is_recorded, summaries
+from tempgen_jax.stats._units import by_unit
 from tempgen_jax.stats._verdicts.intervals import loss_interval, pair_interval, signed_interval
 from tempgen_jax.stats._verdicts.noise import Noise
 from tempgen_jax.stats._verdicts.spectra import time_error
@@ -42,9 +43,9 @@ class BySeed:
 
     @property
     def error_over_time(self) -> Error:
-        """NaN if it is not known."""
+        """Its standard error is NaN if it is not known, and 0 if the value does not move."""
         if self.series is None:
-            return math.nan, math.nan
+            return math.nan if self.unknown else 0.0, 1.0
         noise = Noise.of(self.summary)
         return float(noise.errors[0]), float(noise.freedom[0])
 
@@ -136,9 +137,10 @@ def estimate(value: float, parts: Sequence[Error], count: int, level: float = 0.
     return Estimate(value, value - half, value + half, float(noise.se), count)
 
 
-def relative_error(losses: np.ndarray) -> Error:
+def relative_error(losses: Any) -> Error:
     """That of the mean of losses in time order, over the mean. NaN is left out."""
-    summary = LossSummary.of(losses[~np.isnan(losses)])
+    losses = np.asarray((units := by_unit(losses)).losses, float)
+    summary = LossSummary.of(losses[~np.isnan(losses)], units.horizon)
     noise = Noise.of(summary)
     return float(noise.errors[0] / (summary.value or 1)), float(noise.freedom[0])
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-import tempgen_jax as tg
 from tempgen_jax import mixing
 from tempgen_jax.data import in_time
 from tempgen_jax.stats import over_time
@@ -20,10 +19,12 @@ def measure(label: str, series: Any, split: Any) -> dict[str, Any]:
     """The facts of one series, as JSON values. Dependence is that of the training rows."""
     prepared = series.prepared()
     values = prepared.values[:, 0]
-    (diagnosis,) = mixing.diagnose(tg.Series(split.train, series.names))
+    (diagnosis,) = mixing.diagnose(seen := split.as_series("train"))
     found, period = diagnosis.found, diagnosis.period
     train = split.train[:, 0].astype(float)
-    tested, (changes, freedom) = split.n_test, over_time.relative_error(np.diff(train) ** 2)
+    rows = seen.to_frame().iloc[:, 0].astype(float)  # a panel's are reduced by their index
+    moves = rows.groupby(level="id").diff() if rows.index.nlevels > 1 else rows.diff()
+    tested, (changes, freedom) = split.n_test, over_time.relative_error(moves**2)
     last_lag = min(math.ceil(3.5 * period if period else max(3 * found.tau, 30)), len(train) // 2)
     lags = np.unique(np.linspace(0, last_lag, 2 * _POINTS).astype(int))
     starts = np.arange(0, len(values), math.ceil(len(values) / _POINTS))
@@ -51,7 +52,7 @@ def measure(label: str, series: Any, split: Any) -> dict[str, Any]:
             "train": [changes, freedom],
             # A test stretch may be too short to show how far its own level can wander.
             "test": [changes * math.sqrt(split.n_train / tested), freedom],
-            "scale": list(over_time.relative_error(train**2)),
+            "scale": list(over_time.relative_error(rows**2)),
         },
         "outline": _curves(
             starts, np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)

@@ -13,7 +13,7 @@ import tempgen_jax as tg
 from tempgen_jax.cli import _running, main
 from tempgen_jax.studies._compare import design, findings
 from tempgen_jax.studies._compare.command import gather
-from tempgen_jax.studies._compare.facts import length, relative_error
+from tempgen_jax.studies._compare.facts import length
 from tempgen_jax.studies._compare.pairs import pairs
 from tempgen_jax.studies._framework import archive
 
@@ -97,7 +97,7 @@ def judged(equal, matched, labels="ab", spread=0.01, achieved=100, noise=0.0, **
         for seed in range(10)
     )
     facts = {"too_short": "", "reliable": True} | changes
-    facts["noise"] = {"train": noise, "test": 0.0, "scale": 0.0}
+    facts["noise"] = {"train": [noise, 6], "test": [0.0, 6], "scale": [0.0, 6]}
     return pairs(table, [facts | {"label": label} for label in labels], 100)[0]
 
 
@@ -133,9 +133,9 @@ def test_intervals_are_corrected_for_the_number_of_pairs(labels, count):
 
 
 def test_the_shared_error_is_that_of_a_sample_variance():
-    found = [relative_error(ar1(0.8, seed=seed) ** 2) for seed in range(40)]
-    # One estimate has a relative error of 29% and a bias of -4%. Their mean has 4.6%.
-    assert np.mean(found) == pytest.approx(np.sqrt(2 * 1.64 / 0.36 / 20_000), rel=0.15)
+    found = [tg.stats.over_time.relative_error(ar1(0.8, seed=seed) ** 2)[0] for seed in range(40)]
+    # Weighing persistent spectra too makes it some 10% high. The mean of 40 errs by about 4%.
+    assert np.mean(found) == pytest.approx(np.sqrt(2 * 1.64 / 0.36 / 20_000), rel=0.2)
 
 
 def test_files_and_columns_are_paired_and_labelled(tmp_path):
