@@ -27,8 +27,6 @@ def choose_and_rank(
         "chosen": best.table[["trial"]],
         "forecasts": _excerpt(best.forecasts(winner.iloc[0]), leads, season),
     }
-    cosines = details[over_time.COSINES]
-    found[over_time.COSINES] = cosines[cosines["trial"].isin(best.table["trial"])]
     return found | ranked(results[MAIN])
 
 

@@ -43,6 +43,7 @@ def test_the_command_chooses_ranks_resumes_and_rebuilds(tmp_path, monkeypatch, c
     # Repeating the season doubles the noise, which ridge averages away.
     assert re.search(r"ridge regression .*? but it rules out repeating the last season", printed)
     assert str(out / "report.html") in printed
+    assert "no verdict" not in page and "cover seeds and time" in page
     assert "effective sample size" in page and "<b>" not in page
 
     table = pd.read_csv(out / "results.csv").query("model == 'ridge'")
