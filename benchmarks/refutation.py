@@ -1,16 +1,17 @@
 """How often `tg.certify` finds that the data refute a false mixing assumption, and a true one.
 
-Each cell is the share of paths refuted: from the losses alone / with the values too.
+Each cell is the share of paths refuted: from the losses alone / with the values too. With
+`--drift`, how often a certificate misses when the deviation of independent values changes.
 """
 
 import argparse
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy import signal
+from scipy import signal, stats
 
 import tempgen_jax as tg
-from tempgen_jax.bounds._refutation import refutation
+from tempgen_jax.bounds._refutation import refutation, rise
 
 Sampler = Callable[[np.random.Generator, int, int], np.ndarray]  # to shape (paths, length)
 BURN_IN = 2000
@@ -110,11 +111,34 @@ def detections(paths: np.ndarray) -> np.ndarray:
     return np.array(found)
 
 
+def drift(paths: int, n: int = 2000) -> None:
+    """Certified bounds that lie below the average risk, and below that of the last step."""
+    deviations = {f"{a:g} to {2 - a:g}": np.linspace(a, 2 - a, n) for a in (1, 0.95, 0.9, 0.8)}
+    deviations["1, then 1.3 for the last 100"] = np.where(np.arange(n) < n - 100, 1, 1.3)
+    rng, mixing = np.random.default_rng(0), tg.Mixing.independent()
+    print("| Deviation | Withdrawn | Below the average risk | Below the final risk |")
+    for name, sd in deviations.items():
+        risk = sd**2 / 4 * stats.chi2.cdf(4 / sd**2, 3) + stats.chi2.sf(4 / sd**2, 1)
+        losses = np.minimum(1, (sd * rng.normal(size=(paths, n))) ** 2 / 4)
+        found = [tg.certify(x, mixing=mixing, window=0, trained="elsewhere") for x in losses]
+        values = np.array([one.value if one.certified else np.nan for one in found])
+        shares = np.isnan(values), values < risk.mean(), values < risk[-1]
+        print(f"| {name} |", *(f"{100 * share.mean():.0f} |" for share in shares), flush=True)
+    steady = {"AR(1), rho 0.8": autoregression(0.8)} | FALSE
+    for name, sample in steady.items():
+        risen = [rise(next(losses_of(x, 1, 1))) is not None for x in sample(rng, 1000, n)]
+        print(f"A rise is seen in {np.mean(risen):.1%} of stationary paths: {name}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--paths", type=int, default=40)
     parser.add_argument("--lengths", type=int, nargs="+", default=[200, 2000, 16_384])
+    parser.add_argument("--drift", action="store_true")
     options, rng = parser.parse_args(), np.random.default_rng(0)
+    if options.drift:
+        drift(options.paths)
+        return
 
     def show(name: str, sample: Sampler, count: Callable[[np.ndarray], np.ndarray]) -> None:
         rates = (100 * count(sample(rng, options.paths, n)).mean(axis=0) for n in options.lengths)

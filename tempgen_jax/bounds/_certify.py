@@ -14,9 +14,10 @@ from tempgen_jax.bounds._holdout.trivial import paired
 from tempgen_jax.bounds._losses import Loss
 from tempgen_jax.bounds._pac_bayes.certificate import certify_posterior
 from tempgen_jax.bounds._pac_bayes.posterior import Posterior
-from tempgen_jax.bounds._refutation import refutation
+from tempgen_jax.bounds._refutation import refutation, rise
 from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import if_slower, stated
+from tempgen_jax.bounds._units import steps_of
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.mixing import Mixing
 from tempgen_jax.models import Model, Params, as_model, check_model
@@ -40,7 +41,11 @@ def certify(
     trivial: Any = None,
     key: PRNGKeyArray | None = None,
 ) -> Bound:
-    """An upper bound on a forecaster's true risk that holds on dependent data.
+    """An upper bound on a forecaster's risk that holds on dependent data.
+
+    From held-out data it bounds the average risk over those steps, and that of later data only if
+    the process stays the same. It is the larger of the bounds from all losses and from their last
+    quarter.
 
     Give held-out losses and the `window`, from any framework; or held-out values with a `model`
     and its `params`; or, with a `Posterior` as `params`, the whole path that it was fitted on.
@@ -49,10 +54,12 @@ def certify(
     The window, the horizon and the split set the buffer, so no value of this path may choose them.
 
     A module of your own must pass `check_causality` with these weights. If the losses or the values
-    refute `mixing`, the result is not `certified`, and says why.
+    refute `mixing`, or the losses rise, the result is not `certified`, and says why.
 
     Args:
         data: Consecutive held-out losses in [0, 1], or the values of the series. Oldest first.
+            The losses of several records, in a `Series` or indexed as by its `to_frame`, are
+            averaged at each time if they are concurrent, and otherwise over each record.
         mixing: A process, or a `Mixing`. It is required: `monitor` is the guarantee without one.
         window: With losses: the receptive field, the number of past steps that one prediction
             reads.
@@ -85,7 +92,7 @@ def certify(
         >>> losses = np.minimum(1, (x[1:] - 0.8 * x[:-1]) ** 2 / 4)  # the true risk is 0.090
         >>> found = tg.certify(losses, window=1, mixing=tg.AR1(rho=0.8))
         >>> round(found.value, 2), found.certified
-        (0.1, True)
+        (0.11, True)
     """
     mixing, horizon = stated(mixing), _checks.whole("horizon", horizon)
     distance = _checks.whole("gap", gap, 0) + 1
@@ -114,10 +121,12 @@ def certify(
             key=key,
         )
     if model is None:
-        reach = checked_reach(window, horizon)
-        losses, values = _losses.checked_losses(data), None
+        (losses, unit, premise), values = steps_of(data), None
+        reach = checked_reach(window, horizon) * (unit != "record")  # no window spans two
+        if unit == "record":
+            distance = 1  # `gap` counts rows
     else:
-        reach = reach_of(check_model(model), horizon)
+        reach, premise = reach_of(check_model(model), horizon), ()
         values = _losses.checked_values(data, reach)
         _losses.check_window(model, params, values, horizon)
         losses = _losses.window_losses(model, params, values, horizon, loss)
@@ -125,15 +134,16 @@ def certify(
         if trivial is None:
             trivial = _losses.trivial_losses(model, params, values, reach, loss)
     if pilot is not None:
-        pilot = _losses.checked_losses(pilot, "The pilot losses")
+        pilot = steps_of(pilot, "The pilot losses").losses
     if trivial is not None:
-        trivial = _losses.checked_losses(np.atleast_1d(trivial), "The trivial losses")
+        each = trivial if _losses.several_records(trivial) else np.atleast_1d(trivial)
+        trivial = steps_of(each, "The trivial losses").losses
 
     holdout = Holdout(mixing, reach, delta, method, route, trained, distance, pilot)
-    found = holdout.certify(losses)
+    found = holdout.guarded(losses)
 
     def under(slow: Mixing) -> float:  # slower mixing may average more losses, and gain by that
-        return max(found.value, dataclasses.replace(holdout, mixing=slow).certify(losses).value)
+        return max(found.value, dataclasses.replace(holdout, mixing=slow).guarded(losses).value)
 
     tested, versus = {"the losses": losses}, None
     if trivial is not None and len(trivial) == len(losses):
@@ -142,6 +152,9 @@ def certify(
         found,
         trivial_risk=None if trivial is None else float(trivial.mean()),
         slower=if_slower(mixing, under),
-        refuted=refutation(mixing, reach, tested, values),
+        refuted=refutation(mixing, reach, tested, values) or rise(losses),
+        assumptions=(*found.assumptions, *premise),
+        # A process describes one series, so that it holds for several together is assumed.
+        mixing="assumed" if premise and found.mixing == "known" else found.mixing,
         versus_trivial=versus,
     )

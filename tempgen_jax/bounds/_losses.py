@@ -56,6 +56,7 @@ def checked_losses(losses: Any, name: str = "The losses") -> np.ndarray:
 
 def checked_values(values: Any, reach: int) -> np.ndarray:
     """`unbroken` values that a model can read as they are."""
+    check_one_path(values, "The values")
     check_plain(values)
     return unbroken(values, reach)
 
@@ -154,6 +155,30 @@ def _predictions(model: Model, params: Params, inputs: np.ndarray, horizon: int)
     return np.concatenate(blocks, dtype=np.float64)[:count]
 
 
+def several_records(data: Any) -> bool:
+    """Whether `data` is a `Series` of several records, or a pandas object indexed like one."""
+    if isinstance(starts := getattr(data, "starts", None), tuple):
+        return len(starts) > 1
+    if not hasattr(data, "isna") or not hasattr(data, "index"):
+        return False
+    levels = [data.index.unique(at) for at in range(data.index.nlevels)]
+    timed = [one.name in ("time", "row", "ds") or hasattr(one, "year") for one in levels]
+    if not any(timed):  # a year and a month also make two levels, but only one path
+        return False
+    others = (len(one) > 1 for at, one in enumerate(levels) if at != timed.index(True))
+    return any(others) or not data.index.is_unique
+
+
+def check_one_path(data: Any, name: str) -> None:
+    """Refuse several records, whose rows end to end would pass for more evidence than they are."""
+    if several_records(data):
+        raise NotCovered(
+            f"{name} hold several records, and this needs one unbroken path. Select one record, "
+            'or give tg.certify the losses, indexed by ("id", "time") as in Series.to_frame().'
+        )
+
+
 def _numbers(data: Any, name: str) -> np.ndarray:
+    check_one_path(data, name)
     array = as_numbers(data, name, OVER_TIME, fix="Give a row for each step.", parse=True)
     return array.reshape(len(array), -1)

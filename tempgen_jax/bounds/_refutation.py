@@ -1,4 +1,4 @@
-"""A test of the stated mixing against the data. It can refute an assumption, never prove one.
+"""Tests of a bound's premises against the data. They can refute an assumption, never prove one.
 
 The assumption limits the autocorrelation time of every bounded function of a window, and
 `dependence` measures it. docs/proofs/certificates.md derives the limit.
@@ -8,12 +8,15 @@ import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+import scipy.fft
 
+from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.mixing import Mixing, dependence
 
 # A true assumption can lie exactly on its limit, where the interval alone errs 1 time in 40.
 _MARGIN = 1.25
 _DRIFT = 4.5  # standard errors. A normal value passes it 1 time in 150,000
+_COSINES, _RISE = 16, 2.583  # the 99% point of t with that many degrees of freedom
 _MIN_VALUES = 100
 _MIN_EVENTS = 10  # with fewer, two that meet by chance look like dependence
 _MAX_CHANNELS = 16
@@ -47,6 +50,25 @@ def refutation(
                 f"standard error that they would have if {mixing.description}"
             )
     return None
+
+
+def rise(losses: np.ndarray) -> Caveat | None:
+    """Whether the slowest cosine shows a rise, against the next 16. No mixing rate is needed."""
+    if len(losses) <= _COSINES + 1 or not np.ptp(losses) > 0:
+        return None
+    # Each cosine is taken as constant over a block, so that a long series costs one pass.
+    edges = np.linspace(0, len(losses), min(len(losses), 2**14) + 1).astype(np.int64)
+    sums = np.add.reduceat(losses - losses.mean(), edges[:-1])
+    first, *others = scipy.fft.dct(sums, norm="ortho")[1 : _COSINES + 2]  # pyright: ignore
+    noise = max(math.sqrt(np.mean(np.square(others))), 1e-9 * np.ptp(losses))
+    if (errors := -first / noise) <= _RISE:
+        return None
+    early, late = losses[: len(losses) // 4].mean(), losses[-(len(losses) // 4) :].mean()
+    text = (
+        f"the losses rise over time, by {errors:.1f} standard errors: their first quarter averages "
+        f"{early:.3g} and their last {late:.3g}"
+    )
+    return Caveat(text, Cause.RISING_LOSSES, errors=errors, first=early, last=late)
 
 
 def longest_time(mixing: Mixing, reach: int, variance: float, n: int) -> float:

@@ -5,6 +5,8 @@ import decimal
 import textwrap
 from collections.abc import Mapping
 
+from tempgen_jax.caveats import Cause
+
 
 @dataclasses.dataclass(frozen=True)
 class Bound:
@@ -23,9 +25,12 @@ class Bound:
         reference: Whether it is only a curve or a measure to compare with, and guarantees nothing.
         trivial_risk: The loss of predicting zero, where it is known.
         slower: The bound if the mixing were slower by each factor, or 1 if none would hold.
-        refuted: Why the data rule out the stated mixing, if they do. None does not prove it.
+        refuted: Why the data rule out the stated mixing or a steady process, if they do. None
+            proves neither. A rise in the losses is a `Caveat` with the code "rising_losses".
         versus_trivial: An upper bound on the risk less the trivial predictor's, where its loss on
             each window is known. It and `value` hold together with probability 1 - 2 `delta`.
+        held_out: Whether it bounds the average risk over held-out steps. That is the "risk" if
+            the process is stationary.
 
     Example:
         >>> import numpy as np
@@ -47,6 +52,7 @@ class Bound:
     slower: Mapping[int, float] = dataclasses.field(default_factory=dict)
     refuted: str | None = None
     versus_trivial: float | None = None
+    held_out: bool = False
 
     @property
     def vacuous(self) -> bool:
@@ -67,10 +73,17 @@ class Bound:
         return self.value
 
     def __str__(self) -> str:
-        claim = f"the true {self.quantity} is at most {_rounded_up(self.value)}"
+        what = "average risk over the held-out steps" if self.held_out else f"true {self.quantity}"
+        claim = f"the {what} is at most {_rounded_up(self.value)}"
         confidence = f"with {100 * (1 - self.delta):.10g}% confidence"
         if self.reference:
             lines = [f"Reference value, which guarantees nothing: {self.value:.4g}."]
+        elif getattr(self.refuted, "code", None) is Cause.RISING_LOSSES:
+            lines = [
+                f"No guarantee, since {self.refuted}.",
+                f"Had they been steady, the bound would be {_rounded_up(self.value)}. Train on "
+                "newer data, or follow the risk with `tempgen monitor` (tg.monitor).",
+            ]
         elif self.refuted is not None:
             lines = [
                 f"No guarantee, since the data refute the {self.mixing} mixing: {self.refuted}.",
@@ -79,6 +92,7 @@ class Bound:
             ]
         elif self.certified:
             lines = [f"Certificate: {confidence}, {claim}."]
+            lines += ["It holds for later data too, if the process stays the same."] * self.held_out
         else:
             lines = [f"Estimate, which guarantees nothing: if the fitted mixing holds, {claim}."]
         if self.vacuous:

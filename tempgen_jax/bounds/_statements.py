@@ -32,15 +32,23 @@ def blocking_terms(found: Blocking, reach: int) -> dict[str, float]:
     }
 
 
-def mixing_assumptions(mixing: Mixing, found: Blocking, reach: int) -> tuple[str, ...]:
+def mixing_assumptions(
+    mixing: Mixing, found: Blocking, reach: int, held_out: bool = False
+) -> tuple[str, ...]:
     """What a blocking rests on, for `Bound.assumptions`."""
     gaussian = " and Gaussian" if found.route == "gaussian" else ""
+    risk = (
+        "A step's risk is its expected loss over all paths, not given this one. If the losses "
+        "drift while the mixing holds, the bound is on the average over the windows used alone."
+        if held_out
+        else "The risk is the mean loss on a fresh window from the stationary law, not on the next "
+        "steps of this path."
+    )
     return (
         f"The process is strictly stationary{gaussian}, and it is {mixing.label} that "
         f"{mixing.description}.",
         f"Each loss lies in [0, 1] and depends on at most {reach + 1:,} consecutive step(s).",
-        "The risk is the mean loss on a fresh window from the stationary law, not on the next "
-        "steps of this path.",
+        risk,
     )
 
 

@@ -70,7 +70,8 @@ def test_a_harder_setting_gives_no_lower_bound(bound, mixing, pairs):
 def test_the_kl_bound_keeps_its_order_near_1():
     options = {"window": 20, "delta": 1e-6, "method": "kl"}
     rates = np.geomspace(0.6, 3, 14)
-    values = [certificate(200, mixing=tg.Mixing.exponential(r), **options).value for r in rates]
+    found = [certificate(200, mixing=tg.Mixing.exponential(r), **options) for r in rates]
+    values = [one.terms["bound from all losses"] for one in found]
     assert values == sorted(values, reverse=True) and values[-1] < 0.99
 
 

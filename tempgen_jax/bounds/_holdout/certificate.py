@@ -146,12 +146,30 @@ class Holdout:
             **tiling.terms(self.reach, _SIDES[self.trained]),
         }
         assumptions = (
-            *mixing_assumptions(self.mixing, tiling.blocking, self.reach),
+            *mixing_assumptions(self.mixing, tiling.blocking, self.reach, held_out=True),
             self._independence(),
             "The model, the method and the settings were fixed before these losses were seen.",
         )
         method = f"held-out {self.method}, by the {tiling.blocking.route} route"
         return Bound(value, method, "risk", self.delta, self.mixing.label, terms, assumptions)
+
+    def last_quarter(self, n: int) -> tuple["Holdout", int]:
+        """The setting of the last quarter of `n` windows, and its first window."""
+        start = n - n // 4
+        further = start * (self.trained == "before")  # the rest is part of its buffer
+        return dataclasses.replace(self, distance=self.distance + further), start
+
+    def guarded(self, losses: np.ndarray) -> Bound:
+        """`certify`, raised to the bound from the last quarter, where a slow rise shows first."""
+        found = self.certify(losses)
+        late, start = self.last_quarter(len(losses))
+        value = 1.0
+        with contextlib.suppress(NotCovered):
+            value = late.certify(losses[start:]).value if start < len(losses) else value
+        both = {"bound from all losses": found.value, "bound from the last quarter": value}
+        value = max(both.values())
+        terms = {**found.terms, "width": value - found.terms["held-out loss"], **both}
+        return dataclasses.replace(found, value=value, terms=terms, held_out=True)
 
     def _behind(self, n: int, dropped: int, failure: float, span: int = 1) -> Tiling:
         """The best blocking of the windows that a buffer leaves."""

@@ -9,8 +9,8 @@ from tempgen_jax import _checks
 from tempgen_jax._windows import checked_reach
 from tempgen_jax.bounds._holdout.certificate import Holdout, running_means
 from tempgen_jax.bounds._inequalities import INEQUALITIES
-from tempgen_jax.bounds._losses import checked_losses
 from tempgen_jax.bounds._statements import stated
+from tempgen_jax.bounds._units import steps_of
 from tempgen_jax.errors import NotCovered, SettingsError
 
 _MAX_WINDOWS = 2**50
@@ -31,6 +31,7 @@ def points_needed(
 ) -> int:
     """The held-out losses that `certify` needs to come within `width` of their mean.
 
+    That holds for all of them and for their last quarter, since `certify` gives the larger bound.
     The buffer after training is included. The series needs `window + horizon - 1` more rows.
 
     Args:
@@ -49,7 +50,7 @@ def points_needed(
         >>> import tempgen_jax as tg
         >>> needed = tg.points_needed(0.05, mixing=tg.AR1(rho=0.8), window=15, risk=0.09)
         >>> round(needed, -3)
-        6000
+        25000
     """
     width = _checks.real("width", width, above=0, below=1)
     reach = checked_reach(window, horizon)
@@ -58,7 +59,7 @@ def points_needed(
     if pilot is not None:
         if risk is not None:
             raise SettingsError("Give risk or pilot, not both.")
-        losses = pilot = checked_losses(pilot, "The pilot losses")
+        losses = pilot = steps_of(pilot, "The pilot losses").losses
     elif method in ("betting", "bernstein"):
         raise SettingsError(
             f'The width of {method} depends on the losses. Give a pilot, or use "kl".'
@@ -71,11 +72,15 @@ def points_needed(
     holdout = Holdout(stated(mixing), reach, delta, method, route, trained, 1, pilot)
     refusals = []
 
+    def within(part: Holdout, n: int) -> bool:
+        tiling = part.averaged(n)
+        means = running_means(losses, tiling.span)
+        return part.value(tiling, means) - means.mean() <= width
+
     def enough(n: int) -> bool:
         try:
-            tiling = holdout.averaged(n)
-            means = running_means(losses, tiling.span)
-            return holdout.value(tiling, means) - means.mean() <= width
+            late, start = holdout.last_quarter(n)
+            return n > start and within(late, n - start) and within(holdout, n)
         except NotCovered as refusal:
             refusals.append(refusal)
             return False

@@ -9,7 +9,7 @@ from jax.flatten_util import ravel_pytree
 
 from tempgen_jax._arrays import OVER_TIME, as_numbers
 from tempgen_jax._windows import reach_of
-from tempgen_jax.bounds._losses import check_task, check_window, predict_ahead
+from tempgen_jax.bounds._losses import check_one_path, check_task, check_window, predict_ahead
 from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.models import Model, Params, as_model, check_model, kind
 from tempgen_jax.training import check_plain
@@ -73,6 +73,7 @@ def of_model(
 
 
 def _rows(data: Any, name: str) -> np.ndarray:
+    check_one_path(data, name)
     array = _finite(data, name, OVER_TIME)
     return array.reshape(len(array), -1)
 

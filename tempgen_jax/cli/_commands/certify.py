@@ -91,13 +91,14 @@ def certify(
     trivial_column: str | None = None,
     method: str = "betting",
     gap: int = 0,
+    id: list[str] | None = None,
     read: list[str] | None = None,
     json: bool = False,
 ) -> int:
-    """Bound a forecaster's true risk, from a file of its held-out losses.
+    """Bound a forecaster's average risk, from a file of its held-out losses.
 
-    If the losses refute the mixing assumption, the first line says so, nothing is certified, and
-    the exit status is 3.
+    If the losses rise, or refute the mixing assumption, the first line says so, nothing is
+    certified, and the exit status is 3.
 
     Args:
         file: Consecutive held-out losses in [0, 1], oldest first.
@@ -106,10 +107,12 @@ def certify(
         method: betting, bernstein, kl or hoeffding.
         gap: The buffer, in rows, already left between the training data and the first loss's
             target.
+        id: The column that tells records apart. Their losses are averaged at each time, or over
+            each record if they do not overlap in time. May be repeated.
         read: Override a guess of the reader, as KEY=VALUE (dayfirst=true). May be repeated.
         json: Print one JSON object.
     """
-    keywords, options = setting.keywords(), read_options(read)
+    keywords, options = setting.keywords(), read_options(read, id=id)
     losses = tg.read(file, column, **options)
     print_remarks(losses)
     trivial = None if trivial_column is None else tg.read(file, trivial_column, **options)
@@ -134,6 +137,7 @@ def plan(*, width: float, setting: _Setting = _NO_FLAGS, risk: float | None = No
     needed = tg.points_needed(width, risk=risk, **keywords)
     print(
         f"{needed:,} held-out losses bring the kl bound within {width:g} of their mean, at delta "
-        f"{setting.delta:g} and with {keywords['mixing'].label} mixing.\nThe default method, "
-        "betting, needs fewer if the losses vary little."
+        f"{setting.delta:g} and with {keywords['mixing'].label} mixing.\nIf their last quarter is "
+        "worse, its mean counts.\nThe default method, betting, needs fewer if the losses vary "
+        "little."
     )

@@ -165,7 +165,7 @@ def records_of(ids: _Groups, rows: int, notes: list[str], warnings: list[Caveat]
 
 def ids_of(ids: _Groups, records: np.ndarray) -> tuple[str, ...]:
     """Each record's ID. Those of several columns are joined by a slash."""
-    firsts = pd.Series(records).drop_duplicates().index if ids else []
+    firsts = np.flatnonzero(~pd.Index(records).duplicated()) if ids else np.zeros(0, int)
     return tuple(map("/".join, zip(*(labels[firsts] for labels in ids.values()), strict=True)))
 
 

@@ -69,7 +69,7 @@ def read_rows(table: Table, wanted: list[str], options: Options) -> Series:
         rate = rows.arrange()
         values, times = rows.values.T, rows.times
     seen = ~np.isnan(values)
-    if not (filled := seen.any(axis=1)).any():
+    if not (filled := np.asarray(seen.any(axis=1))).any():
         raise DataError(f"The columns {ends} have no values.")
     if not filled.all():
         empty = [ids[row] if ids else f"row {row + 1}" for row in np.flatnonzero(~filled)]

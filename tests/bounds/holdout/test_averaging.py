@@ -8,6 +8,7 @@ import tempgen_jax as tg
 from tempgen_jax.bounds._holdout.certificate import Holdout
 
 PROCESS, SPAN = tg.AR1(rho=0.8), "neighbouring losses averaged"
+ALL = "bound from all losses"
 RISK = 0.09 * stats.chi2.cdf(1 / 0.09, 3) + stats.chi2.sf(1 / 0.09, 1)
 IID = {"mixing": tg.Mixing.independent(), "window": 0, "trained": "elsewhere"}
 
@@ -21,7 +22,7 @@ def best_losses(rng, n):
 def test_with_a_pilot_the_bound_is_close_to_the_truth(window, most):
     rng, options = np.random.default_rng(0), {"mixing": PROCESS, "window": window}
     values = [
-        tg.certify(best_losses(rng, 16_384), pilot=best_losses(rng, 3000), **options).value
+        tg.certify(best_losses(rng, 16_384), pilot=best_losses(rng, 3000), **options).terms[ALL]
         for _ in range(11)
     ]
     assert min(values) > RISK and np.median(values) < most * RISK
@@ -36,7 +37,7 @@ def test_means_are_certified_as_losses_of_a_longer_window(route):
     plain = Holdout(tg.Mixing.of(PROCESS), 18, 0.05, "betting", route, "elsewhere", 1, None)
     tiling = plain.tiling(len(means))
     assert found.terms[SPAN] == 4 and found.terms["spacing"] == tiling.blocking.spacing
-    assert found.value == pytest.approx(plain.value(tiling, means[tiling.used]))
+    assert found.terms[ALL] == pytest.approx(plain.value(tiling, means[tiling.used]))
 
 
 def test_nothing_is_averaged_where_that_cannot_pay():
@@ -55,7 +56,8 @@ def test_planning_with_a_pilot_counts_on_the_averaging():
     rng = np.random.default_rng(0)
     options = {"mixing": PROCESS, "window": 15, "pilot": best_losses(rng, 5000)}
     needed = tg.points_needed(0.01, **options)
-    width = tg.certify(best_losses(rng, needed), **options).terms["width"]
+    losses = best_losses(rng, needed)
+    width = tg.certify(losses, **options).value - losses[-(needed // 4) :].mean()
     assert width == pytest.approx(0.01, rel=0.05)
 
 
@@ -65,7 +67,7 @@ def test_a_noisy_trivial_loss_is_not_beaten_by_luck():
     found = [
         tg.certify(np.full(2000, 0.1), trivial=rng.random(2000) < 0.1, **IID) for _ in range(40)
     ]
-    lucky = [bound for bound in found if bound.value < bound.trivial_risk]
+    lucky = [bound for bound in found if bound.terms[ALL] < bound.trivial_risk]
     assert len(lucky) > 8 and sum(bound.beats_trivial for bound in found) <= 2
     assert "not shown to beat" in str(lucky[0])
 
@@ -82,7 +84,7 @@ def test_pairing_shows_a_gain_that_is_smaller_than_either_noise():
 def test_a_class_wide_bound_is_compared_with_a_lower_bound_on_the_trivial_risk():
     x, model = np.random.default_rng(0).normal(size=5000), tg.Naive()
     found = tg.bound("counting", model, {}, x, mixing=tg.Mixing.independent())
-    upper = tg.certify(1 - np.minimum(1, x[1:] ** 2 / 4), **IID).value
+    upper = tg.certify(1 - np.minimum(1, x[1:] ** 2 / 4), **IID).terms[ALL]
     assert found.versus_trivial == pytest.approx(found.value - (1 - upper))
 
 

@@ -35,7 +35,7 @@ def miss_rate(mixing, losses, risk, method, route):
         return holdout.value(tiling, running_means(1.0 * path, tiling.span)[tiling.used])
 
     public = tg.certify(losses[0], mixing=mixing, window=0, method=method, route=route)
-    assert public.value == pytest.approx(bound(losses[0]))
+    assert public.terms["bound from all losses"] == pytest.approx(bound(losses[0]))
     # From the luckiest path up, until so many in a row are covered that the rest will be.
     order = np.argsort(losses[:, tiling.used].sum(axis=1))
     assert bound(losses[order[PATHS // 2]]) < 1

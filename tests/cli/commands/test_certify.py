@@ -72,3 +72,17 @@ def test_a_refuted_assumption_comes_first(tmp_path, capsys):
     assert main([*command, "--json"]) == 3
     found = json.loads(capsys.readouterr().out)
     assert found["certified"] is False and "worth at most" in found["refuted"]
+
+
+def test_the_rows_of_one_time_count_once(tmp_path, capsys):
+    rows = (f"{shop},{t},{x}\n" for shop in "abc" for t, x in enumerate(LOSSES[:500]))
+    (path := tmp_path / "shops.csv").write_text("shop,time,loss\n" + "".join(rows))
+    assert main(f"certify {path} --id shop --window 1 --independent --json".split()) == 0
+    alone = tg.certify(LOSSES[:500], mixing=tg.Mixing.independent(), window=1)
+    assert json.loads(capsys.readouterr().out)["value"] == pytest.approx(alone.value, abs=1e-3)
+
+
+def test_a_rise_is_no_certificate(tmp_path, capsys):
+    np.savetxt(path := tmp_path / "rise.csv", LOSSES / 2 + np.linspace(0, 0.05, len(LOSSES)))
+    assert main(f"certify {path} --window 1 --rho 0.95 --json".split()) == 3
+    assert "the losses rise" in json.loads(capsys.readouterr().out)["refuted"]

@@ -208,3 +208,15 @@ def test_clustered_sizes_get_a_figure_of_their_own(inspect):
 def test_nothing_is_missing_between_records():
     facts = _facts(Series(STEADY[:6000].reshape(50, 120, 1)))
     assert (facts["n"], facts["n_missing"], facts["missing_runs"]) == (6000, 0, 0)
+
+
+def test_records_are_counted_and_nothing_is_missing_between_them(tmp_path, capsys):
+    values = STEADY[:600].reshape(3, 200).copy()
+    values[0, -1] = values[1, 0] = np.nan
+    index = pd.MultiIndex.from_product([list("abc"), range(200)], names=["shop", "time"])
+    pd.Series(values.ravel(), index, name="level").to_csv(path := tmp_path / "shops.csv")
+    assert main(["inspect", str(path), "--id", "shop", "--json"]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert [facts[key] for key in ("n", "records", "n_missing", "missing_runs")] == [600, 3, 2, 2]
+    assert main(["inspect", str(path), "--id", "shop", "--plot", str(tmp_path / "a.png")]) == 0
+    assert "600 rows in 3 records, side by side" in capsys.readouterr().out
