@@ -370,6 +370,7 @@ def monitor(case: Case, paths: int) -> Outcomes:
 
 
 def certify(case: Case, paths: int) -> Outcomes:
+    held_out = clipped(errors(case.same, HALF)).mean()
     for x in case.draw(paths)[0]:
         losses = clipped(errors(x, HALF))
         for name, mixing in (case.assumptions() | {"estimated mixing": None}).items():
@@ -379,10 +380,13 @@ def certify(case: Case, paths: int) -> Outcomes:
                     found = tg.certify(
                         losses, window=1, mixing=mixing, method=method, trained="elsewhere"
                     )
-                    outcome = found.value < case.risk(HALF), not found.certified
+                    value, flagged = found.value, not found.certified
                 except tg.NotCovered:  # a refusal claims nothing
-                    outcome = False, True
-                yield f"`certify`, {method}, {name}", *outcome
+                    value, flagged = np.inf, True
+                yield f"`certify`, {method}, {name}", value < held_out, flagged
+                if method == "betting":
+                    later = value < case.risk(HALF)
+                    yield f"`certify`, {method}, {name}, taken for later data", later, flagged
 
 
 def online(case: Case, paths: int) -> Outcomes:

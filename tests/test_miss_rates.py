@@ -38,7 +38,7 @@ def most(paths, rate=0.05):
         ("seeds_and_time", 200, 4),
         ("over_seeds", 40, 5),
         ("monitor", 6, 3),
-        ("certify", 3, 4),
+        ("certify", 3, 5),
         ("online", 6, 1),
         ("closed_forms", 200, 4),
     ],
