@@ -15,17 +15,10 @@ from tempgen_jax.stats._summary import summarise
 from tempgen_jax.stats._tests import Welch, bonferroni, bootstrap, cohens_d, welch
 from tempgen_jax.stats._trends import Line, PowerLaw, line, power_law
 from tempgen_jax.stats._units import by_unit as by_unit
-from tempgen_jax.stats._verdicts.cosines import cosine_count as cosine_count
-from tempgen_jax.stats._verdicts.cosines import means_of as means_of
-from tempgen_jax.stats._verdicts.intervals import loss_interval as loss_interval
-from tempgen_jax.stats._verdicts.intervals import pair_interval as pair_interval
-from tempgen_jax.stats._verdicts.intervals import signed_interval as signed_interval
 from tempgen_jax.stats._verdicts.mean import mean_over_time
 from tempgen_jax.stats._verdicts.rank import rank_seeds as rank_seeds
 from tempgen_jax.stats._verdicts.rank import rank_trials as rank_trials
 from tempgen_jax.stats._verdicts.ranking import Ranking as Ranking
-from tempgen_jax.stats._verdicts.spectra import time_error as time_error
-from tempgen_jax.stats._verdicts.summary import LossSummary as LossSummary
 
 __all__ = [
     "Estimate",

@@ -6,7 +6,9 @@ import pytest
 from scipy import fft, signal, stats
 
 import tempgen_jax as tg
-from tempgen_jax.stats import LossSummary, mean_over_time, time_error
+from tempgen_jax.stats import mean_over_time
+from tempgen_jax.stats._verdicts.spectra import time_error
+from tempgen_jax.stats._verdicts.summary import LossSummary
 
 pytestmark = pytest.mark.filterwarnings("ignore::tempgen_jax.errors.TempgenWarning")
 PATHS = 300

@@ -7,8 +7,11 @@ import pytest
 from scipy import signal, stats
 
 import tempgen_jax as tg
-from tempgen_jax.stats import LossSummary, mean_over_time, rank_seeds, rank_trials, time_error
+from tempgen_jax.stats import mean_over_time, rank_seeds, rank_trials
+from tempgen_jax.stats._verdicts.intervals import pair_interval
 from tempgen_jax.stats._verdicts.rank import rank
+from tempgen_jax.stats._verdicts.spectra import time_error
+from tempgen_jax.stats._verdicts.summary import LossSummary
 
 pytestmark = pytest.mark.filterwarnings("ignore::tempgen_jax.errors.TempgenWarning")
 A, B, C = np.random.default_rng(0).exponential(size=(3, 1000)) * [[1], [1], [2]]
@@ -133,7 +136,7 @@ def test_short_dependent_losses_that_tie_seldom_have_a_winner(steps):
     runs = 2000
     x = ar(np.random.default_rng(0), 0.8, runs, 100 + steps)[:, -steps - 1 :]
     losses = x[:, 1:] ** 2, (x[:, 1:] - x[:, :-1] / 2) ** 2 / 0.45
-    p = tg.stats.pair_interval(*(LossSummary.stack(map(LossSummary.of, a)) for a in losses)).p
+    p = pair_interval(*(LossSummary.stack(map(LossSummary.of, a)) for a in losses)).p
     assert np.mean(p < 0.05) < 0.05 + 2 * np.sqrt(0.05 * 0.95 / runs)
 
 
@@ -141,7 +144,7 @@ def test_short_dependent_losses_that_tie_seldom_have_a_winner(steps):
 def test_an_infinite_variance_seldom_gives_a_false_winner():
     rng, runs = np.random.default_rng(0), 2000
     losses = rng.standard_t(3, (runs, 1000)) ** 2 / 3, rng.normal(size=(runs, 1000)) ** 2
-    p = tg.stats.pair_interval(*(LossSummary.stack(map(LossSummary.of, a)) for a in losses)).p
+    p = pair_interval(*(LossSummary.stack(map(LossSummary.of, a)) for a in losses)).p
     assert np.mean(p < 0.05) < 0.05 + 3 * np.sqrt(0.05 * 0.95 / runs)
 
 
