@@ -34,7 +34,7 @@ def read_table(
     if losses and (actual is not None or loss is not None):
         raise tg.SettingsError("--actual and --loss score forecasts, so leave out --losses.")
     options = read_options(read, id=id) | ({} if time is None else {"time": time})
-    stated = {"actual": False if losses else actual or options.pop("target", None)}
+    stated: dict[str, Any] = {"actual": False if losses else actual or options.pop("target", None)}
     stated |= {"id": options.get("id"), "cutoff": cutoff, "models": models, "forecasts": bool(loss)}
     head = read_long(file, [*(models or ()), *filter(None, (actual, cutoff))], **options)
     if head is None:
@@ -52,7 +52,7 @@ def read_table(
         if roles.cutoff or options.get("id"):  # otherwise the ID is a guess, and may count rows
             keywords["id"] = roles.id or False
         if roles.actual is None and not models:
-            empty += [name for name in roles.numbers if frame[name].isna().all()]
+            empty += [name for name in roles.numbers if frame[name].count() == 0]
             frame = frame.drop(columns=empty, errors="ignore")
     else:
         frame, keywords = _series(file, roles, options, bool(models)), {}
@@ -113,7 +113,7 @@ def _history(file: Path, roles: Any, clock: list[str], options: dict[str, Any]) 
         return tg.read(file, roles.actual)
     own = backtests.history_layout(head.names, roles, {}, head.signals)
     several = len(clock) > 1 or own.time is None
-    times = head.time if several else [own.time]
+    times: list[Any] = head.time if several else [own.time]
     frame = head.load(own.numbers, own.id, [times] if times else [])
     print_remarks(head)
     return frame.rename(columns={times[0]: roles.time or "time"}) if times else frame

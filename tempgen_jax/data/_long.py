@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from tempgen_jax.data._tables.table import Table
 
 _OF_A_SERIES = ("gaps", "repeats", "time_axis")
+_SAMPLE = 100_000
+_Coded = tuple[np.ndarray, Any]
 
 
 @dataclasses.dataclass
@@ -112,7 +114,7 @@ def _load(
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    from tempgen_jax.data._tables.assemble import _labels, sentinels
+    from tempgen_jax.data._tables.assemble import _labels
     from tempgen_jax.data._tables.clock import Clock
 
     def at(names: Any) -> list[int]:
@@ -127,7 +129,9 @@ def _load(
     parts: dict[str, list[Any]] = {name: [] for name in place}
     as_numbers = at(numbers + counted) + [i for one in clocks.values() for i in one.numbers]
     as_texts = at(labels + dated) + [i for one in clocks.values() for i in one.texts] + list(where)
-    size = 0
+    # IDs and dates repeat, so they are taken as labels, and each distinct one is read once.
+    kinds, coded, rows = table.kinds, at(labels + dated), 0
+    table.kinds = ["text" if i in coded else kind for i, kind in enumerate(kinds)]
     for chunk in table.chunks(as_numbers, as_texts):
         if chunk[as_numbers[0]].isna().to_numpy().any():
             chunk = chunk.loc[~chunk.isna().to_numpy().all(axis=1)]
@@ -137,30 +141,29 @@ def _load(
             chunk = chunk.loc[entries.isin(np.array(matches, object))]
         if not len(chunk):
             continue
-        check_size(size := size + len(chunk) * len(numbers))
+        check_size((rows := rows + len(chunk)) * len(numbers))
         columns = dict(chunk.items())
         for name in numbers + counted:
             parts[name].append(table.notation.numbers(columns[place[name]], name))
-        for name in labels:
-            parts[name].append(_labels(columns[place[name]]))
-        for name in dated:  # few are distinct, so each is read once, and blamed at its first line
-            codes = pd.factorize(columns[place[name]], use_na_sentinel=False)[0]
-            firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-            parts[name].append((codes.astype(np.int32), columns[place[name]].iloc[firsts]))
+        for name in labels + dated:
+            parts[name].append(_coded(columns[place[name]]))
         for clock in clocks.values():
             clock.add(chunk)
-    if not size:
+    table.kinds = kinds
+    if not rows:
         raise DataError("No row matches where=." if where else "There are no data rows.")
 
     frame: dict[str, Any] = {name: np.concatenate(parts.pop(name)) for name in numbers + counted}
-    for name in (name for name in numbers if not np.isnan(frame[name]).all()):
-        table.warnings += sentinels(name, frame[name], refuse=options.missing is None)
+    for name in numbers:
+        table.warnings += _sentinels(name, frame[name], options)
+    joined = {name: _joined(parts.pop(name)) for name in labels + dated}
     for name in labels:
-        found = pd.api.types.union_categoricals(parts.pop(name))
-        frame[name] = found.remove_categories([""]) if "" in found.categories else found
-    frame |= _dates(table, options, {name: parts[name] for name in dated}, place)
+        codes, distinct = joined.pop(name)
+        found = _labels(distinct)
+        frame[name] = (found.remove_categories([""]) if "" in found.categories else found)[codes]
+    frame |= _dates(table, options, joined, place)
     for name, clock in clocks.items():
-        frame[name] = _values(clock.finish(np.zeros(size // len(numbers), np.int8), []))
+        frame[name] = _values(clock.finish(np.zeros(rows, np.int8), []))
     if table.notation.decimal == ",":
         table.notes.append("The decimal mark is a comma (decimal=).")
     if table.notation.grouped:
@@ -168,39 +171,67 @@ def _load(
     return pd.DataFrame(frame, copy=False)
 
 
+def _coded(entries: Any) -> _Coded:
+    """Each entry's place among the distinct ones, and those under their first line's number."""
+    import pandas as pd
+
+    labelled = isinstance(entries.dtype, pd.CategoricalDtype)
+    codes = pd.factorize(entries.array.codes if labelled else entries, use_na_sentinel=False)[0]
+    distinct = entries.iloc[np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))]
+    if labelled:
+        own = distinct.array.categories.array.take(distinct.array.codes, allow_fill=True)
+        distinct = pd.Series(own, distinct.index)
+    return codes.astype(np.int32), distinct
+
+
+def _joined(chunks: list[_Coded]) -> _Coded:
+    import pandas as pd
+
+    places, distinct = _coded(pd.concat([entries for _, entries in chunks]))
+    starts = np.cumsum([0, *(len(entries) for _, entries in chunks[:-1])])
+    codes = [places[start:][own] for start, (own, _) in zip(starts, chunks, strict=True)]
+    return np.concatenate(codes), distinct
+
+
+def _sentinels(name: str, values: np.ndarray, options: Options) -> list[Caveat]:
+    """The check for codes such as -999. An extreme that a sample comes close to is none."""
+    from tempgen_jax.data._tables.assemble import sentinels
+
+    ends = [np.fmin.reduce(values), np.fmax.reduce(values)]
+    sample = np.append(values[:: len(values) // _SAMPLE + 1], ends * 2)
+    if np.isnan(ends[0]) or not sentinels(name, sample, refuse=False):
+        return []
+    return sentinels(name, values, refuse=options.missing is None)
+
+
 def _dates(
-    table: "Table", options: Options, parts: dict[str, list[Any]], place: dict[str, int]
+    table: "Table", options: Options, columns: dict[str, _Coded], place: dict[str, int]
 ) -> dict[str, np.ndarray]:
-    """The times of each column, from the codes and the distinct entries of each chunk."""
+    """The time in each row of each column."""
     from tempgen_jax.data._tables.clock import Clock
 
     # Midnights come without their zone, which they need beside the hours of another column.
-    zones = (getattr(chunks[0][1].dtype, "tz", None) for chunks in parts.values())
-    zone = next(filter(None, zones), None)
+    zone = next(filter(None, (getattr(one.dtype, "tz", None) for _, one in columns.values())), None)
 
     def read(name: str, *helpers: str) -> np.ndarray:
-        clock = Clock(table, [place[name]], options)
-        every = [entries for one in (name, *helpers) for _, entries in parts[one]]
+        clock, notes = Clock(table, [place[name]], options), []
+        every = [columns[one][1] for one in (name, *helpers)]
         for entries in every:
             if zone and entries.dtype.kind == "M" and entries.dt.tz is None:
                 entries = entries.dt.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
             clock.add(entries.to_frame(place[name]))
-        notes: list[str] = []
         times = _values(clock.finish(np.zeros(sum(map(len, every)), np.int8), notes))
         table.notes += [note for note in notes[1:] if note not in table.notes]
-        starts = np.cumsum([0, *map(len, every)])
-        return np.concatenate(
-            [times[at + c] for at, (c, _) in zip(starts, parts[name], strict=False)]
-        )
+        return times[columns[name][0]]
 
     found = {}
-    for name in parts:
+    for name in columns:
         try:
             found[name] = read(name)
         except DataError as error:
             # Cutoffs on the 1st do not show which is the day, but their targets may.
             try:
-                found[name] = read(name, *(other for other in parts if other != name))
+                found[name] = read(name, *(other for other in columns if other != name))
             except DataError:
                 raise error from None
     return found

@@ -223,7 +223,9 @@ def _table(losses: Any, versus: Any, column: Any, settings: dict[str, Any]) -> b
             "on the same steps, with NaN where a loss is missing."
         )
     both = dict(zip(_names(losses, versus), columns, strict=True))
-    return backtests.scored(both, models=list(both), **settings | {"actual": False})
+    return backtests.scored(
+        both, models=list(both), actual=False, time=settings["time"], id=settings["id"]
+    )
 
 
 def _column(name: str, values: Any) -> Any:

@@ -155,11 +155,13 @@ def rank(
         notes.append("The horizon comes from the cutoffs, so the one that was given is not used.")
 
     by_series = over_series = None
-    too_few = found.unit in ("cutoff", "time") and found.steps < FEWEST_WINDOWS * found.horizon
+    too_few = (
+        found.unit in ("cutoff", "time") and (found.steps or 0) < FEWEST_WINDOWS * found.horizon
+    )
     if rows.ids is not None:
-        means = _series_means(table)
+        sums, means = _by_series(table)
         by_series = means.stack().rename_axis(["id", "model"]).reset_index(name="loss")
-        _largest_share(table, notes, said)
+        _largest_share(sums, table.loss, notes, said)
         if too_few and len(means) >= _FEWEST_SERIES and means.shape[1] > 1:
             over_series = _over_series(means, found.confidence)
     if too_few and len(table.losses) > 1:
@@ -228,27 +230,27 @@ def _allowing_for_skips(
     return found, tuple(spared), [caveat]
 
 
-def _series_means(table: Scored) -> Any:
-    """The mean loss of each series that has one, by model."""
+def _by_series(table: Scored) -> tuple[Any, Any]:
+    """The total and the mean loss of each series that has any, by model."""
     whole = complete(table.losses)
     kept = slice(None) if whole.all() else whole
     series = table.rows.series[kept]
     sizes = np.bincount(series, minlength=len(table.rows.ids))
     sums = {name: np.bincount(series, one[kept], len(sizes)) for name, one in table.losses.items()}
-    return pd.DataFrame(sums, table.rows.ids)[sizes > 0].div(sizes[sizes > 0], axis=0)
+    totals = pd.DataFrame(sums, table.rows.ids)[sizes > 0]
+    return totals, totals.div(sizes[sizes > 0], axis=0)
 
 
-def _largest_share(table: Scored, notes: list[str], said: list[Caveat]) -> None:
+def _largest_share(totals: Any, loss: str | None, notes: list[str], said: list[Caveat]) -> None:
     """Say how much of the loss the largest series holds, with a warning if it is most."""
-    ids, total = table.rows.ids, sum(map(np.abs, table.losses.values()))
-    sums = np.bincount(table.rows.series, np.nan_to_num(total))
+    ids, sums = totals.index, totals.abs().sum(axis=1).to_numpy()
     if len(ids) < 2 or not sums.any():
         return
     name, share = str(ids[sums.argmax()]), sums.max() / sums.sum()
     text = f"Of {len(ids):,} series, {name} has the largest share of the loss, {100 * share:.3g}%"
     if share > max(0.5, 2 / len(ids)):
         text += ", so the verdict is mostly about it. See by_series"
-        text += "." if table.loss in (None, "mase") else ", or use MASE to weigh them alike."
+        text += "." if loss in (None, "mase") else ", or use MASE to weigh them alike."
         said.append(Caveat(text, Cause.DOMINANT_SERIES, id=name, share=share, of=len(ids)))
     else:
         notes.append(f"{text}.")

@@ -54,7 +54,7 @@ class Rows:
     cutoff: Any
 
     @functools.cached_property
-    def cutoffs(self) -> tuple[np.ndarray, np.ndarray]:
+    def cutoffs(self) -> tuple[np.ndarray, Any]:
         """Each row's place among the cutoffs, and those, oldest first."""
         return pd.factorize(self.cutoff, sort=True)
 
@@ -62,12 +62,15 @@ class Rows:
     def windows(self) -> np.ndarray:
         """A number for each forecast window, which is one series at one cutoff."""
         codes, cutoffs = self.cutoffs
-        return codes if self.ids is None else pd.factorize(self.series * len(cutoffs) + codes)[0]
+        if self.ids is None:
+            return codes
+        windows = self.series * len(cutoffs) + codes
+        return windows if len(self.ids) * len(cutoffs) <= len(codes) else pd.factorize(windows)[0]
 
     @functools.cached_property
     def ends(self) -> np.ndarray:
         """The last time that was forecast from each cutoff."""
-        return pd.Series(self.time).groupby(self.cutoffs[0]).max().to_numpy()
+        return extremes(np.maximum, self.time, self.cutoffs[0])
 
     @property
     def overlap(self) -> int:
@@ -158,7 +161,8 @@ def refuse_duplicates(rows: Rows, what: str) -> None:
     ticks, times = pd.factorize(rows.time)
     groups = rows.series if rows.cutoff is None else rows.windows
     keys = ticks if groups is None else groups * len(times) + ticks
-    if np.diff(np.sort(keys)).all():
+    ordered = keys if (keys[1:] >= keys[:-1]).all() else np.sort(keys)
+    if (ordered[1:] > ordered[:-1]).all():
         return
     again = pd.Series(keys).duplicated().to_numpy()
     fix = "If other columns tell series apart, name them all with id= (--id on the command line)."
@@ -175,14 +179,16 @@ def series_of(labels: Columns) -> tuple[Any, Any]:
     """The number of each row's series, and the IDs. Those of several columns are joined by "/"."""
     series = ids = None
     for name, values in labels.items():
-        codes, own = pd.factorize(pd.Series(values))
+        codes, distinct = pd.factorize(pd.Series(values))
+        own = np.asarray(distinct)
         if (codes < 0).any():
             raise DataError(f"Row {codes.argmin() + 1:,} has no ID in column {name!r}. Fill it in.")
         if series is None or ids is None:
-            series, ids = codes, pd.Index(np.asarray(own))
+            series, ids = codes, pd.Index(own)
         else:
             series, pairs = pd.factorize(series * len(own) + codes)
-            parts = zip(ids[pairs // len(own)], own[pairs % len(own)], strict=True)
+            left, right = np.divmod(pairs, len(own))
+            parts = zip(ids.take(left), own[right], strict=True)
             ids = pd.Index([f"{first}/{second}" for first, second in parts])
     return series, ids
 
@@ -213,6 +219,14 @@ def times_of(values: Any, name: Hashable) -> np.ndarray:
             )
         distinct = dates if numbers.hasnans else numbers
     return times_of(distinct, name)[codes]
+
+
+def extremes(which: np.ufunc, times: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The first or the last time of each group. The groups count from 0."""
+    ticks = times.view(np.int64) if times.dtype.kind == "M" else times
+    found = np.full(groups.max() + 1, ticks.min() if which is np.maximum else ticks.max())
+    which.at(found, groups, ticks)
+    return found.view(times.dtype)
 
 
 def complete(losses: Mapping[Hashable, np.ndarray]) -> np.ndarray:

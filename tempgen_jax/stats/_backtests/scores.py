@@ -17,6 +17,7 @@ from tempgen_jax.stats._backtests.rows import (
     Rows,
     columns_of,
     complete,
+    extremes,
     refuse_duplicates,
     rows_of,
     series_of,
@@ -25,6 +26,7 @@ from tempgen_jax.stats._backtests.rows import (
 from tempgen_jax.stats._verdicts.columns import same_size
 from tempgen_jax.stats._verdicts.ranking import listed
 
+_LARGEST = 1e70  # whose square is squared again in a variance
 _LOSSES = {
     "squared": "the squared error",
     "absolute": "the absolute error",
@@ -63,7 +65,7 @@ def scored(
     values = {name: _numbers(columns[name], name, roles) for name in roles.numbers}
     keys = [*roles.id, *(name for name in (roles.time, roles.cutoff) if name is not None)]
     same_size(
-        {name: np.size(values.get(name, columns[name])) for name in [*values, *keys]}, "steps"
+        {name: len(values.get(name, columns.get(name, ()))) for name in [*values, *keys]}, "steps"
     )
     rows = rows_of(columns, roles, guessed)
     notes = [f"Left out, as no models: {_quoted(roles.unused)}."] if roles.unused else []
@@ -72,7 +74,8 @@ def scored(
 
     loss, said = loss or "squared", []
     for name, one in values.items():
-        if (huge := np.abs(one) > 1e70).any():  # its square, squared again in a variance
+        if max(np.fmax.reduce(one), -np.fmin.reduce(one)) > _LARGEST:
+            huge = np.abs(one) > _LARGEST
             raise DataError(
                 f"Column {name!r} holds {one[huge.argmax()]:g} in {rows.place(huge.argmax())}, "
                 "which is too large to score. Correct it, or leave that model out."
@@ -93,8 +96,9 @@ def scored(
         losses, levels = _pinball(actual, quantiles)
         note += f", averaged over the quantiles {', '.join(f'{q:g}' for q in levels)}"
     else:
-        power = 2 if loss == "squared" else 1
-        losses = {model: np.abs(one - actual) ** power for model, one in points.items()}
+        losses = {model: one - actual for model, one in points.items()}
+        for errors in losses.values():
+            (np.square if loss == "squared" else np.abs)(errors, out=errors)
     if not losses:
         raise DataError("No model has point forecasts. To score quantiles, use the loss 'pinball'.")
     if others := [model for model in {**points, **quantiles} if model not in losses]:
@@ -192,7 +196,7 @@ def _scales(history: Any, roles: Layout, rows: Rows, season: int, said: list[Cav
     known = own >= 0
     if past.time is not None and rows.time is not None:
         starts = rows.time if rows.cutoff is None else rows.cutoff
-        first = pd.Series(starts).groupby(np.broadcast_to(series, len(starts))).min().to_numpy()
+        first = extremes(np.minimum, starts, np.broadcast_to(series, len(starts)))
         known &= past.time < first[own] if rows.cutoff is None else past.time <= first[own]
     order = np.flatnonzero(known)
     order = order[np.lexsort((order if past.time is None else past.time[order], own[order]))]
@@ -250,7 +254,9 @@ def history_layout(
     if roles.time is not None and fold(roles.time) in known:
         found = found | {"time": roles.time}
     values = [roles.actual] if fold(roles.actual) in known else None
-    own = layout(names, actual=False, models=values, **found | {"cutoff": False})
+    own = layout(
+        names, actual=False, cutoff=False, models=values, id=found.get("id"), time=found.get("time")
+    )
     own = dataclasses.replace(own, points={n: n for n in own.points if values or n in numbers})
     if len(own.points) != 1:
         raise DataError(f"There is no column {roles.actual!r} of true values. Give it that name.")
