@@ -52,7 +52,7 @@ def read_table(
         if roles.cutoff or options.get("id"):  # otherwise the ID is a guess, and may count rows
             keywords["id"] = roles.id or False
         if roles.actual is None and not models:
-            empty += [name for name in roles.numbers if frame[name].count() == 0]
+            empty += [name for name in roles.numbers if frame[name].isna().to_numpy().all()]
             frame = frame.drop(columns=empty, errors="ignore")
     else:
         frame, keywords = _series(file, roles, options, bool(models)), {}

@@ -1,10 +1,13 @@
 """A long table's rows as they stand, for backtests, in which a time may come many times."""
 
+import contextlib
 import dataclasses
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tempgen_jax import _checks
 from tempgen_jax.caveats import Caveat
 from tempgen_jax.data._names import find_each, fold, spelled
 from tempgen_jax.data._options import Options, check_size
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
     from tempgen_jax.data._tables.table import Table
 
 _OF_A_SERIES = ("gaps", "repeats", "time_axis")
+_LARGE = 2**24  # bytes
 _SAMPLE = 100_000
 _Coded = tuple[np.ndarray, Any]
 
@@ -59,10 +63,16 @@ class LongTable:
             raise SettingsError(f"{self.extra[0]} cannot be set for a backtest. Leave it out.")
         with detect.located(self.path) as (kind, source):
             options = kind.options(self.overrides)
-            table = kind.read(source, options, self.wanted, False)
-            frame = _load(table, options, numbers, labels, times)
-        self.notes, self.warnings = table.notes, table.warnings
-        return frame
+
+            def read(path: Path | None) -> "pd.DataFrame":
+                table = kind.read(source, options, self.wanted, False)
+                self.notes, self.warnings = table.notes, table.warnings
+                return _load(table, options, numbers, labels, times, path)
+
+            if kind is detect.TEXT and source.stat().st_size >= _LARGE:
+                with contextlib.suppress(DataError):  # reading by blocks names the right line
+                    return read(source)
+            return read(None)
 
 
 def read_long(path: Any, wanted: list[str], **overrides: Any) -> LongTable | None:
@@ -110,8 +120,14 @@ def read_long(path: Any, wanted: list[str], **overrides: Any) -> LongTable | Non
 
 
 def _load(
-    table: "Table", options: Options, numbers: list[str], labels: list[str], times: list[list[str]]
+    table: "Table",
+    options: Options,
+    numbers: list[str],
+    labels: list[str],
+    times: list[list[str]],
+    path: Path | None,
 ) -> "pd.DataFrame":
+    """The columns. With the `path` of a text file, it may be parsed in one piece."""
     import pandas as pd
 
     from tempgen_jax.data._tables.assemble import _labels
@@ -129,10 +145,9 @@ def _load(
     parts: dict[str, list[Any]] = {name: [] for name in place}
     as_numbers = at(numbers + counted) + [i for one in clocks.values() for i in one.numbers]
     as_texts = at(labels + dated) + [i for one in clocks.values() for i in one.texts] + list(where)
-    # IDs and dates repeat, so they are taken as labels, and each distinct one is read once.
-    kinds, coded, rows = table.kinds, at(labels + dated), 0
-    table.kinds = ["text" if i in coded else kind for i, kind in enumerate(kinds)]
-    for chunk in table.chunks(as_numbers, as_texts):
+    keys, rows = as_texts + as_numbers[len(numbers) :], 0
+    whole = path and _at_once(path, table, options, as_numbers, keys)
+    for chunk in table.chunks(as_numbers, as_texts) if whole is None else [whole]:
         if chunk[as_numbers[0]].isna().to_numpy().any():
             chunk = chunk.loc[~chunk.isna().to_numpy().all(axis=1)]
         for i, value in where.items():
@@ -142,18 +157,19 @@ def _load(
         if not len(chunk):
             continue
         check_size((rows := rows + len(chunk)) * len(numbers))
-        columns = dict(chunk.items())
-        for name in numbers + counted:
-            parts[name].append(table.notation.numbers(columns[place[name]], name))
-        for name in labels + dated:
-            parts[name].append(_coded(columns[place[name]]))
         for clock in clocks.values():
             clock.add(chunk)
-    table.kinds = kinds
+        for name in labels + dated:  # they repeat, so each distinct one is read once
+            parts[name].append(_coded(chunk.pop(place[name])))
+        for name in numbers + counted:
+            parts[name].append(table.notation.numbers(chunk.pop(place[name]), name))
     if not rows:
         raise DataError("No row matches where=." if where else "There are no data rows.")
 
-    frame: dict[str, Any] = {name: np.concatenate(parts.pop(name)) for name in numbers + counted}
+    frame: dict[str, Any] = {}
+    for name in numbers + counted:
+        pieces = parts.pop(name)
+        frame[name] = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
     for name in numbers:
         table.warnings += _sentinels(name, frame[name], options)
     joined = {name: _joined(parts.pop(name)) for name in labels + dated}
@@ -171,22 +187,63 @@ def _load(
     return pd.DataFrame(frame, copy=False)
 
 
+def _at_once(path: Path, table: Any, options: Options, numbers: list[int], keys: list[int]) -> Any:
+    """A text file in one call, which pandas spreads over the cores. None unless it is spotless."""
+    import pandas as pd
+
+    from tempgen_jax.data._text.file import opener
+
+    sep, start, width = table._structure.sep, table._structure.start, table._structure.width
+    doubtful = table.notation.decimal is None and table.notation.doubt_point
+    if sep == " " or doubtful or options.footer or width > len(table.names):
+        return None
+    if not opener(path, options.encoding, False)[1].startswith("utf-8"):
+        return None
+    _checks.memory("Reading it at once", 4 * path.stat().st_size, "", DataError)
+    marks = 0
+    with path.open("rb") as file:
+        for _ in range(start - 1):
+            file.readline()
+        while block := file.read(2**20):
+            if b"\0" in block:  # as in gzip, too
+                return None
+            marks += np.count_nonzero(np.frombuffer(block, np.uint8) == ord(sep))
+    try:
+        frame = pd.read_csv(
+            path,
+            sep=sep,
+            header=None,
+            skiprows=start - 1,
+            dtype={i: "float64" if i in numbers else "str" for i in range(width)},
+            decimal=table.notation.decimal or ".",
+            na_values=list(table.notation.spellings),
+            keep_default_na=False,
+            compression=None,
+        )
+    except ValueError:
+        return None
+    full = frame.shape[1] == width and marks == len(frame) * (width - 1)  # pandas pads a short row
+    return frame if full and not any(frame[i].hasnans for i in keys) else None
+
+
 def _coded(entries: Any) -> _Coded:
     """Each entry's place among the distinct ones, and those under their first line's number."""
     import pandas as pd
 
-    labelled = isinstance(entries.dtype, pd.CategoricalDtype)
-    codes = pd.factorize(entries.array.codes if labelled else entries, use_na_sentinel=False)[0]
-    distinct = entries.iloc[np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))]
-    if labelled:
-        own = distinct.array.categories.array.take(distinct.array.codes, allow_fill=True)
-        distinct = pd.Series(own, distinct.index)
-    return codes.astype(np.int32), distinct
+    values = entries.to_numpy() if entries.dtype == object else entries.array
+    codes = pd.factorize(values)[0]
+    if codes.min() < 0:  # a missing entry counts too, in its turn
+        codes = pd.factorize(codes)[0]
+    own = codes.astype(np.int32)
+    newest = np.maximum.accumulate(codes, out=codes)
+    return own, entries.iloc[np.searchsorted(newest, np.arange(newest[-1] + 1))]
 
 
 def _joined(chunks: list[_Coded]) -> _Coded:
     import pandas as pd
 
+    if len(chunks) == 1:
+        return chunks[0]
     places, distinct = _coded(pd.concat([entries for _, entries in chunks]))
     starts = np.cumsum([0, *(len(entries) for _, entries in chunks[:-1])])
     codes = [places[start:][own] for start, (own, _) in zip(starts, chunks, strict=True)]

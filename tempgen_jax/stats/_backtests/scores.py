@@ -64,9 +64,7 @@ def scored(
     columns, roles, guessed = _laid_out(table, models, loss is not None, stated)
     values = {name: _numbers(columns[name], name, roles) for name in roles.numbers}
     keys = [*roles.id, *(name for name in (roles.time, roles.cutoff) if name is not None)]
-    same_size(
-        {name: len(values.get(name, columns.get(name, ()))) for name in [*values, *keys]}, "steps"
-    )
+    same_size({name: len(columns[name]) for name in [*values, *keys]}, "steps")
     rows = rows_of(columns, roles, guessed)
     notes = [f"Left out, as no models: {_quoted(roles.unused)}."] if roles.unused else []
     if roles.actual is None:

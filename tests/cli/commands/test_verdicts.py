@@ -145,6 +145,34 @@ def test_a_backtest_as_people_save_it(run, tmp_path, name):
     assert (found["unit"], found["horizon"], len(found["by_series"])) == ("cutoff", 3, 8)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("", ""),
+        ("\n", "\r\n"),
+        ("unique_id", "A title\n\nunique_id"),
+        ("\ns3,", "\n\nNA,"),
+        ("\ns3,", "\n# a remark\ns3,"),
+        ("\ns3,2024-03-2", "\n\ns3,2024-13-2"),
+        (",1.5\n", "\n"),
+        (",1.5\n", ",1.5,7\n"),
+        (",1.5\n", ",n/a\n"),
+        (",1.5\n", ",inf\n"),
+        (",1.5\n", ",1.\x005\n"),
+        (",2.5\n", ",2.5\nTotal,,,1,2,3,4,5,6,7,8\n"),
+    ],
+)
+def test_a_large_file_is_read_or_refused_as_a_small_one(tmp_path, monkeypatch, capsys, old, new):
+    table = BACKTEST.assign(Flat=[0.25] * 590 + [1.5] + [0.25] * 8 + [2.5])
+    (tmp_path / "a.csv").write_bytes(table.to_csv(index=False).replace(old, new).encode())
+    found = []
+    for size in (2**24, 0):
+        monkeypatch.setattr("tempgen_jax.data._long._LARGE", size)
+        status, (out, err) = main(["rank", str(tmp_path / "a.csv"), "--json"]), capsys.readouterr()
+        found.append((status, err if status else out))
+    assert found[0] == found[1]
+
+
 def test_the_targets_tell_the_order_of_the_cutoffs_day_and_month(run, tmp_path):
     table = dated(backtest(2, 4, 1, 15)[0], start="2023-12-13")
     table.to_csv(tmp_path / "a.csv", date_format="%d/%m/%Y")
