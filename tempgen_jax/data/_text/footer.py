@@ -5,7 +5,7 @@ import re
 from tempgen_jax.data._entries import Kind, Notation, is_number
 from tempgen_jax.data._names import fold
 from tempgen_jax.data._text.header import Structure
-from tempgen_jax.data._text.rows import is_data
+from tempgen_jax.data._text.rows import is_data, is_period
 
 _QUALIFIED = re.compile(r"[<>~≤≥$€£¥(]=? ?-?[\d.,]+\)?|[-+]?inf(inity)?", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg|count|min|max):?")
@@ -16,6 +16,8 @@ def is_footer(entries: list[str], structure: Structure, notation: Notation) -> b
     filled = [entry for entry in entries if entry]
     if not filled:
         return entries != [""]  # a lone "" is how pandas writes a missing value
+    if len(entries) < len(structure.names) and is_period(entries):
+        return True
     pairs = list(zip(entries, structure.kinds, strict=False))
     if any(kind in ("date", "clock") and notation.kind(entry) == kind for entry, kind in pairs):
         return False

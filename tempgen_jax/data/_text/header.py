@@ -79,7 +79,8 @@ def _top(
         return first, None
     if rows[0][1][0] == "TOA5" and first > 1:  # Campbell's loggers: a title, names, then units
         return first, rows[1]
-    if _names_steps(rows[first:], options):
+    named = any(sum(map(bool, row)) >= filled(rows[first][1]) - 1 > 1 for _, row in rows[:first])
+    if not named and _names_steps(rows[first:], options):
         return first + 1, rows[first]
     first += _counts_columns(rows[first:]) or (first > 0 and _is_rule(rows[first:]))
     return first, _header(rows[:first], wanted, notation)

@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import pairwise
 from typing import Any
 
-from tempgen_jax.data._entries import VALUES, Kind, Notation, is_number, quote
+from tempgen_jax.data._entries import SPAN_END, VALUES, Kind, Notation, is_number, quote
 from tempgen_jax.errors import DataError
 
 Row = tuple[int, list[str]]  # the line that it starts on, and its entries
@@ -54,8 +54,13 @@ def is_comment(entries: list[str], notation: Notation) -> bool:
     )
 
 
+def is_period(entries: list[str]) -> bool:
+    """Whether a row holds only a span of time, as a title that says what a table covers does."""
+    return filled(entries) == 1 and bool(SPAN_END.search(entries[0]))
+
+
 def is_data(entries: list[str], kinds: list[Kind], notation: Notation) -> bool:
-    if is_comment(entries, notation):
+    if is_comment(entries, notation) or is_period(entries):
         return False
     pairs = [(notation.kind(entry), kind) for entry, kind in zip(entries, kinds, strict=False)]
     if any(seen == kind and kind in ("date", "clock") for seen, kind in pairs):

@@ -145,3 +145,21 @@ def test_a_year_and_a_week():
     frame.loc[3, "week"] = 53
     with pytest.raises(tg.DataError, match="Row 4 of the data has no ISO week in 'year', 'week'"):
         tg.read(frame)
+
+
+def test_a_first_series_that_counts_is_not_the_header(tmp_path):
+    series = tg.read(written(tmp_path, "k,t1,t2,t3\na,1,2,3\nb,4,9,6\n"), time_axis=1)
+    assert series.ids == ("a", "b")
+
+
+def test_years_below_a_title_are_the_header(tmp_path):
+    text = "Source,WDI,,,\n\nname,code,1960,1961,1962\nAruba,ABW,5,7,6\nChad,TCD,,3,9\n"
+    series = tg.read(written(tmp_path, text), time_axis=1)
+    assert_array_equal(series.times, [1960, 1961, 1962, 1961, 1962])
+
+
+@pytest.mark.parametrize("padding", ["", ","])
+def test_a_span_alone_on_its_line_is_a_title(tmp_path, padding):
+    span, rows = "2024-01-13 to 2024-01-15", "2024-01-13,4\n2024-01-14,7\n2024-01-15,5\n"
+    series = tg.read(written(tmp_path, f"{span}{padding}\ndate,level\n{rows}{span}\n"))
+    assert (series.names, series.values.ravel().tolist()) == (("level",), [4, 7, 5])
