@@ -26,6 +26,16 @@ def recorded(losses, axis="model", horizon=1):
     return table, over_time.cosines_of(table, lambda _: units)
 
 
+def steady(table, *baselines):
+    """`table` with trials' names, and the details of losses that never vary: only seeds count."""
+    table = table.assign(trial=table.index.astype(str))
+    flat = stats.by_unit(pd.Series(np.ones(30)))
+    details = over_time.cosines_of(table, lambda trials: dict.fromkeys(trials, flat))
+    for name in baselines:
+        details["cosines"][name] = details["cosines"]["test_loss"]
+    return table, details
+
+
 def close_pair():
     """Two losses that only their seeds tell apart."""
     a, b = noise(np.random.default_rng(4), 2, 2000) ** 2

@@ -88,7 +88,7 @@ def mean_of(trials: Any, column: str, confidence: float = 0.95) -> Estimate:
     rows = by_seed(trials, column)
     if rows.series is None:
         return _intervals.mean(rows.values, confidence)
-    return Estimate(*map(float, loss_interval(rows.summary, confidence)), len(rows.values))
+    return Estimate(*map(float, loss_interval(rows.summary, confidence)), count=len(rows.values))
 
 
 def difference(a: BySeed, b: BySeed, confidence: float = 0.95) -> Estimate:
@@ -96,7 +96,7 @@ def difference(a: BySeed, b: BySeed, confidence: float = 0.95) -> Estimate:
     rows = a - b
     if rows.series is None:
         return _unless(rows.unknown, _intervals.mean(rows.values, confidence))
-    return Estimate(*map(float, signed_interval(rows.summary, confidence)), len(rows.values))
+    return Estimate(*map(float, signed_interval(rows.summary, confidence)), count=len(rows.values))
 
 
 def ratio(a: BySeed, b: BySeed, confidence: float = 0.95) -> Estimate:

@@ -125,7 +125,7 @@ def _influence(column: str, trials: Any) -> over_time.BySeed:
     """The exponent is a weighted sum of log means, so it moves with their relative errors."""
     sizes, cells = zip(*trials.groupby("n"), strict=True)
     centred = np.log(sizes) - np.log(sizes).mean()
-    each = [over_time.by_seed(cell, column) for cell in cells]
+    each: list[Any] = [over_time.by_seed(cell, column) for cell in cells]
     weights = centred / (centred**2).sum() / [own.value for own in each]
-    first, *rest = (own * weight for own, weight in zip(each, weights, strict=True))
+    first, *rest = (own * float(weight) for own, weight in zip(each, weights, strict=True))
     return sum(rest, first) + tg.power_law("n", column, trials).exponent.value

@@ -116,8 +116,8 @@ def sentence(ranking: Any, needed: over_time.Needed | None, doubted: bool = Fals
             f"{leader} leads{margin(rivals[0])}{more and '; '}{more}."
         )
     verb = "seems to forecast best (see the warnings)" if doubted else "forecasts best"
-    others = [name for name in dict.fromkeys([second, LAST]) if name != best]
-    return f"{leader} {verb}{margin(*others)}."
+    simple = [name for name in losses if name in (LAST, SEASON) and name not in (best, second)]
+    return f"{leader} {verb}{margin(second, *simple[:1])}."
 
 
 def _listed(items: Sequence[str], word: str) -> str:

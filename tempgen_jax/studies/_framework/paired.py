@@ -16,7 +16,8 @@ def reduction(trials: Any, column: str, axis: str, base: Any, other: Any) -> sta
     A diverged trial takes its partner of the same seed and depth with it, so that both sides
     always average the same depths.
     """
-    return saving(*_sides(trials, column, axis, (other, base)))
+    values, reference = _sides(trials, column, axis, (other, base))
+    return saving(values, reference)
 
 
 def judge_reduction(

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from report_tools import assert_reads_at_a_glance
+from trial_tools import steady
 
 import tempgen_jax as tg
 from tempgen_jax.studies._ecg import claims, design, findings
@@ -48,7 +49,12 @@ def made_up(contrary):
 @pytest.fixture
 def analyse(monkeypatch):
     monkeypatch.setattr(findings, "figures", lambda *_: {})
-    return lambda table: findings.analyse(Archive("ecg", {MAIN: table}, FACTS))
+
+    def analysed(table):
+        table, details = steady(table, "persistence_loss", "linear_loss")
+        return findings.analyse(Archive("ecg", {MAIN: table}, FACTS, details=details))
+
+    return analysed
 
 
 @pytest.mark.parametrize(("contrary", "verdict"), [(False, "supported"), (True, "contradicted")])
@@ -96,7 +102,7 @@ def test_opposite_exponents_are_not_pooled(analyse):
 
 def test_the_influence_of_each_seed_gives_the_jackknifes_error():
     table = made_up(False).query("depth == 2")
-    rows, fit = claims._influence("gap", table)[0], tg.power_law("n", "gap", table).exponent
+    rows, fit = claims._influence("gap", table).values, tg.power_law("n", "gap", table).exponent
     assert (rows.mean(), rows.sem()) == pytest.approx((fit.value, fit.se), rel=0.02)
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import scipy.signal
 from report_tools import assert_reads_at_a_glance
+from trial_tools import steady
 
 import tempgen_jax as tg
 from tempgen_jax.studies._fair import design, recording_findings
@@ -30,7 +31,8 @@ def recorded(shrink, persistence=0.9, reliable=True, tau=2.0, stride=1, losses=(
     full = {"stride": stride, "training targets": 99, "tau": 8.0, "reliable": True, "reasons": []}
     thin = full | {"stride": 4 * stride, "tau": tau, "reliable": reliable, "reasons": ["A cycle."]}
     context = {"recording": "x", "strides": [full, thin]}
-    return design.STUDY.analyse(Archive("fair", {MAIN: table}, context))
+    table, details = steady(table, "persistence_loss")
+    return design.STUDY.analyse(Archive("fair", {MAIN: table}, context, details=details))
 
 
 @pytest.fixture
