@@ -65,7 +65,7 @@ def misses(rng: np.random.Generator, paths: int) -> dict[str, float]:
 def main() -> None:
     smoke = is_smoke(__doc__)
     warnings.simplefilter("ignore", tg.TempgenWarning)
-    rng, paths, rates = np.random.default_rng(0), 2 if smoke else 1000, {}
+    rng, paths, rates = np.random.default_rng(0), 2 if smoke else 500, {}
     for panel in PANELS:
         rates[str(panel)] = winners(rng, panel, paths)
         print(panel, {name: round(x, 1) for name, x in rates[str(panel)].items()}, flush=True)
