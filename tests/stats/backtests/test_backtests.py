@@ -184,6 +184,18 @@ def test_cutoffs_that_are_said_to_be_independent_get_the_plain_t():
     assert kept(tg.rank(backtest(40, 4)[0], independent=True)) == set(MODELS)
 
 
+@pytest.mark.slow
+def test_shared_shocks_name_few_false_winners():
+    rng, runs, named = np.random.default_rng(0), 200, np.zeros(2)
+    own, cutoff = np.indices((30, 20)).reshape(2, -1)
+    for _ in range(runs):
+        y = (rng.normal(size=20) + rng.normal(size=(30, 20))).ravel()
+        forecasts = {"y": y, "low": np.full(600, -1), "high": np.full(600, 1)}
+        keys = {"unique_id": own, "ds": cutoff + 1, "cutoff": cutoff}
+        named += [len(kept(tg.rank(forecasts | keys))) == 1, abs(y.mean()) > 1.96 * stats.sem(y)]
+    assert named[0] / runs < 0.05 + 2 * np.sqrt(0.05 * 0.95 / runs) and named[1] / runs > 0.4
+
+
 def test_a_series_that_holds_most_of_the_loss_is_named():
     table = TABLE.copy()
     table.loc[table["unique_id"] == "s2", ["y", *MODELS]] *= 100
