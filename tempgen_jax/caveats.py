@@ -42,7 +42,6 @@ class Cause(enum.StrEnum):
     HOLES = enum.auto()  # enough are, but too few to measure tau
     CAPPED_N_EFF = enum.auto()
     NO_MIXING_RATE = enum.auto()
-    VOLATILE = enum.auto()
     SHARED_SHOCKS = enum.auto()
 
     # Training and sweeps
@@ -70,7 +69,6 @@ class Cause(enum.StrEnum):
 
     # Intervals and rankings
     MISSING_LOSSES = enum.auto()
-    DEPENDENT_LOSSES = enum.auto()
     HEAVY_TAILS = enum.auto()
     CONSTANT_LOSS = enum.auto()
     ONE_SEED = enum.auto()
