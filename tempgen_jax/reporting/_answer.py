@@ -72,6 +72,8 @@ def _of_one(winner: Winner, part: str) -> str:
     text = f'"{winner.name}" is the best on {part}'
     if winner.standing is None:
         why = "no interval over time" if _scope(winner) else "no seed that all finished"
+        if len(winner.others) >= over_time.MOST_CELLS:
+            why = f"over {over_time.MOST_CELLS:,} settings to rank"
         return f"{text}{_scope(winner)}, but with {why} there is no verdict."
     on_test, rival = " on test" * (part != "test"), [*winner.rivals, winner.pairs.index[0]][0]
     ratio = winner.pairs["ratio"][rival]

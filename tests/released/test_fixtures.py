@@ -202,3 +202,19 @@ def test_an_older_run_on_a_panel_gives_no_verdict_even_with_its_store(name, fold
     outcome = tg.studies.rebuild(folder)
     assert "there is no verdict" in outcome.summary
     assert any("which of its records share a time" in one for one in outcome.warnings)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["run_format_3"])
+def test_a_record_of_format_3_needs_no_store(name, folder):
+    outcome = tg.studies.rebuild(folder)
+    saved = json.loads((FIXTURES / name / "findings.json").read_text())
+    assert outcome.summary == saved["summary"] and "SEEDS_ONLY" not in codes(outcome)
+    assert {path.stem for path in folder.glob("figures/*.png")} == set(saved["figures"])
+    # The stored numbers still mean the same: they give the ranking that was made from the losses.
+    record = archive.load(folder)
+    table = tg.stats.over_time.with_cosines(record.tables["main"], record.details)
+    chosen = table[table["trial"].isin(record.details["chosen"]["trial"])]
+    found = tg.stats.over_time.rank(dict(list(chosen.groupby("model", sort=False))))
+    numbers = ["ratio", "ratio_low", "ratio_high"]
+    np.testing.assert_allclose(found.pairs[numbers], record.details["pairs"][numbers], rtol=1e-3)

@@ -25,11 +25,12 @@ from tempgen_jax.stats._trials.cosines import (
     stored,
     with_cosines,
 )
-from tempgen_jax.stats._trials.ranking import Needed, Standing, against, rank
+from tempgen_jax.stats._trials.ranking import MOST_CELLS, Needed, Standing, against, rank
 from tempgen_jax.stats._trials.scope import coverage, covers, missing
 
 __all__ = [
     "COSINES",
+    "MOST_CELLS",
     "TARGETS",
     "TIMED",
     "BySeed",

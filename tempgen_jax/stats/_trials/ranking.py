@@ -13,9 +13,10 @@ from tempgen_jax.stats._trials.contrasts import by_seed
 from tempgen_jax.stats._trials.cosines import UNIT, conformed
 from tempgen_jax.stats._verdicts.intervals import Pair, contrast, pair_interval
 from tempgen_jax.stats._verdicts.outlook import needed
-from tempgen_jax.stats._verdicts.rank import _PAIRS_AT_ONCE, _step_down, rank_seeds
+from tempgen_jax.stats._verdicts.rank import _MOST_MODELS, _PAIRS_AT_ONCE, _step_down, rank_seeds
 from tempgen_jax.stats._verdicts.summary import LossSummary
 
+MOST_CELLS = _MOST_MODELS
 _LEVEL = 0.05
 
 
@@ -44,6 +45,8 @@ class Standing(NamedTuple):
 
 def rank(cells: Mapping[Hashable, Any]) -> Standing | None:
     """Of two or more tables of trials, on the seeds that all finished. None without a verdict."""
+    if len(cells) > MOST_CELLS:
+        return None
     rows = {name: by_seed(trials, "test_loss") for name, trials in cells.items()}
     finite = (one.values.index[np.isfinite(one.values)] for one in rows.values())
     seeds = functools.reduce(pd.Index.intersection, finite)
