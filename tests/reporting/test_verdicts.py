@@ -50,7 +50,7 @@ def recording(kind, folder):
     if kind == "step":
         return tg.Series(noise(rng, 4000))
     if kind == "record":
-        return tg.Series.join([tg.Series(noise(rng, 100 + 5 * at)) for at in range(40)])
+        return tg.Series.join([tg.Series(noise(rng, 100 + at)) for at in range(150)])
     shared, dates = noise(rng, 900), pd.date_range("2020-01-01", periods=900)
     frames = (
         pd.DataFrame({"store": f"s{at}", "date": dates, "y": shared + noise(rng, 900)})[20 * at :]
