@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.util import hash_array
 
 from tempgen_jax.stats._inputs import finished_trials
 from tempgen_jax.stats._units import Units
@@ -51,7 +50,7 @@ def cosines_of(
         found = evidence(some := trials[start : start + _READ])
         for trial in filter(found.__contains__, some):
             units = found[trial]
-            places = hash_array(units.losses.index.to_numpy())
+            places = pd.util.hash_array(units.losses.index.to_numpy())  # pyright: ignore[reportAttributeAccessIssue]
             targets = hashlib.sha256(places.tobytes()).hexdigest()[:8]
             rows.append((trial, targets, units.unit, units.about, stored(units)))
     return {COSINES: pd.DataFrame(rows, columns=["trial", *_FACTS, "test_loss"])}

@@ -127,5 +127,6 @@ def _influence(column: str, trials: Any) -> over_time.BySeed:
     centred = np.log(sizes) - np.log(sizes).mean()
     each: list[Any] = [over_time.by_seed(cell, column) for cell in cells]
     weights = centred / (centred**2).sum() / [own.value for own in each]
-    first, *rest = (own * float(weight) for own, weight in zip(each, weights, strict=True))
-    return sum(rest, first) + tg.power_law("n", column, trials).exponent.value
+    terms: list[Any] = [own * weight for own, weight in zip(each, weights, strict=True)]
+    total: Any = sum(terms[1:], terms[0])
+    return total + tg.power_law("n", column, trials).exponent.value
