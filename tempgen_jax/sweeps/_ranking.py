@@ -67,18 +67,21 @@ def ranked(
             split = [layout["note"]] if layout else []
             return dataclasses.replace(found, notes=(*found.notes, *split)), notes
         text = (
-            "Some trials were stored without each target's loss, so the intervals cover seeds "
-            "only, and say nothing of other stretches of time. Sweep again with keep_losses=True "
-            "and a new store."
+            "No winner is named: some trials were stored without each target's loss, and all "
+            "seeds share one test stretch. Call tg.sweep again with the same arguments and store, "
+            "and rank its results: it makes the losses from the weights."
         )
-        notes.append(Caveat(text, Cause.SEEDS_ONLY, seeds=len(seeds)))
+        notes.append(Caveat(text, Cause.NO_INTERVAL))
     means = {
         name: np.mean(
             [[columns[t]["test_loss"] for t in trials(c)] for c in folds.values()], axis=0
         )
         for name, folds in contenders.items()
     }
-    return stats.rank_seeds(means, confidence), notes
+    if cells[0]["source"]["type"] != "Series":
+        return stats.rank_seeds(means, confidence), notes
+    found = stats.rank_seeds({k: [x.mean()] for k, x in means.items()}, confidence, warn=False)
+    return dataclasses.replace(found, warnings=(), seeds=len(seeds)), notes
 
 
 def _contenders(

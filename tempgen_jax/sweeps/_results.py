@@ -164,8 +164,9 @@ class Results:
     def summary(
         self, column: str, by: str | Sequence[str] = (), confidence: float = 0.95
     ) -> pd.DataFrame:
-        """The mean of `column` in each group, with a t interval over seeds.
+        """The mean of `column` in each group, with an interval over seeds.
 
+        On a recording, that of a test loss or a gap covers time too, as the column `covers` says.
         Trials that share a seed share their noise, so they are averaged first. Diverged trials
         are left out and counted.
         """

@@ -57,8 +57,9 @@ def test_losses_that_were_not_kept_are_made_again_or_said_to_be_missing(swept, t
     bare = tg.sweep(SERIES, None, training, over, 2, store=tmp_path, keep_losses=False)
     pd.testing.assert_series_equal(bare.losses(4), swept[0].losses(8), atol=1e-5)
     assert bare.losses(4).mean() == pytest.approx(bare.table["test_loss"][4], rel=1e-5)
-    with pytest.warns(tg.TempgenWarning, match="cover seeds only"):
-        assert tg.load(tmp_path).rank().covers == "seeds"
+    with pytest.warns(tg.TempgenWarning, match="No winner is named"):
+        found = tg.load(tmp_path).rank()
+    assert found.table["may_be_best"].all() and found.pairs["p"].isna().all()
 
 
 @pytest.mark.slow

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
@@ -11,13 +10,10 @@ import pandas as pd
 
 from tempgen_jax.stats._trials.contrasts import by_seed
 from tempgen_jax.stats._trials.cosines import UNIT, conformed
-from tempgen_jax.stats._verdicts.intervals import Pair, contrast, pair_interval
-from tempgen_jax.stats._verdicts.outlook import needed
-from tempgen_jax.stats._verdicts.rank import _MOST_MODELS, _PAIRS_AT_ONCE, _step_down, rank_seeds
+from tempgen_jax.stats._verdicts.rank import MOST_MODELS, rank_seeds, rank_summaries
 from tempgen_jax.stats._verdicts.summary import LossSummary
 
-MOST_CELLS = _MOST_MODELS
-_LEVEL = 0.05
+MOST_CELLS = MOST_MODELS
 
 
 class Needed(NamedTuple):
@@ -42,6 +38,12 @@ class Standing(NamedTuple):
     pairs: pd.DataFrame  # as in `Ranking`
     needed: Needed
 
+    @classmethod
+    def of(cls, ranking: Any) -> "Standing":
+        """From a `Ranking`."""
+        kept = ranking.table.loc[ranking.table["may_be_best"], "model"]
+        return cls(list(kept), ranking.pairs, Needed.of(ranking))
+
 
 def rank(cells: Mapping[Hashable, Any]) -> Standing | None:
     """Of two or more tables of trials, on the seeds that all finished. None without a verdict."""
@@ -55,16 +57,14 @@ def rank(cells: Mapping[Hashable, Any]) -> Standing | None:
     rows = {name: one.at(seeds) for name, one in rows.items()}
     series = [one.series for one in rows.values() if one.series is not None]
     if len(series) < len(rows):
-        found = rank_seeds({name: one.values for name, one in rows.items()}, warn=False)
-        kept = found.table.loc[found.table["may_be_best"], "model"]
-        return Standing(list(kept), found.pairs, Needed.of(found))
+        return Standing.of(rank_seeds({name: one.values for name, one in rows.items()}, warn=False))
     # Unlike a table's pooled value, a ranking gives every unit of evidence the same weight.
     each = [
         dataclasses.replace(one.summary, means=own.value)
         for one, own in zip(rows.values(), series, strict=True)
     ]
     unit = next(iter(cells.values()))[UNIT].dropna().iloc[0]
-    return _over_time(pd.Series(list(rows)), LossSummary.stack(conformed(each)), unit)
+    return Standing.of(rank_summaries(list(rows), LossSummary.stack(conformed(each)), unit=unit))
 
 
 def against(pairs: Any, base: Hashable) -> Any:
@@ -81,26 +81,3 @@ def against(pairs: Any, base: Hashable) -> Any:
     )
     both = pd.concat([part for part in (kept, turned) if len(part)])
     return both.set_index("first").drop(columns="second").sort_values("difference", kind="stable")
-
-
-def _over_time(names: Any, losses: LossSummary, unit: str) -> Standing:
-    first, second = np.triu_indices(len(names), 1)
-    parts = np.array_split(np.arange(first.size), math.ceil(first.size / _PAIRS_AT_ONCE))
-    found = Pair(*np.hstack([pair_interval(losses[first[i]], losses[second[i]]) for i in parts]))
-    pairs = pd.DataFrame({"first": names.array[first], "second": names.array[second]})
-
-    # Cells with the same losses count as one.
-    numbers = np.c_[losses.means, losses.cosines]
-    _, distinct, twin = np.unique(numbers, return_index=True, return_inverse=True, axis=0)
-    worse, better = np.where(found.difference > 0, [first, second], [second, first])
-    left, threshold = _step_down(set(distinct.tolist()), worse, better, found.p, _LEVEL)
-    order = np.argsort(losses.value, kind="stable")
-    best, *rivals = (at for at in order if at in left)
-    steps, seeds = enough = losses.steps, losses.means.shape[1]
-    if rivals:
-        enough = needed(contrast(losses[best], losses[rivals[0]]), threshold, steps, seeds)
-    return Standing(
-        [names[at] for at in order if distinct[twin[at]] in left],
-        pairs.assign(**found._asdict()),
-        Needed(unit, steps, enough[0], seeds, enough[1]),
-    )

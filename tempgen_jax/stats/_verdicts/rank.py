@@ -1,8 +1,9 @@
 """Which of several models may be the best: over time, over seeds, or over both."""
 
+import dataclasses
 import math
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from tempgen_jax.stats._verdicts.seeds import seed_interval, seed_pair
 from tempgen_jax.stats._verdicts.summary import FEWEST_WINDOWS, LossSummary
 
 _PAIRS_AT_ONCE = 4096
-_MOST_MODELS = 5000  # whose pairs take a few GiB
+MOST_MODELS = 5000  # whose pairs take a few GiB
 _FEW_ROWS = 24
 
 
@@ -105,10 +106,31 @@ def _ranking(
     horizon = _checks.whole("horizon", horizon)
     confidence = _checks.probability("confidence", confidence)
     losses, said = checked(given, shape)
-    names, over_time = pd.Series(list(losses)), shape != "seeds"
+    over_time = shape != "seeds"
     _check_orientation(losses, unit if over_time else "seed")
     means = LossSummary.stack(LossSummary.of(one, horizon) for one in losses.values())
-    steps, seeds = means.steps, means.means.shape[1]
+    found = rank_summaries(list(losses), means, confidence, unit, about, over_time=over_time)
+    said += found.warnings
+    if over_time and means.steps >= FEWEST_WINDOWS * horizon:
+        said += _constant(losses)
+    said = one_per_cause(said)
+    for text in said if warn else ():
+        warnings.warn(text, TempgenWarning, stacklevel=3)
+    return dataclasses.replace(found, warnings=tuple(said))
+
+
+def rank_summaries(
+    models: Sequence[Hashable],
+    means: LossSummary,
+    confidence: float = 0.95,
+    unit: str = "step",
+    about: str = "",
+    *,
+    over_time: bool = True,
+) -> Ranking:
+    """The ranking of `models`, from a row of `means` for each. Its warnings are only listed."""
+    names, said = pd.Series(models), []
+    steps, horizon, seeds = means.steps, means.horizon, means.means.shape[1]
 
     first, second = np.triu_indices(len(names), 1)
     compare = pair_interval if over_time else seed_pair
@@ -118,13 +140,13 @@ def _ranking(
     )
     pairs = {"first": names.array[first], "second": names.array[second]} | found._asdict()
 
-    groups = _identical(losses, means)
+    groups = _identical(models, means)
     worse, better = np.where(found.difference > 0, [first, second], [second, first])
     left, threshold = _step_down(set(groups), worse, better, found.p, 1 - confidence)
     kept = {name for index in left for name in groups[index]}
     value, low, high, _ = (loss_interval if over_time else seed_interval)(means, confidence)
     table = {"model": names, "loss": value, "low": low, "high": high}
-    table = pd.DataFrame(table | {"may_be_best": [name in kept for name in losses]})
+    table = pd.DataFrame(table | {"may_be_best": [name in kept for name in models]})
 
     best, *rivals = sorted(left, key=lambda index: (value[index], index))
     enough = steps, seeds
@@ -139,12 +161,7 @@ def _ranking(
         heavy = contrast(means[[best]], means[rivals], over_time=over_time)
         refused = heavy.noise.p(heavy.value) < threshold  # but for the allowance for the tail
         said += _heavy_tails(str(names[best]), names.array[rivals][refused], unit)
-    if over_time and steps >= FEWEST_WINDOWS * horizon:
-        said += _constant(losses)
 
-    said = one_per_cause(said)
-    for text in said if warn else ():
-        warnings.warn(text, TempgenWarning, stacklevel=3)
     usual = f"the mean loss under conditions like those of these {counted(steps, unit)}"
     return Ranking(
         table=table.sort_values("loss", kind="stable", ignore_index=True),
@@ -172,11 +189,11 @@ def _check_orientation(losses: Losses, unit: str) -> None:
     """A table on its side would make a model of every step, and a pair of every two."""
     rows = max(max(one.shape) for one in losses.values())
     is_unnamed = list(losses) == list(range(len(losses)))
-    if len(losses) > _MOST_MODELS or (is_unnamed and rows < _FEW_ROWS < len(losses)):
+    if len(losses) > MOST_MODELS or (is_unnamed and rows < _FEW_ROWS < len(losses)):
         raise DataError(
             f"There are {len(losses):,} models and {counted(rows, unit)}, so the table may be on "
             f"its side. Give one row for each {unit}. If it is right as it is, name the models, "
-            f"and rank at most {_MOST_MODELS:,} at once."
+            f"and rank at most {MOST_MODELS:,} at once."
         )
 
 
@@ -195,15 +212,12 @@ def _step_down(
     return left, threshold
 
 
-def _identical(losses: Losses, means: LossSummary) -> dict[int, list[Hashable]]:
+def _identical(names: Sequence[Hashable], means: LossSummary) -> dict[int, list[Hashable]]:
     """The names, in groups that have the same losses, under the position of the first."""
-    names, arrays = list(losses), list(losses.values())
+    firsts: dict[bytes, int] = {}
     groups: dict[int, list[Hashable]] = {}
-    values, rounding = means.value, means.rounding
-    for index, name in enumerate(names):
-        close = np.flatnonzero(np.abs(values - values[index]) <= rounding).tolist()
-        twins = (i for i in close if i in groups and (arrays[i] == arrays[index]).all())
-        groups.setdefault(next(twins, index), []).append(name)
+    for index, row in enumerate(np.c_[means.means, means.cosines, means.bins]):
+        groups.setdefault(firsts.setdefault(row.tobytes(), index), []).append(names[index])
     return groups
 
 

@@ -6,6 +6,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from tempgen_jax import stats
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import Finding, show
@@ -133,13 +135,34 @@ def _difference(
         return stats.Estimate(found.value, math.nan, math.nan, math.nan, found.count)
     if found.count < 2:
         return found
-    parts: list[tuple[float, float]] = [(found.se, found.count - 1)]
-    for side, rows, facts in zip(sides, (first, second), (a, b), strict=True):
-        parts.append(max(rows.error_over_time, _error(side["test_loss"], facts["noise"]["test"])))
-        parts.append(_error(side[column], facts["noise"]["scale"]))
-        if column == "gap":
-            parts.append(_error(side["train_loss"], facts["noise"]["train"]))
-    return over_time.estimate(found.value, parts, found.count, confidence)
+    means = np.array([first.values.mean(), second.values.mean()])
+    # Errors over time are shares of a loss, so on the log scale a large one cannot swamp the rest.
+    is_ratio = column == "test_loss" and means.min() > 0
+    parts, units = [], means if is_ratio else np.ones(2)
+    for side, rows, facts, unit in zip(sides, (first, second), (a, b), units, strict=True):
+        own = [max(rows.error_over_time, _error(side["test_loss"], facts["noise"]["test"]))]
+        own += [_error(side[column], facts["noise"]["scale"])]
+        own += [_error(side["train_loss"], facts["noise"]["train"])] * (column == "gap")
+        parts += [(error / unit, freedom) for error, freedom in own]
+    seeds = stats.difference(first.values / units[0], second.values / units[1]).se
+    value = math.log(means[0] / means[1]) if is_ratio else found.value
+    parts = [(seeds, found.count - 1), _pooled(parts)]
+    tested = over_time.estimate(value, parts, found.count, confidence)
+    if not is_ratio:
+        return tested
+    # a - b = tanh(log(a / b) / 2) (a + b), and the sum is at most as uncertain as the ratio.
+    total = means.sum() * np.exp(np.array([tested.low, tested.high]) - value)
+    ends = np.outer(np.tanh(np.array([tested.low, tested.high]) / 2), total)
+    se = tested.se * means.mean()
+    return stats.Estimate(found.value, ends[0].min(), ends[1].max(), se, found.count)
+
+
+def _pooled(parts: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    """Independent errors as one, with Satterthwaite's freedom."""
+    variances, freedom = np.array([(error**2, freedom) for error, freedom in parts]).T
+    if not (total := variances.sum()) > 0:
+        return math.sqrt(total), 1
+    return math.sqrt(total), 1 / ((variances / total) ** 2 / freedom).sum()
 
 
 def _error(values: Any, relative: Any) -> tuple[float, float]:

@@ -90,7 +90,7 @@ def test_a_tiny_run(tmp_path, monkeypatch):
     assert set(usual.index[~usual["certified"]]) == uncertified
     assert (usual["uses_holdout"] == usual.index.str.startswith(("held-out", "monitor"))).all()
     assert (usual["bound"] > usual["true_risk"])[usual["certified"]].all()
-    assert usual.loc[[GAUSSIAN, BLOCKING, PAC_BAYES], "bound"].max() < 0.25
+    assert usual.loc[[GAUSSIAN, BLOCKING, PAC_BAYES], "bound"].max() < 0.2
     zero, best = (q * stats.chi2.cdf(1 / q, 3) + stats.chi2.sf(1 / q, 1) for q in (0.25, 0.09))
     assert usual["trivial_risk"].to_numpy() == pytest.approx(zero, abs=0.004)
     assert usual["true_risk"].between(best - 0.002, zero).all()
