@@ -57,7 +57,8 @@ def read_table(
     else:
         frame, keywords = _series(file, roles, options, bool(models)), {}
     chosen = list({**roles.points, **roles.quantiles}) if models else None
-    keywords |= {"actual": roles.actual or False, "loss": loss, "models": chosen}
+    unsaid = False if losses or models else None  # the values may tell
+    keywords |= {"actual": roles.actual or unsaid, "loss": loss, "models": chosen}
     if history is not None:
         shared = {name: options[name] for name in _OF_ANY_FILE if name in options}
         keywords["history"] = _history(history, roles, clock, shared)

@@ -34,6 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(f"{str(error).strip()} See `tempgen --help`.")
     except DataError as error:
         keyword = re.search(r"\b[a-z_]+=[^ =]", str(error))
+        keyword = keyword and "(--" not in str(error)  # it names its own flag
         return _fail(
             f"{error} Here, give a keyword as --read KEY=VALUE." if keyword else str(error)
         )

@@ -43,18 +43,26 @@ def refuse_shared_shocks(series: Any, first_tested: int) -> None:
 def moving_together(series: Any, some: np.ndarray, others: np.ndarray) -> float | None:
     """The correlation of the two groups' shocks, or of a pair's, if chance cannot explain it.
 
-    Dated rows are matched by date, and others by their number within the record.
+    Rows are matched by their times. Without dates, they are also matched by their place within the
+    record.
     """
-    starts, rows = np.array(series.starts), len(series.values)
+    starts, rows, times = np.array(series.starts), len(series.values), series.times
     record = np.arange(len(starts)).repeat(np.diff(starts, append=rows))
-    places = np.arange(rows) - starts[record]
-    if series.times is not None and series.times.dtype.kind == "M":
-        places = np.unique(series.times, return_inverse=True)[1]
+    matches = [] if times is None else [np.unique(times, return_inverse=True)[1]]
+    if times is None or (times.dtype.kind != "M" and np.ptp(times[starts])):
+        matches.append(np.arange(rows) - starts[record])
+    found = (_together(series, record, places, some, others) for places in matches)
+    return next(filter(None, found), None)
+
+
+def _together(
+    series: Any, record: np.ndarray, places: np.ndarray, some: np.ndarray, others: np.ndarray
+) -> float | None:
     some, others = (group[:: -(-len(group) // _RECORDS)] for group in (some, others))
     common = np.intersect1d(places[np.isin(record, some)], places[np.isin(record, others)])[:_ROWS]
     if len(common) < _FEWEST:
         return None
-    line = np.full(len(starts), -1)
+    line = np.full(len(series.starts), -1)
     line[np.r_[some, others]] = np.arange(len(some) + len(others))
     used = (line[record] >= 0) & np.isin(places, common)
     found = roles(series)

@@ -10,6 +10,7 @@ from tempgen_jax.data._leaks import moving_together
 from tempgen_jax.errors import DataError
 
 _BUFFER_SHARE = 0.02
+_TELLING = 100  # rows, from which shared shocks would show
 _ROUNDING = 1e-12
 
 _timelines: weakref.WeakKeyDictionary[Any, "Timeline"] = weakref.WeakKeyDictionary()
@@ -130,13 +131,16 @@ def _ticks(times: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def _share_a_clock(series: Any, starts: np.ndarray, lengths: np.ndarray) -> bool:
-    """Numbers that all count from one start may be no clock, as where each series has its own age.
+    """Numbers that all count from 0 or 1 may be no clock, but each series' own age.
 
-    They are one if that changes no cut, or if the records move together.
+    They are one if that changes no cut, or unless the records are seen not to move together.
     """
     if series.times is None:
         return False
-    if series.times.dtype.kind == "M" or np.ptp(series.times[starts]) or not np.ptp(lengths):
+    if series.times.dtype.kind == "M" or not np.ptp(lengths) or np.median(lengths) < _TELLING:
+        return True
+    if set(series.times[starts]) not in ({0}, {1}):
         return True
     order = np.argsort(lengths, kind="stable")
-    return moving_together(series, *np.array_split(order, 2)) is not None
+    groups = np.array_split(order, 2), (order[::2], order[1::2])
+    return any(moving_together(series, *two) is not None for two in groups)

@@ -1,6 +1,7 @@
 """Cut a recording into a training stretch and a later test stretch, without leaks."""
 
 import dataclasses
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -78,15 +79,21 @@ class Split:
     n_validation: int = 0
     validation_rows: np.ndarray | None = None
 
-    def as_series(self, part: Literal["train", "test", "validation"]) -> Series:
-        """One part with the recording's targets and labels, for `tg.fit` and `tg.predict`."""
+    def as_series(
+        self, part: Literal["train", "test", "validation"], start: int = 0, stop: float = math.inf
+    ) -> Series:
+        """One part with the recording's targets and labels, for `tg.fit` and `tg.predict`.
+
+        `start` and `stop` keep what comes from those rows of the series, such as a trial's
+        `train_start` and `train_stop`.
+        """
         values = getattr(self, _checks.choice("part", part, ("train", "test", "validation")))
         if values is None:
             raise SettingsError("This split has no validation part. Give it a validation_size.")
         series, rows = self.series, getattr(self, f"{part}_rows")
         kept = ("names", "origin", "target", "exclude", "labels", "class_names")
         records = records_of(series, rows)
-        real = np.diff(records, prepend=records[:1]) == 0
+        real = (np.diff(records, prepend=records[:1]) == 0) & (rows >= start) & (rows < stop)
         present, starts = np.unique(records[real], return_index=True)
         return Series(
             values[real],

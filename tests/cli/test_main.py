@@ -168,7 +168,11 @@ def test_errors_on_files_of_losses_name_the_option_that_helps(capsys):
     Path("f.csv").write_text("\n".join(["y,a,b,round", *rows]))
     for command, words, cure in (
         ("rank f.csv --actual y", ["--column"], "--column a b"),
-        ("monitor f.csv --column a", ["column 'a'", "--cap", "--limits"], "--limits 0 4"),
+        (
+            "monitor f.csv --column a --losses --horizon 1",
+            ["column 'a'", "--cap", "--limits"],
+            "--limits 0 4",
+        ),
     ):
         assert main(command.split()) == 2
         error = capsys.readouterr().err

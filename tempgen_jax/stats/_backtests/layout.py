@@ -18,7 +18,7 @@ _BOOKKEEPING = re.compile(r"|#1|unnamed:_\d+|index|level_0|h|horizon|lead|step|f
 _LIKE_A_TARGET = re.compile(r"(real|true|actual|observed)_.*|.*_(true|actual|observed)")
 _LIKE_A_LOSS = re.compile(r"(.*_)?(loss|losses|err|error|errors|r?mse|mae|mase|crps|nll)(_.*)?")
 _QUANTILE = re.compile(r"(?i)(.+?)[-_ .](?:(lo|hi|q)[-_ .]|(ql))(\d+(?:\.\d+)?)")
-_SAY_WHICH = (
+SAY_WHICH = (
     "Name the column of true values with actual= (--actual on the command line). If the models' "
     "columns hold losses, pass actual=False (--losses)."
 )
@@ -104,7 +104,7 @@ def layout(
         ends = {name: name for own in found.quantiles.values() for name in own.values()}
         found = dataclasses.replace(found, points=points | ({} if wanted else ends), quantiles={})
     if found.actual is None and forecasts:
-        raise DataError(f"A loss scores forecasts, but no column holds their targets. {_SAY_WHICH}")
+        raise DataError(f"A loss scores forecasts, but no column holds their targets. {SAY_WHICH}")
     if not found.points and not found.quantiles:
         raise DataError("There are no losses or forecasts. Give a column for each model.")
     return found
@@ -119,7 +119,7 @@ def _settled(found: Layout, rest: list[Any], forecasts: bool, chosen: bool) -> L
         if not all(map(_LIKE_A_LOSS.fullmatch, names)):
             signs += [name for name in rest if _LIKE_A_TARGET.fullmatch(fold(name))]
         if signs:
-            raise DataError(f"Column {signs[0]!r} suggests a table of forecasts. {_SAY_WHICH}")
+            raise DataError(f"Column {signs[0]!r} suggests a table of forecasts. {SAY_WHICH}")
     elif not forecasts:
         losses = [bool(_LIKE_A_LOSS.fullmatch(name)) for name in names]
         if chosen and names and all(losses):
@@ -127,9 +127,14 @@ def _settled(found: Layout, rest: list[Any], forecasts: bool, chosen: bool) -> L
         backtest = found.cutoff is not None or found.quantiles or fold(found.time) == "ds"
         if any(losses) or (not backtest and (chosen or {"x", "z"} & {*names})):
             raise DataError(
-                f"The table may hold losses, or forecasts of {found.actual!r}. {_SAY_WHICH}"
+                f"The table may hold losses, or forecasts of {found.actual!r}. {SAY_WHICH}"
             )
     return found
+
+
+def names_a_loss(name: Hashable) -> bool:
+    """Whether `name` is one such as "tcn_loss"."""
+    return bool(_LIKE_A_LOSS.fullmatch(fold(name)))
 
 
 def _by_model(names: list[Any]) -> tuple[dict[Any, Any], dict[Any, dict[float, Any]]]:

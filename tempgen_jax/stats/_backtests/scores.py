@@ -11,7 +11,8 @@ from tempgen_jax import _checks
 from tempgen_jax._arrays import as_numbers
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.errors import DataError, SettingsError
-from tempgen_jax.stats._backtests.layout import Layout, fold, layout
+from tempgen_jax.stats._backtests.guesses import clock_of, refuse_forecasts
+from tempgen_jax.stats._backtests.layout import Layout, fold, layout, names_a_loss
 from tempgen_jax.stats._backtests.rows import (
     Columns,
     Rows,
@@ -68,6 +69,9 @@ def scored(
     rows = rows_of(columns, roles, guessed)
     notes = [f"Left out, as no models: {_quoted(roles.unused)}."] if roles.unused else []
     if roles.actual is None:
+        unsaid = stated.get("actual") is None and not any(map(names_a_loss, values))
+        if unsaid and rows.time is not None and len(values) > 1:
+            notes.append("The columns are taken as losses. For forecasts, name the actual values.")
         return Scored(values, rows, None, None, notes, [])
 
     loss, said = loss or "squared", []
@@ -134,6 +138,13 @@ def _laid_out(
     names = [name for name in columns if name not in levels or fold(name) in named]
     texts = [name for name in names if _is_text(columns[name])]
     roles = layout(names, texts, models=models, forecasts=forecasts, **stated)
+    if roles.time is None and roles.cutoff is None and "time" not in stated:
+        taken = [roles.actual, *roles.id, *(roles.numbers if models else ())]
+        if (clock := clock_of(columns, roles, [n for n in names if n not in taken])) is not None:
+            roles = layout(names, texts, models=models, forecasts=forecasts, time=clock, **stated)
+    unsaid = roles.actual is None and "actual" not in stated and not models
+    if unsaid and roles.time is not None and set(roles.id) - set(levels):
+        refuse_forecasts(columns, roles)
     return columns, roles, "id" not in stated
 
 

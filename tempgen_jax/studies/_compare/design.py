@@ -188,10 +188,9 @@ def _verify(splits: Mapping[str, Any], results: Mapping[str, Any], keep: Keep) -
     table = results[MAIN].table
 
     def achieved(row: Any) -> float:
-        split = splits[row.source]
-        own = (split.train_rows >= row.train_start) & (split.train_rows < row.train_stop)
+        own = splits[row.source].as_series("train", row.train_start, row.train_stop)
         try:
-            return row.n / tg.dependence(split.train[own]).tau
+            return row.n / tg.dependence(own).tau
         except tg.DataError:  # a constant stretch
             return math.nan
 

@@ -61,7 +61,7 @@ def design(request: Request) -> Design:
     )
     training = dataclasses.replace(training, **recipe.validation(sizes[-1]))
     targets = _targets(split.test, split.test_filled, context)[: preset.test_size]
-    scale, found = float(split.scale[0]), tg.dependence(whole.train)  # as the sweep does
+    scale, found = float(split.scale[0]), tg.dependence(whole.as_series("train"))
     strip = split.test[targets[0] - context :][: round(_STRIP_SECONDS * rate)]
     facts = {
         "records": with_roles(records, split),

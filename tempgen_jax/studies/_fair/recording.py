@@ -32,7 +32,7 @@ def design(request: Request, model: Any, preset: Any) -> Design:
     series = tg.read(request.data[0], columns or None, **request.read)
     name = f"{', '.join(series.names)} in {series.origin}"
     depths, context, splits = _choose(series, model, preset.depths, name)
-    found = {stride: tg.dependence(split.train) for stride, split in splits.items()}
+    found = {stride: tg.dependence(split.as_series("train")) for stride, split in splits.items()}
     taus = {stride: dependence.tau for stride, dependence in found.items()}
     n_eff, recipe = _most(splits, taus, preset), request.recipe
     held = _validation(recipe, n_eff, taus)

@@ -28,8 +28,8 @@ def layout_of(split: Split) -> Layout:
         numbers = distinct.view(np.int64) if dated else distinct
         exact = (numbers == np.rint(numbers)).all() and np.abs(numbers).max() < 2**62
         times = [str(distinct.dtype), _packed(numbers) if exact else {"each": numbers.tolist()}]
-    elif timed:  # as if all records ended together
-        steps = steps + (lengths.max() - lengths)[records]
+    elif timed and (np.ptp(lengths) or series.times is not None):  # as if all ended together
+        steps = steps - lengths[records]
     return {
         "note": split_note(series),
         "ids": record_ids(series),

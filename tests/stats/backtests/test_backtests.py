@@ -280,3 +280,28 @@ def test_forecasts_are_never_taken_for_losses():
 def test_refusals(table, settings, message):
     with pytest.raises(tg.TempgenError, match=message):
         tg.rank(table, **settings)
+
+
+def shops(time):
+    rng = np.random.default_rng(0)
+    y = 50 + rng.normal(size=(3, 20, 40)) + rng.normal(size=(3, 1, 40))
+    keys = {"shop": np.arange(20).repeat(40), "when": np.tile(time, 20)}
+    return pd.DataFrame(keys | dict(zip(["sales", "A", "B"], y.reshape(3, -1), strict=True)))
+
+
+@pytest.mark.parametrize("models", [None, ["A", "B"]])
+@pytest.mark.parametrize("kind", ["dates", "text", "numbers"])
+def test_a_time_under_any_name_is_found_by_its_values(kind, models):
+    days = pd.date_range("2025-01-01", periods=40)
+    table = shops({"dates": days, "text": days.astype(str), "numbers": 7 * np.arange(40)}[kind])
+    found = tg.rank(table, actual="sales", id="shop", models=models)
+    assert (found.unit, found.steps, len(found.table)) == ("time", 40, 2)
+
+
+def test_a_panel_of_forecasts_with_no_usual_name_is_not_ranked_as_losses():
+    table = shops(np.arange(40)).rename(columns={"shop": "unique_id", "when": "ds"})
+    with pytest.raises(tg.DataError, match="may be values and forecasts"):
+        tg.rank(table)
+    assert len(tg.rank(table, actual=False).table) == 3
+    table[["A", "B"]] = table[["A", "B"]].sub(table.pop("sales"), axis=0) ** 2
+    assert len(tg.rank(table).table) == 2

@@ -66,9 +66,15 @@ def test_records_on_no_common_clock_are_each_cut_at_the_same_share():
     ]
     assert [x.tolist() for x in found] == [[156, 468, 780], [40, 120, 200]]
     # Shocks in common show that the numbers are a clock.
-    series = panel([(0, n) for n in lengths], shared=0.5, clock=np.arange(1000))
-    parts = tg.split(series)
-    assert series.times[parts.train_rows].max() < series.times[parts.test_rows].min()
+    for lengths, shared, first in (
+        ([200, 600, 1000], 0.5, 0),
+        ([200, 150, 150, 150, 20, 20, 20], 0.9, 1),
+        ([39, 23] * 5, 0.9, 1),
+        ([200, 600, 1000], 0, 1001),
+    ):
+        series = panel([(0, n) for n in lengths], shared, clock=first + np.arange(1000))
+        parts = tg.split(series)
+        assert series.times[parts.train_rows].max() < series.times[parts.test_rows].min()
 
 
 @pytest.mark.parametrize("scaling", ["standard", "robust"])
@@ -152,6 +158,12 @@ def test_independent_records_are_not_taken_for_a_leak(kind):
         x = x.cumsum(axis=1) if kind == "walk" else x
         x += (kind == "season") * 5 * rng.normal(size=24)[np.arange(240) % 24]
         assert tg.split(tg.Series(x[..., None])).n_test == 4 * 239
+
+
+def test_numbered_records_that_move_together_are_matched_by_their_numbers():
+    series = panel([(20 * k, 20 * k + 300) for k in range(10)], 0.9, clock=np.arange(1000))
+    with pytest.raises(tg.DataError, match="move together"):
+        tg.split(dataclasses.replace(series, concurrent=False))
 
 
 def test_a_lone_training_record_validates_on_its_own_end():
