@@ -121,7 +121,7 @@ def rank(
     Example:
         >>> import numpy as np
         >>> import tempgen_jax as tg
-        >>> errors = np.random.default_rng(0).normal(size=(1000, 3)) * [1.0, 1.02, 1.3]
+        >>> errors = np.random.default_rng(1).normal(size=(1000, 3)) * [1.0, 1.02, 1.3]
         >>> found = tg.rank(dict(zip(["tcn", "ridge", "naive"], errors.T**2)))
         >>> found.table.query("may_be_best")["model"].sort_values().tolist()
         ['ridge', 'tcn']

@@ -101,10 +101,15 @@ def first_task(manifest: Manifest) -> Task | None:
 
 def merged(old: Manifest, new: Manifest) -> Manifest:
     """`old` extended by `new`, which has passed `check_settings`."""
-    cells = {row_key(cell): cell for cell in old["cells"]}
+
+    def key(cell: dict[str, Any]) -> str:
+        # An N_eff that nobody asked for is an estimate, which a later version may improve.
+        return row_key(cell if "n_eff" in old["axes"] + new["axes"] else cell | {"n_eff": None})
+
+    cells = {key(cell): cell for cell in old["cells"]}
     for cell in new["cells"]:
-        seeds = cells.get(row_key(cell), {"seeds": []})["seeds"] + cell["seeds"]
-        cells[row_key(cell)] = cell | {"seeds": list(dict.fromkeys(seeds))}
+        seeds = cells.get(key(cell), {"seeds": []})["seeds"] + cell["seeds"]
+        cells[key(cell)] = cell | {"seeds": list(dict.fromkeys(seeds))}
     return new | {
         "base": _first(old["base"], new["base"]),
         "labelled": {

@@ -134,8 +134,8 @@ def test_intervals_are_corrected_for_the_number_of_pairs(labels, count):
 
 def test_the_shared_error_is_that_of_a_sample_variance():
     found = [tg.stats.over_time.relative_error(ar1(0.8, seed=seed) ** 2)[0] for seed in range(40)]
-    # Weighing persistent spectra too makes it some 10% high. The mean of 40 errs by about 4%.
-    assert np.mean(found) == pytest.approx(np.sqrt(2 * 1.64 / 0.36 / 20_000), rel=0.2)
+    # A few paths look persistent, and get far more. The median of 40 errs by about 3%.
+    assert np.median(found) == pytest.approx(np.sqrt(2 * 1.64 / 0.36 / 20_000), rel=0.15)
 
 
 def test_files_and_columns_are_paired_and_labelled(tmp_path):
