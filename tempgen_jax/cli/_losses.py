@@ -1,5 +1,7 @@
 """A file of losses or forecasts, as the table and keywords that `rank` and `monitor` take."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,7 +48,8 @@ def read_table(
     panel = options.get("id") or (roles.id and clock)
     if head and (roles.cutoff or ((panel or head.repeats) and not head.extra)):
         times = [clock] * bool(clock) + [[roles.cutoff]] * bool(roles.cutoff)
-        frame = head.load(roles.numbers, roles.id, times)
+        with _all_taken(roles, bool(models)):
+            frame = head.load(roles.numbers, roles.id, times)
         print_remarks(head)
         keywords = {"time": roles.time or False, "cutoff": roles.cutoff or False}
         if roles.cutoff or options.get("id"):  # otherwise the ID is a guess, and may count rows
@@ -90,10 +93,11 @@ def _roles(head: Any, time: Any, stated: dict[str, Any]) -> tuple[Any, list[str]
     return backtests.layout(names, time=clock[0] if clock else False, **stated | settled), clock
 
 
-def _series(file: Path, roles: Any, options: dict[str, Any], chosen: bool) -> Any:
-    """The rows of a recording, evenly spaced and oldest first."""
+@contextlib.contextmanager
+def _all_taken(roles: Any, chosen: bool) -> Iterator[None]:
+    """Add to a reader's error that the column at fault may be no model."""
     try:
-        series = tg.read(file, roles.numbers, **options)
+        yield
     except tg.DataError as error:
         if chosen or len(roles.numbers) < 2:
             raise
@@ -101,6 +105,12 @@ def _series(file: Path, roles: Any, options: dict[str, Any], chosen: bool) -> An
             f"{error} All {len(roles.numbers):,} signals were taken as models. If some are not, "
             "name those that are with --column."
         ) from None
+
+
+def _series(file: Path, roles: Any, options: dict[str, Any], chosen: bool) -> Any:
+    """The rows of a recording, evenly spaced and oldest first."""
+    with _all_taken(roles, chosen):
+        series = tg.read(file, roles.numbers, **options)
     print_remarks(series)
     return series.to_frame().set_axis(roles.numbers, axis=1)
 
