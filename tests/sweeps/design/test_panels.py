@@ -257,3 +257,12 @@ def test_a_released_store_of_a_panel_is_refused_with_the_argument_that_extends_i
     after = tg.load(store)
     assert after.table["trial"].tolist() == before["trial"].tolist()
     assert after.losses(0).index[0][0] == "s4"
+
+
+def test_the_format_3_fixture_opens_with_its_ids_and_dates_and_extends(tmp_path):
+    store = shutil.copytree(FIXTURES / "store_format_3", tmp_path / "store")
+    loaded, series = tg.load(store), panel([(0, 80), (10, 80), (0, 75)], rho=0.5)
+    losses = loaded.losses(0)
+    assert losses.mean() == pytest.approx(loaded.table["test_loss"].item(), rel=1e-5)
+    assert losses.index[-1] == ("s2", DAYS[74])
+    assert tg.plan(series, tg.Linear(2), seeds=2, store=store).remaining == 1
