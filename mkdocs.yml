@@ -92,4 +92,5 @@ nav:
       - Online learning: proofs/online.md
       - Monitor: proofs/monitor.md
   - Reference: [api.md, glossary.md] # docs/site/reference.py adds its pages
+  - Changelog: CHANGELOG.md
   - Contributing: [CONTRIBUTING.md, architecture.md]

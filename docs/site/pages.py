@@ -16,6 +16,7 @@ NOTEBOOKS = sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob("note
 # From a path in the repository to the one in the site.
 OUTSIDE = {
     "README.md": "index.md",
+    "CHANGELOG.md": "CHANGELOG.md",
     "CONTRIBUTING.md": "CONTRIBUTING.md",
     "notebooks/README.md": "notebooks/README.md",
     **{path: path.replace(".ipynb", ".md") for path in NOTEBOOKS},

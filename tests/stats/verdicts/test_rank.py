@@ -206,7 +206,7 @@ def test_a_hole_drops_its_row_for_every_model():
         ({"a": A, "b": B * np.nan}, "'b' are all missing"),
         ({"a": [1, np.nan] * 50, "b": [np.nan, 1] * 50}, "None of the steps"),
         ({}, "no losses"),
-        (pd.DataFrame({"day": pd.date_range("2020", periods=1000), "a": A}), "'day' must be"),
+        (pd.DataFrame({"day": ["Monday"] * 1000, "a": A}), "'day' must be"),
         (pd.DataFrame(np.c_[A, B], columns=pd.Index(["a", "a"])), "Two columns"),
         ({"a": pd.Series(A), "b": pd.Series(B, index=range(1, 1001))}, "different indexes"),
     ],
