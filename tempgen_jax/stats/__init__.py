@@ -14,6 +14,7 @@ from tempgen_jax.stats._ranks import rank_measures
 from tempgen_jax.stats._summary import summarise
 from tempgen_jax.stats._tests import Welch, bonferroni, bootstrap, cohens_d, welch
 from tempgen_jax.stats._trends import Line, PowerLaw, line, power_law
+from tempgen_jax.stats._units import FEWEST_RECORDS as FEWEST_RECORDS
 from tempgen_jax.stats._units import by_unit as by_unit
 from tempgen_jax.stats._verdicts.mean import mean_over_time
 from tempgen_jax.stats._verdicts.rank import rank_seeds as rank_seeds

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-_FEWEST_RECORDS = 3  # for an interval over records
+FEWEST_RECORDS = 3  # for an interval over records
 
 
 class Units(NamedTuple):
@@ -28,7 +28,7 @@ def by_unit(losses: Any, horizon: int = 1) -> Units:
     index = losses.index
     if list(index.names) == ["id", "row"]:
         records = pd.factorize(index.get_level_values("id"))
-        if len(records[1]) >= _FEWEST_RECORDS:
+        if len(records[1]) >= FEWEST_RECORDS:
             return Units(_means(losses, *records), "record", 1, "other records like these")
         about = "other steps of these records, which are too few to speak of others"
         return Units(losses, "step", horizon, about)

@@ -16,7 +16,7 @@ from tempgen_jax.sweeps._choice import cell_value
 from tempgen_jax.sweeps._comparable import Row, check_comparable, check_units
 from tempgen_jax.sweeps._design.cells import trial_id
 from tempgen_jax.sweeps._design.grid import PARTS
-from tempgen_jax.sweeps._design.records import index_of
+from tempgen_jax.sweeps._design.records import Layout, index_of
 from tempgen_jax.sweeps._store.manifest import Manifest
 
 Folds = dict[int, Row]  # one contender's cell in each fold
@@ -63,7 +63,7 @@ def ranked(
             found = stats.rank_trials(
                 arrays, units.horizon, confidence, unit=units.unit, about=units.about
             )
-            layout = manifest.get("layouts", {}).get(cells[0].get("layout"))
+            layout = _layout(manifest, cells[0])
             split = [layout["note"]] if layout else []
             return dataclasses.replace(found, notes=(*found.notes, *split)), notes
         text = (
@@ -180,8 +180,13 @@ def _on_shared_targets(
 
 def indexed(manifest: Manifest, cell: Row, losses: Any) -> Any:
     """Losses by their place among the test rows, with the IDs and times of any records."""
-    layout = manifest.get("layouts", {}).get(cell.get("layout"))
+    layout = _layout(manifest, cell)
     return losses.set_axis(index_of(layout, losses.index.to_numpy())) if layout else losses
+
+
+def _layout(manifest: Manifest, cell: Row) -> Layout | None:
+    """None for one record, and in a store of format 1 or 2."""
+    return manifest.get("layouts", {}).get(cell.get("layout"))
 
 
 def farthest(cell: Row) -> int:

@@ -33,35 +33,13 @@ def rank(
     about: str = "",
     warn: bool = True,
 ) -> Ranking:
-    """Compare models by their losses on the same steps, and say which may be the best.
-
-    Each loss gets the interval of `tg.stats.mean_over_time`. Each pair gets a Diebold-Mariano
-    test: of the ratio if neither loss is ever negative, and otherwise of the difference. The
-    model confidence set is what is left after stepwise elimination. Models with the same losses
-    count as one. With fewer than 3 windows that do not overlap, no model is ruled out.
-
-    The result is approximate, and for one look at the data.
+    """The verdict behind `tg.rank`, on losses with a row for each unit of evidence.
 
     Args:
-        losses: A column for each model and a row for each step, oldest first: a DataFrame, a
-            dict, a `Series` or an array. A row with NaN is dropped for every model.
-        horizon: How many steps ahead the forecasts were made.
-        confidence: The coverage of each interval, and of the set of models that may be best.
         unit: What a row is called: "step", "time", "cutoff" or "record".
         about: What the verdict speaks of. By default, the mean loss under conditions like those
             of these rows.
         warn: If false, the warnings are only listed in the result.
-
-    Raises:
-        DataError: A loss is infinite, or the lengths differ.
-
-    Example:
-        >>> import numpy as np
-        >>> import tempgen_jax as tg
-        >>> errors = np.random.default_rng(0).normal(size=(1000, 3)) * [1.0, 1.02, 2.0]
-        >>> found = tg.rank(dict(zip(["tcn", "ridge", "naive"], errors.T**2)))
-        >>> found.table.query("may_be_best")["model"].sort_values().tolist()
-        ['ridge', 'tcn']
     """
     return _ranking(by_model(losses), "time", horizon, confidence, unit, about, warn)
 

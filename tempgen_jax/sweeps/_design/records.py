@@ -7,12 +7,12 @@ import pandas as pd
 
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data import in_time, record_ids, records_of, split_note, timeline
+from tempgen_jax.stats import FEWEST_RECORDS
 from tempgen_jax.training import Split
 
 Layout = dict[str, Any]  # the record and the time of each test row, as JSON
 
 _NAMED = 12
-_FEWEST_TESTED = 3  # records that are evidence apart from their times
 
 
 def layout_of(split: Split) -> Layout:
@@ -21,7 +21,7 @@ def layout_of(split: Split) -> Layout:
     starts, records = np.array(series.starts), records_of(series, rows)
     steps, times, lengths = rows - starts[records], None, np.diff(starts, append=len(series.values))
     tested = round(series.test_fraction * len(starts))
-    timed = in_time(series) or (series.concurrent and tested < _FEWEST_TESTED)
+    timed = in_time(series) or (series.concurrent and tested < FEWEST_RECORDS)
     if timed and timeline(series).clocked and series.times is not None:
         distinct, steps = np.unique(series.times[rows], return_inverse=True)
         dated = distinct.dtype.kind in "mM"

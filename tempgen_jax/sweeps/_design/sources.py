@@ -215,18 +215,15 @@ class Recorded:
         """Where a trial's training, test and any validation data lie."""
         draw = int.from_bytes(hashlib.sha256(f"start {seed}".encode()).digest()[:8])
         train, test, *validation = self._cut_for(training)[1]
-        last, room = [], len(self.usable(train, training)) - n
+        span, last, reserved = Task(1, training.horizon).span, [], 0
         if held and in_time(self.series):
-            train, late = self._apart(held, reach(training), Task(1, training.horizon).span)
-            last, room = (
-                [(late, self.usable(late, training))],
-                len(self.usable(train, training)) - n,
-            )
+            train, late = self._apart(held, reach(training), span)
+            last = [(late, self.usable(late, training))]
         elif held:
-            last = [(train, self.usable(train, training)[-held:])]
-            room -= held + Task(1, training.horizon).span
-        first = draw * (room + 1) >> 64  # the seed picks, uniformly
-        chosen = [(train, self.usable(train, training)[first : first + n])]
+            last, reserved = [(train, self.usable(train, training)[-held:])], held + span
+        usable = self.usable(train, training)
+        first = draw * (len(usable) - reserved - n + 1) >> 64  # the seed picks, uniformly
+        chosen = [(train, usable[first : first + n])]
         chosen += [(test, self.tested(training)), *last]
         chosen += [(x, self.usable(x, training)[: training.validation_size]) for x in validation]
         return [
