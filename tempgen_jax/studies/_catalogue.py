@@ -6,14 +6,14 @@ from tempgen_jax.studies._framework.study import Study
 
 _FOLDERS = (
     "_forecast",
-    "_fair",
-    "_scaling",
-    "_blocking",
-    "_certificates",
-    "_ecg",
-    "_mnist",
-    "_rademacher",
-    "_sharp_rates",
+    "_papers.fair",
+    "_papers.scaling",
+    "_papers.blocking",
+    "_papers.certificates",
+    "_papers.ecg",
+    "_papers.mnist",
+    "_papers.rademacher",
+    "_papers.sharp_rates",
 )
 _LISTED = [import_module(f"{__package__}.{folder}.design").STUDY for folder in _FOLDERS]
 STUDIES: dict[str, Study] = {study.name: study for study in _LISTED}

@@ -17,9 +17,9 @@ from report_tools import assert_reads_at_a_glance
 import tempgen_jax as tg
 from tempgen_jax import _sealed
 from tempgen_jax.cli import main
-from tempgen_jax.studies._fair import design as fair
 from tempgen_jax.studies._forecast import findings as forecast
 from tempgen_jax.studies._framework import archive
+from tempgen_jax.studies._papers.fair import design as fair
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SMALL_FAIR = {"depths": (1,), "n_eff": 200, "epochs": 2, "width": 4, "test_size": 999}
@@ -156,7 +156,7 @@ def test_an_older_record_gets_its_verdict_from_its_store(name, folder):
     assert list(ranking.table.query("may_be_best")["model"]) == ["ridge"]
     assert outcome.summary.startswith("Ridge regression forecasts best")  # its record was undecided
     assert "cover seeds and time" in outcome.notes[-1] and "SEEDS_ONLY" not in codes(outcome)
-    pairs = (folder / "tables" / "differences-on-the-test-stretch.tex").read_text()
+    pairs = (folder / "tables" / "differences-on-the-test-period.tex").read_text()
     shown = re.search(r"last season against ridge & ([\d.]+) \(([\d.]+)", pairs)
     pair = ranking.pairs.query("first == 'last season' and second == 'ridge'").iloc[0]
     assert list(map(float, shown.groups())) == pytest.approx(

@@ -12,8 +12,8 @@ import tempgen_jax as tg
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import show
 from tempgen_jax.studies._compare.facts import length, measure, sampling
-from tempgen_jax.studies._framework.pieces import Keep
-from tempgen_jax.studies._framework.stretches import (
+from tempgen_jax.studies._framework.checkpoints import Keep
+from tempgen_jax.studies._framework.recordings import (
     EQUAL_N,
     FEWEST,
     MATCHED,
@@ -25,7 +25,7 @@ from tempgen_jax.studies._framework.stretches import (
 )
 from tempgen_jax.studies._framework.study import MAIN, Design, Sweep
 
-_LEAST_N_EFF = 50  # below it, a stretch cannot show its own N_eff
+_LEAST_N_EFF = 50  # below it, a period cannot show its own N_eff
 
 
 @dataclasses.dataclass(frozen=True)
@@ -141,7 +141,7 @@ def _match(facts: list[dict[str, Any]], preset: Preset) -> float:
             continue
         rows = math.ceil(one["rows"] * least / own / 100) * 100
         one["too_short"] = (
-            f"{one['label']} is too short to match. A training stretch holds an N_eff of "
+            f"{one['label']} is too short to match. A training period holds an N_eff of "
             f"{show(own)}, and matching needs {show(least)}. That would take about "
             f"{length(rows, one)}, where it has {one['rows']:,} rows."
         )
@@ -163,13 +163,13 @@ def _warnings(series: Mapping[str, Any], facts: list[dict[str, Any]]) -> list[Ca
         for one in facts
         if one["too_short"]
     ]
-    if doubted := {one["label"]: one for one in facts if not one["reliable"]}:
+    if unreliable := {one["label"]: one for one in facts if not one["reliable"]}:
         why = [
-            f"{label}: " * (len(doubted) > 1) + " ".join(one["doubts"])
-            for label, one in doubted.items()
+            f"{label}: " * (len(unreliable) > 1) + " ".join(one["doubts"])
+            for label, one in unreliable.items()
         ]
-        text = f"The N_eff of {' and '.join(doubted)} is unreliable. {' '.join(why)}"
-        reasons = {label: one["reasons"] for label, one in doubted.items()}
+        text = f"The N_eff of {' and '.join(unreliable)} is unreliable. {' '.join(why)}"
+        reasons = {label: one["reasons"] for label, one in unreliable.items()}
         found.append(Caveat(text, Cause.UNRELIABLE_N_EFF, reasons=reasons))
     rates = [one["rate"] or 0.0 for one in facts]
     if not math.isclose(min(rates), max(rates), rel_tol=1e-6):
@@ -184,14 +184,14 @@ def _warnings(series: Mapping[str, Any], facts: list[dict[str, Any]]) -> list[Ca
 
 
 def _verify(splits: Mapping[str, Any], results: Mapping[str, Any], keep: Keep) -> dict[str, Any]:
-    """The trials, with the N_eff that each one's own training stretch holds."""
+    """The trials, with the N_eff that each one's own training period holds."""
     table = results[MAIN].table
 
     def achieved(row: Any) -> float:
         own = splits[row.source].as_series("train", row.train_start, row.train_stop)
         try:
             return row.n / tg.dependence(own).tau
-        except tg.DataError:  # a constant stretch
+        except tg.DataError:  # constant values
             return math.nan
 
     found = [keep(row.trial, functools.partial(achieved, row)) for row in table.itertuples()]

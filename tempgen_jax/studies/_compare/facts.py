@@ -50,7 +50,7 @@ def measure(label: str, series: Any, split: Any) -> dict[str, Any]:
         "period": period and float(period),
         "noise": {  # relative standard errors, each with its degrees of freedom
             "train": [changes, freedom],
-            # A test stretch may be too short to show how far its own level can wander.
+            # A test period may be too short to show how far its own level can wander.
             "test": [changes * math.sqrt(split.n_train / tested), freedom],
             "scale": list(over_time.relative_error(rows**2)),
         },

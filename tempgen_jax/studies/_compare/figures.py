@@ -11,7 +11,7 @@ import tempgen_jax as tg
 from tempgen_jax.reporting import BLUE, GREY, ORANGE, legend_above
 from tempgen_jax.studies._compare.facts import has_beats
 from tempgen_jax.studies._compare.pairs import MEASURES, Pair
-from tempgen_jax.studies._framework.stretches import BASELINES, EQUAL_N, MATCHED
+from tempgen_jax.studies._framework.recordings import BASELINES, EQUAL_N, MATCHED
 
 _UNIT = "(training variances)"
 _MARKS = {EQUAL_N: (-0.17, "o", BLUE), MATCHED: (0.17, "s", ORANGE)}
@@ -44,17 +44,17 @@ def figures(
         **portraits,
         "test_loss": (
             drawn("test_loss", f"test loss {_UNIT}", beside=BASELINES, log=True),
-            "Mean squared error on the test stretch with its 95% interval, beside two forecasts "
+            "Mean squared error on the test period with its 95% interval, beside two forecasts "
             "that need no model.",
         ),
         "gap": (
             drawn("gap", f"test loss less training loss {_UNIT}"),
             "The mean gap with its 95% interval. It also holds any change between the training "
-            "rows and the later test stretch, so it can be negative.",
+            "rows and the later test period, so it can be negative.",
         ),
         "achieved_n_eff": (
             drawn("achieved_n_eff", "achieved effective sample size N_eff", log=True),
-            "N_eff measured again on each trial's own training stretch. If matching worked, the "
+            "N_eff measured again on each trial's own training period. If matching worked, the "
             "matched points stand above one another, at the planned N_eff.",
         ),
     }

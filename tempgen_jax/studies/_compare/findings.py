@@ -15,7 +15,7 @@ from tempgen_jax.studies._compare.facts import has_beats, length, sampling
 from tempgen_jax.studies._compare.figures import figures
 from tempgen_jax.studies._compare.pairs import MEASURES, Pair, missed, obstacle, pairs, trials
 from tempgen_jax.studies._framework.paired import saving
-from tempgen_jax.studies._framework.stretches import (
+from tempgen_jax.studies._framework.recordings import (
     BASELINES,
     EQUAL_N,
     LOSSES,
@@ -67,7 +67,7 @@ def analyse(archive: Archive) -> Analysis:
                 for pair in found
             ),
             "What each series holds": pd.DataFrame(map(_holds, series)),
-            "What each model was trained on": _per_cell(table, series, _stretch),
+            "What each model was trained on": _per_cell(table, series, _trained_on),
             "Forecast error (root mean square) in each series' own units": _per_cell(
                 table, series, _errors
             ),
@@ -172,7 +172,7 @@ def _caveats(series: Sequence[_Facts], context: Mapping[str, Any]) -> list[str]:
     first, count = series[0], math.comb(len(series), 2)
     return [
         "Every series gets the same model, context and number of steps. Each keeps its own "
-        "noise and test stretch, and matching gives the more dependent one more rows. Either "
+        "noise and test period, and matching gives the more dependent one more rows. Either "
         f"can move a loss by itself. On {first['label']} ({sampling(first)}) the model reads "
         f"{length(context['context'], first)} and forecasts the next row.",
         "The intervals of differences between series also hold an estimate of the sampling error "
@@ -204,7 +204,7 @@ def _per_cell(table: Any, series: Sequence[_Facts], describe: Any) -> pd.DataFra
     )
 
 
-def _stretch(own: Any, facts: _Facts) -> dict[str, Any]:
+def _trained_on(own: Any, facts: _Facts) -> dict[str, Any]:
     low, middle, high = own["achieved_n_eff"].quantile([0, 0.5, 1])
     return {
         "N": length(own["n"].iloc[0], facts),

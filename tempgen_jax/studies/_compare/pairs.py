@@ -12,7 +12,7 @@ from tempgen_jax import stats
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import Finding, show
 from tempgen_jax.stats import over_time
-from tempgen_jax.studies._framework.stretches import EQUAL_N, MATCHED
+from tempgen_jax.studies._framework.recordings import EQUAL_N, MATCHED
 
 MEASURES = {"gap": "gap", "test_loss": "test loss"}
 TOLERANCE = 4 / 3  # the factor by which the median achieved N_eff may miss its target
@@ -102,17 +102,17 @@ def obstacle(table: Any, facts: _Facts, n_eff: float) -> str:
     """Why this series cannot count as matched, or nothing if it can."""
     if facts["too_short"]:
         return f"{facts['label']} is too short to match."
-    doubt = f"The N_eff of {facts['label']} cannot be trusted." * (not facts["reliable"])
-    return f"{doubt} {missed(table, facts['label'], n_eff) or ''}".strip()
+    reason = f"The N_eff of {facts['label']} cannot be trusted." * (not facts["reliable"])
+    return f"{reason} {missed(table, facts['label'], n_eff) or ''}".strip()
 
 
 def missed(table: Any, label: str, n_eff: float) -> Caveat | None:
-    """How far the training stretches are from the planned N_eff, if too far."""
+    """How far the training periods are from the planned N_eff, if too far."""
     achieved = trials(table, MATCHED, label)["achieved_n_eff"].dropna()
     if achieved.empty or 1 / TOLERANCE <= achieved.median() / n_eff <= TOLERANCE:
         return None
     text = (
-        f"Matching failed for {label}. Its training stretches hold an N_eff of "
+        f"Matching failed for {label}. Its training periods hold an N_eff of "
         f"{show(achieved.median())}, not the planned {show(n_eff)}."
     )
     return Caveat(text, Cause.MATCH_FAILED, series=label, held=achieved.median(), planned=n_eff)
@@ -123,7 +123,7 @@ def _difference(
 ) -> stats.Estimate:
     """The difference, paired by seed, with the sampling error that all seeds share.
 
-    They share a test stretch, a pool of training rows and the scale that it gives, so their spread
+    They share a test period, a pool of training rows and the scale that it gives, so their spread
     alone would call two draws of one process different. Two series share no time axis, so their
     errors are taken as independent.
     """

@@ -146,7 +146,7 @@ def _warnings(series: Any, size: sizes.Sizes, channels: int) -> list[Caveat]:
     if size.share < 0.8 and np.isnan(series.values).any():
         text = (
             f"Holes leave only {math.floor(100 * size.share)}% of the training rows as targets. So "
-            "the results describe the unbroken stretches. Bridge short holes with --preprocess "
+            "the results describe the unbroken runs. Bridge short holes with --preprocess "
             "fill:ROWS."
         )
         found.append(Caveat(text, Cause.FEW_TARGETS, share=size.share))

@@ -38,11 +38,11 @@ def analyse(archive: Archive) -> Analysis:
         return Analysis("Forecasts", "")
     chosen = table[table["trial"].isin(details["chosen"]["trial"])]
     over = over_time.covers(over_time.with_cosines(chosen, details))
-    ranking, needed, doubts = _means(chosen), None, []
+    ranking, needed, caveats = _means(chosen), None, []
     if timed := over != "seeds":  # an older record's own ranking is not used
         ranking = details["ranking"]
         needed = over_time.Needed.of(next(details["needed"].itertuples()))
-        doubts = list(map(as_caveat, details["doubts"]["text"]))
+        caveats = list(map(as_caveat, details["doubts"]["text"]))
     best = ranking["model"].iloc[0]
     figures, errors = show_details(chosen, ["model"], details)
     names = [one["column"] for one in facts["holds"]]
@@ -54,13 +54,13 @@ def analyse(archive: Archive) -> Analysis:
     figures = {
         "ranking": (
             ranked(ranking, chosen["mean_loss"].mean(), len(names)),
-            "Each forecaster's error on the test stretch"
+            "Each forecaster's error on the test period"
             + f", with a 95% interval over {over}. The verdict rests on paired ratios, not on "
             "whether these overlap" * timed + ".",
         ),
         "forecast": (forecasts(details["forecasts"]), f"{caption}."),
     } | figures
-    tables = {"Ranking on the test stretch": _ranking(ranking, chosen, facts)}
+    tables = {"Ranking on the test period": _ranking(ranking, chosen, facts)}
     if timed:
         caption = (
             f"Each forecaster's error over that of {_SPOKEN[best]}, with a paired 95% interval "
@@ -69,15 +69,15 @@ def analyse(archive: Archive) -> Analysis:
         figures = {
             "differences": (behind(ranking, details["pairs"], len(names)), caption)
         } | figures
-        tables["Differences on the test stretch"] = _pairs(details["pairs"], len(names))
+        tables["Differences on the test period"] = _pairs(details["pairs"], len(names))
     tables |= {"What the series holds": _holds(facts["holds"])} | errors
     tables["Every setting that was tried"] = _tried(table, chosen, len(names))
     subject = ", ".join(names) if len(names) <= _NAMED else f"{len(names):,} columns"
     ahead = f"1 to {facts['leads']:,} steps" if facts["leads"] > 1 else "one step"
     return Analysis(
         f"Which forecaster is best for {subject}?",
-        sentence(ranking, needed, bool(doubts)),
-        warnings=[*_warnings(chosen, ranking), *doubts],
+        sentence(ranking, needed, bool(caveats)),
+        warnings=[*_warnings(chosen, ranking), *caveats],
         figures=figures,
         tables=tables,
         notes=[_holds_sentence(facts["holds"])],
@@ -86,7 +86,7 @@ def analyse(archive: Archive) -> Analysis:
     )
 
 
-def sentence(ranking: Any, needed: over_time.Needed | None, doubted: bool = False) -> str:
+def sentence(ranking: Any, needed: over_time.Needed | None, warned: bool = False) -> str:
     """Which model is best, or that the data cannot tell. `ranking` has the lowest loss first.
 
     Without `needed` there was no interval over time.
@@ -103,7 +103,7 @@ def sentence(ranking: Any, needed: over_time.Needed | None, doubted: bool = Fals
     if needed is None:
         return (
             "With no interval over time, there is no verdict on which forecaster is best. On this "
-            f"test stretch {_SPOKEN[best]} leads{margin(second)}."
+            f"test period {_SPOKEN[best]} leads{margin(second)}."
         )
     leader = _SPOKEN[best][0].upper() + _SPOKEN[best][1:]
     if rivals:
@@ -115,7 +115,7 @@ def sentence(ranking: Any, needed: over_time.Needed | None, doubted: bool = Fals
             f"The data cannot tell whether {_listed(left, 'or')} forecasts best{ruled}. "
             f"{leader} leads{margin(rivals[0])}{more and '; '}{more}."
         )
-    verb = "seems to forecast best (see the warnings)" if doubted else "forecasts best"
+    verb = "seems to forecast best (see the warnings)" if warned else "forecasts best"
     simple = [name for name in losses if name in (LAST, SEASON) and name not in (best, second)]
     return f"{leader} {verb}{margin(second, *simple[:1])}."
 
@@ -176,7 +176,7 @@ def _tried(table: Any, chosen: Any, columns: int) -> pd.DataFrame:
 
 def _holds(holds: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(
-        {"column": one["column"], "values before the test stretch": one["values"]}
+        {"column": one["column"], "values before the test period": one["values"]}
         | {"N_eff": Estimate(one["n_eff"], *one["interval"], se=math.nan, count=1)}
         | {"reliable": one["reliable"]}
         for one in holds
@@ -186,11 +186,11 @@ def _holds(holds: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
 def _holds_sentence(holds: Sequence[Mapping[str, Any]]) -> str:
     one = min(holds, key=lambda one: one["n_eff"])
     name = f"{one['column']}, the most dependent column," if len(holds) > 1 else "the series"
-    doubts = f"unreliable, and the ranking does not use it. {' '.join(one['doubts'])}"
+    why = f"unreliable, and the ranking does not use it. {' '.join(one['doubts'])}"
     return (
-        f"Before the test stretch, {name} has {one['values']:,} values, worth about "
+        f"Before the test period, {name} has {one['values']:,} values, worth about "
         f"{show(one['n_eff'])} independent ones (N_eff, the effective sample size). That estimate "
-        f"is {'reliable.' if one['reliable'] else doubts}"
+        f"is {'reliable.' if one['reliable'] else why}"
     )
 
 

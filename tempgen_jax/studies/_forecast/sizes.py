@@ -9,12 +9,12 @@ import numpy as np
 import tempgen_jax as tg
 from tempgen_jax import mixing
 from tempgen_jax.data import in_time
-from tempgen_jax.studies._framework.stretches import is_typical
+from tempgen_jax.studies._framework.recordings import is_typical
 
 FIELDS = {depth: tg.TCN(depth=depth).receptive_field for depth in range(1, 7)}
 _LONGEST_SEASON = 1000
 _SEASONS = 3  # that the training rows must hold
-_VALIDATION, _MOST_VALIDATION = 0.15, 20_000  # of the targets before the test stretch
+_VALIDATION, _MOST_VALIDATION = 0.15, 20_000  # of the targets before the test period
 _FEWEST = {"training": 40, "validation": 10, "test": 24}  # targets
 
 
@@ -65,7 +65,7 @@ def choose(series: Any, leads: int, season: int | None) -> Sizes:
             continue
         try:
             split = tg.split(series, context, horizon, validation)
-        except tg.DataError:  # no room for the validation stretch
+        except tg.DataError:  # no room for the validation period
             continue
         if split.n_train >= _FEWEST["training"] and split.n_test >= _FEWEST["test"]:
             share = whole.n_train / max(

@@ -12,7 +12,7 @@ import tempgen_jax as tg
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import Finding, details_of, in_words
 from tempgen_jax.stats import over_time
-from tempgen_jax.studies._framework import doubts, pieces
+from tempgen_jax.studies._framework import caveats, checkpoints
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 from tempgen_jax.sweeps import is_leader
 
@@ -58,7 +58,7 @@ def conclude(archive: Archive, analyse: Callable[[Archive], Analysis], folder: P
     table = _one_table(archive)
     untimed = [one for one in archive.warnings if one.code is Cause.SEEDS_ONLY]  # an older record
     untimed = untimed or over_time.missing(table, archive.details)
-    warnings = doubts.joined(archive.warnings, [*untimed, *found.warnings])
+    warnings = caveats.joined(archive.warnings, [*untimed, *found.warnings])
     notes = tuple(filter(None, [*found.notes, over_time.coverage(table, archive.details)]))
     parts: dict[str, Any] = vars(found) | {"warnings": warnings, "notes": notes}
     parts["tables"] = in_words(found.tables)
@@ -74,7 +74,7 @@ def bare(folder: Path, study: str) -> Archive:
     """The archive of a store that `tg.sweep` wrote, with no study around it."""
     if not os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises without permission)
         raise tg.StoreError(f"There is no folder {folder}. Give the --out folder of a run.")
-    if any(folder.glob("store*/")) or (folder / pieces.FOLDER).is_dir():
+    if any(folder.glob("store*/")) or (folder / checkpoints.FOLDER).is_dir():
         raise tg.StoreError(f"The run in {folder} is unfinished. Repeat its command to go on.")
     results = tg.load(folder)
     if results.table.empty:

@@ -11,10 +11,10 @@ import jax
 import tempgen_jax as tg
 from tempgen_jax.caveats import one_per_cause
 from tempgen_jax.reporting import details_of, show, writable_folder
-from tempgen_jax.studies._framework import doubts, recipes
+from tempgen_jax.studies._framework import caveats, recipes
 from tempgen_jax.studies._framework.archive import load, save
+from tempgen_jax.studies._framework.checkpoints import Checkpoints
 from tempgen_jax.studies._framework.outcome import Outcome, conclude
-from tempgen_jax.studies._framework.pieces import Pieces
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive, Design
 from tempgen_jax.sweeps import OtherSettings, Plan, Results, environment, is_leader
 
@@ -32,17 +32,17 @@ def execute(
         writable_folder(folder)
         if design.recipe:
             recipes.mark(folder, design.recipe)
-    with doubts.held_back():
+    with caveats.held_back():
         results = {
             name: tg.sweep(**vars(sweep), store=_store(folder, name), progress=progress)
             for name, sweep in design.sweeps.items()
         }
     tables = {name: result.table for name, result in results.items()}
-    pieces = Pieces(folder, [study, design.settings, design.context, _arithmetic()])
+    checkpoints = Checkpoints(folder, [study, design.settings, design.context, _arithmetic()])
     if design.compute is not None:
-        tables |= design.compute(results, pieces.keep)
+        tables |= design.compute(results, checkpoints.keep)
     said = {name: result.warnings for name, result in results.items()}
-    warnings = doubts.overruled(design.warnings, doubts.gathered(said, design.judges_models))
+    warnings = caveats.overruled(design.warnings, caveats.gathered(said, design.judges_models))
     details = {}
     if MAIN in results and is_leader():  # of several hosts, only the leader has the store
         details = details_of(results[MAIN])
@@ -52,7 +52,7 @@ def execute(
     )
     if is_leader():
         save(archive, folder)
-        pieces.prune()
+        checkpoints.prune()
         archive = load(folder)  # so that a later rebuild gives the same report
     return conclude(archive, analyse, folder)
 
@@ -92,7 +92,7 @@ def _store(folder: Path, sweep: str) -> Path:
 
 
 def _arithmetic() -> list[Any]:
-    """What a piece's numbers depend on, besides its settings. The number of hosts is not in it."""
+    """What a checkpoint depends on, besides its settings. The number of hosts is not in it."""
     return [_provenance({})["versions"], jax.default_backend(), jax.config.values["jax_enable_x64"]]
 
 

@@ -4,6 +4,7 @@
 
 The archive is saved beside the report, which can thus be rebuilt without training or the data.
 For a new study, make a folder whose `design.py` has a `STUDY`, and name it in `_catalogue.py`.
+It goes in `_papers` if it reproduces a published result.
 """
 
 import dataclasses
@@ -15,7 +16,7 @@ import pandas as pd
 
 from tempgen_jax.caveats import Caveat
 from tempgen_jax.reporting import Finding
-from tempgen_jax.studies._framework.pieces import Keep
+from tempgen_jax.studies._framework.checkpoints import Keep
 from tempgen_jax.studies._framework.recipes import LEARN, Recipe
 
 MAIN = "main"  # the sweep or table of a study that has only one
@@ -51,8 +52,8 @@ class Design:
 
     Attributes:
         sweeps: Any number of sweeps. Each gets its own store, and a table of the same name.
-        compute: Work that is no sweep. It gets the sweeps' `Results` and `Pieces.keep`, through
-            which it does that work so that it resumes, and returns more tables.
+        compute: Work that is no sweep. It gets the sweeps' `Results` and `Checkpoints.keep`,
+            through which it does that work so that it resumes, and returns more tables.
         context: Plain JSON values that the analysis needs besides the tables.
         settings: The settings that the study had to choose, for the plan and the report.
         warnings: What to warn of, in the plan and the report.

@@ -8,7 +8,7 @@ from tempgen_jax.reporting import details_of
 from tempgen_jax.stats import over_time
 from tempgen_jax.studies._compare import design
 from tempgen_jax.studies._compare.pairs import pairs
-from tempgen_jax.studies._framework.pieces import unkept
+from tempgen_jax.studies._framework.checkpoints import unkept
 from tempgen_jax.studies._framework.study import MAIN
 
 SWITCHING = tg.Switching(rho=0.5, rate=0.001)

@@ -48,7 +48,7 @@ def test_the_command_chooses_ranks_resumes_and_rebuilds(tmp_path, monkeypatch, c
 
     table = pd.read_csv(out / "results.csv").query("model == 'ridge'")
     penalty = table.groupby("penalty")["validation_loss"].mean().idxmin()
-    ranking = (out / "tables" / "ranking-on-the-test-stretch.tex").read_text()
+    ranking = (out / "tables" / "ranking-on-the-test-period.tex").read_text()
     mse = table.query("penalty == @penalty")["test_loss"].mean() / 2
     shown = re.search(rf"ridge & yes & ([\d.]+) \(.* & penalty {penalty:g} ", ranking)
     assert float(shown[1]) == pytest.approx(mse, abs=0.001)

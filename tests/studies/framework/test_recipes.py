@@ -6,9 +6,9 @@ import pytest
 
 import tempgen_jax as tg
 from tempgen_jax.studies._catalogue import STUDIES
-from tempgen_jax.studies._fair import design
 from tempgen_jax.studies._framework.recipes import RECIPES
 from tempgen_jax.studies._framework.study import Request
+from tempgen_jax.studies._papers.fair import design
 from tempgen_jax.sweeps._design.cells import resolve
 
 TINY = design.Preset((1,), seeds=3, n_eff=200, epochs=2, width=4, test_size=999, ar2_seeds=3)

@@ -108,8 +108,13 @@ def test_a_record_with_no_checksum_is_damaged_if_its_analysis_misses_a_key(tmp_p
 
 def test_every_study_folder_is_listed_and_imports_no_other():
     root = Path(_catalogue.__file__).parent
-    folders = {path.parent.name for path in root.glob("*/design.py")}
-    assert folders == {*_catalogue._FOLDERS, "_compare", "_grid"}
-    for path in root.glob("*/*.py"):
-        used = set(re.findall(r"tempgen_jax\.studies(?:\.| import )(\w+)", path.read_text("utf-8")))
-        assert used <= {path.parent.name, "_framework"}, path
+    folders = {
+        ".".join(x.parent.relative_to(root).parts): x.parent for x in root.rglob("design.py")
+    }
+    assert set(folders) == {*_catalogue._FOLDERS, "_compare", "_grid"}
+    for name, folder in (folders | {"_framework": root / "_framework"}).items():
+        for path in folder.glob("*.py"):
+            text = path.read_text("utf-8").replace(" import ", ".")
+            used = set(re.findall(r"tempgen_jax\.studies\.((?:_papers\.)?\w+)", text))
+            shared = {"_papers.depths"} if name.startswith("_papers.") else set()
+            assert used <= {name, "_framework", *shared}, path

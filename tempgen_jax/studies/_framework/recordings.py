@@ -1,0 +1,85 @@
+"""What the studies of a recording share: the size of its periods, and the baselines."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tempgen_jax.reporting import Finding
+from tempgen_jax.stats import Estimate, over_time
+from tempgen_jax.studies._framework.evidence import Judged
+from tempgen_jax.studies._framework.paired import judge_reduction
+from tempgen_jax.studies._framework.study import MAIN
+from tempgen_jax.training import Split
+
+MATCHED, EQUAL_N = "matched N_eff", "equal N"  # the arms
+FEWEST = 128  # targets in a training or test period
+SHARE = 0.5  # of the training targets, at most, so that seeds get different periods
+LOSSES = ["train_loss", "test_loss", "persistence_loss", "mean_loss", "gap"]
+BASELINES = {"persistence_loss": "last value", "mean_loss": "predicting the mean"}
+
+
+def is_typical(split: Split, all_targets: int) -> bool:
+    """A long window over scattered holes would leave only the unusually complete runs."""
+    return split.n_train >= all_targets / 2
+
+
+def has_room(split: Split) -> bool:
+    """Whether a training period and the test period can each hold enough targets."""
+    return min(SHARE * split.n_train, split.n_test) >= FEWEST
+
+
+def baseline_cosines(
+    split_of: Callable[[Any], Split],
+    results: Mapping[str, Any],
+    details: Mapping[str, Any],
+    **others: Callable[[Any], np.ndarray],
+) -> dict[str, Any]:
+    """Add the cosines of the baselines' squared errors one row ahead, which a sweep lacks.
+
+    `split_of` and `others` get a trial's row. `others` give the test losses of further columns.
+    """
+    if (saved := details.get(over_time.COSINES)) is None or saved.empty:
+        return {}
+    table = results[MAIN].table.drop_duplicates("trial").set_index("trial").loc[saved["trial"]]
+    rows = []
+    for row in table.itertuples():
+        split, at = split_of(row), results[MAIN]._places(row.Index)
+        own = (split.train_rows >= row.train_start) & (split.train_rows < row.train_stop)
+        mean = np.nanmean(split.train[own][-row.n :], axis=0)
+        forecasts = {"persistence_loss": split.test[at - 1], "mean_loss": mean}
+        losses = {k: ((split.test[at] - x) ** 2).sum(axis=1) for k, x in forecasts.items()}
+        losses |= {name: each(row) for name, each in others.items()}
+        units = {name: results[MAIN]._evidence_of(row.Index, x) for name, x in losses.items()}
+        rows.append({name: over_time.stored(each) for name, each in units.items()})
+    return {over_time.COSINES: saved.assign(**{k: [row[k] for row in rows] for k in rows[0]})}
+
+
+def judge_skill(claim: Callable[[Estimate], Finding], trials: Any, baseline: str) -> Judged:
+    """`claim` of how much lower the test loss is than the column `baseline`, depth by depth."""
+    sides = [
+        trials.assign(side=column, loss=trials[column]).rename(
+            columns={over_time.cosines_name(column): over_time.cosines_name("loss")}
+        )
+        for column in (baseline, "test_loss")
+    ]
+    both = pd.concat(sides, ignore_index=True)
+    return judge_reduction(claim, both, "loss", "side", baseline, "test_loss")
+
+
+def overlap(starts: Sequence[int], stops: Sequence[int]) -> float:
+    """The share of a period that another also covers, averaged over all pairs of periods."""
+    shares = [
+        max(0, min(b, d) - max(a, c)) / (b - a)
+        for (a, b), (c, d) in itertools.permutations(zip(starts, stops, strict=True), 2)
+    ]
+    return float(np.mean(shares)) if shares else float("nan")
+
+
+def round_down(value: float) -> float:
+    """`value` cut to two significant digits."""
+    unit = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return round(math.floor(value / unit) * unit, 12)
