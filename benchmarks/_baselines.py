@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple, Self
 
 from _output import cores
-from tempgen_jax._workload import CHUNK, TAPS, WIDTH, context
+from tempgen_jax.sweeps._workload import CHUNK, TAPS, WIDTH, context
 
 _MATMUL_FORMS = ("time first", "time last", "gather")
 _JAX_OPTIONS = {"jax": {}, "jax, no YNNPACK": {"xla_cpu_experimental_ynn_fusion_type": ""}}

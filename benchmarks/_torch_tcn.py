@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tempgen_jax._workload import CHUNK, TAPS, context, kernel_shapes
+from tempgen_jax.sweeps._workload import CHUNK, TAPS, context, kernel_shapes
 
 Work = tuple[Callable[[], object], float]  # a call, and the units of work that it does
 

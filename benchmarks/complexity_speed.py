@@ -12,7 +12,7 @@ import numpy as np
 
 import tempgen_jax as tg
 from _output import is_smoke, save
-from tempgen_jax._workload import kernel_shapes
+from tempgen_jax.sweeps._workload import kernel_shapes
 
 
 def seconds(function: Callable[[], Any]) -> float:

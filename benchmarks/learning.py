@@ -10,7 +10,7 @@ import warnings
 
 import tempgen_jax as tg
 from _output import is_smoke, save
-from tempgen_jax._workload import DEPTHS
+from tempgen_jax.sweeps._workload import DEPTHS
 
 RHOS, SIZES = (0.2, 0.8), (1000, 5000, 20_000)
 

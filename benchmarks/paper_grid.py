@@ -12,7 +12,7 @@ from typing import Any
 import tempgen_jax as tg
 from _baselines import Baselines, kernel
 from _output import is_smoke, peak_mib, save
-from tempgen_jax._workload import CHUNK, DEPTHS, TAPS, WIDTH
+from tempgen_jax.sweeps._workload import CHUNK, DEPTHS, TAPS, WIDTH
 
 GRID = {
     "rho": [0.2, 0.4, 0.6, 0.8],

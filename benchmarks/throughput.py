@@ -18,7 +18,7 @@ from unittest import mock
 import tempgen_jax as tg
 from _baselines import Baselines, Best, kernel
 from _output import is_smoke, save
-from tempgen_jax._workload import CHUNK, DEPTHS, TAPS, WIDTH, useful_flops
+from tempgen_jax.sweeps._workload import CHUNK, DEPTHS, TAPS, WIDTH, useful_flops
 
 STEPS = 1000  # a trial of the paper's grid takes about 870
 CPU_TRIALS = {2: 8, 4: 4, 6: 2, 8: 1}  # on each device, for a few seconds at each depth

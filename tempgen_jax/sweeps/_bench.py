@@ -13,7 +13,6 @@ import jax
 import numpy as np
 
 from tempgen_jax import AR1, _checks
-from tempgen_jax._workload import CHUNK, TAPS, WIDTH, useful_flops
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.errors import SettingsError, TempgenWarning
 from tempgen_jax.models import TCN
@@ -21,6 +20,7 @@ from tempgen_jax.sweeps._machines import devices, hosts
 from tempgen_jax.sweeps._machines.matmul import matmul_rate
 from tempgen_jax.sweeps._results import Results
 from tempgen_jax.sweeps._sweep import sweep
+from tempgen_jax.sweeps._workload import CHUNK, TAPS, WIDTH, useful_flops
 from tempgen_jax.training import Training
 
 _DEPTH = 4

@@ -16,9 +16,9 @@ from tempgen_jax import stats
 from tempgen_jax.caveats import Caveat, as_caveat, one_per_cause
 from tempgen_jax.errors import SettingsError, StoreError, TempgenWarning
 from tempgen_jax.models import Params
+from tempgen_jax.sweeps._caveats import caveats_of
 from tempgen_jax.sweeps._choice import best_cells
 from tempgen_jax.sweeps._design.cells import Experiment, Trial, trial_id
-from tempgen_jax.sweeps._doubts import doubts
 from tempgen_jax.sweeps._engine.forecasts import forecasts, losses_again
 from tempgen_jax.sweeps._ranking import farthest, indexed, ranked
 from tempgen_jax.sweeps._store.folder import MANIFEST, Store, as_folder
@@ -62,7 +62,7 @@ class Results:
         self._store, self._manifest, self._experiment = store, manifest, experiment
         self.table: pd.DataFrame = _table(store, manifest)
         naive = {c["identity"] for c in manifest["cells"] if _NAIVE.fullmatch(c["model"]["type"])}
-        found = doubts(self.table, manifest["axes"], naive)
+        found = caveats_of(self.table, manifest["axes"], naive)
         said = one_per_cause([*map(as_caveat, manifest["warnings"]), *found])
         self.warnings: tuple[Caveat, ...] = tuple(said)
         self.info: dict[str, Any] = _provenance(store, self.table) | manifest["base"]

@@ -15,11 +15,11 @@ from released import own_modules
 from report_tools import assert_reads_at_a_glance
 
 import tempgen_jax as tg
-from tempgen_jax import _sealed
 from tempgen_jax.cli import main
 from tempgen_jax.studies._forecast import findings as forecast
 from tempgen_jax.studies._framework import archive
 from tempgen_jax.studies._papers.fair import design as fair
+from tempgen_jax.sweeps import checked_json
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SMALL_FAIR = {"depths": (1,), "n_eff": 200, "epochs": 2, "width": 4, "test_size": 999}
@@ -196,9 +196,9 @@ def test_an_older_record_alone_gives_no_verdict_and_says_why(name, folder):
 @pytest.mark.parametrize("name", ["run_forecast_store"])
 def test_an_older_run_on_a_panel_gives_no_verdict_even_with_its_store(name, folder):
     content = json.loads((folder / "record.json").read_text())
-    _sealed.unseal(content)
+    checked_json.verify(content)
     content["settings"]["recording"] += " The records of 'store' are 'a' and 'b' (id=)."
-    (folder / "record.json").write_text(_sealed.dumps(content))
+    (folder / "record.json").write_text(checked_json.dumps(content))
     outcome = tg.studies.rebuild(folder)
     assert "there is no verdict" in outcome.summary
     assert any("which of its records share a time" in one for one in outcome.warnings)

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import tempgen_jax as tg
-from tempgen_jax._workload import useful_flops
 from tempgen_jax.cli import main
 from tempgen_jax.sweeps import _bench
+from tempgen_jax.sweeps._workload import useful_flops
 
 # Flax imports rich itself, so it is let in first.
 WITHOUT_PACKAGES = """
@@ -19,7 +19,8 @@ import flax.linen
 sys.modules.update(dict.fromkeys(["rich", "rich.console", "rich.progress"]))
 import tempgen_jax as tg
 tg.use_cpu_cores(1)
-sys.modules["tempgen_jax.sweeps._bench"]._STEPS = 16
+from tempgen_jax.sweeps import _bench
+_bench._STEPS = 16
 tg.bench(seconds=0.1)
 """
 

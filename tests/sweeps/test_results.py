@@ -13,7 +13,7 @@ from scipy.signal import lfilter
 from sweep_tools import LINEAR, MODEL, TRAINING, assert_same
 
 import tempgen_jax as tg
-from tempgen_jax.sweeps._doubts import doubts
+from tempgen_jax.sweeps._caveats import caveats_of
 
 RANDOM = np.random.default_rng(0)
 VALUES = lfilter([1], [1, -0.8], RANDOM.normal(size=(1500, 3)), axis=0) * [1, 20, 3] + [0, 500, -7]
@@ -231,7 +231,7 @@ def test_bad_code_gets_one_error_before_anything_is_trained(call, changes, messa
 def test_the_cause_of_a_poor_loss_is_named_once(train, validation, test, cause):
     row = {"train_loss": train, "validation_loss": validation, "test_loss": test, "steps": 9}
     row |= {"mean_loss": 1.0, "persistence_loss": 0.4, "status": "ok", "trial": "a-0"}
-    assert [caveat.code for caveat in doubts(pd.DataFrame([row]), [], set())] == [cause] * bool(
+    assert [caveat.code for caveat in caveats_of(pd.DataFrame([row]), [], set())] == [cause] * bool(
         cause
     )
 

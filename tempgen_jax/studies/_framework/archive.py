@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tempgen_jax import _sealed
 from tempgen_jax.caveats import Cause, Caveat, as_caveat
 from tempgen_jax.errors import StoreError
 from tempgen_jax.reporting import write_text
 from tempgen_jax.studies._framework.study import Archive
+from tempgen_jax.sweeps import checked_json
 
 FILE = "record.json"
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError)  # what a changed key can cause
@@ -51,7 +51,7 @@ def save(archive: Archive, folder: Path) -> None:
                 name: {column: _encode(table[column]) for column in table.columns}
                 for name, table in content[kind].items()
             }
-    write_text(folder / FILE, _sealed.dumps(content) + "\n")
+    write_text(folder / FILE, checked_json.dumps(content) + "\n")
 
 
 def load(folder: Path) -> Archive:
@@ -61,8 +61,8 @@ def load(folder: Path) -> Archive:
         content = json.loads(path.read_bytes())
         if (version := content["format"]) > _FORMAT:
             raise StoreError(f"{path} has the newer format {version}. Upgrade tempgen_jax.")
-        sealed = _sealed.unseal(content)
-        if not (sealed or _sealed.fits(content, _SHAPES[version])):
+        verified = checked_json.verify(content)
+        if not (verified or checked_json.fits(content, _SHAPES[version])):
             raise ValueError("a key is missing, unknown or of the wrong type")
         del content["format"]
         content["warnings"] = list(
@@ -74,7 +74,7 @@ def load(folder: Path) -> Archive:
                     name: pd.DataFrame({key: _decode(**saved) for key, saved in table.items()})
                     for name, table in content[kind].items()
                 }
-        return Archive(**content, vouched=sealed)
+        return Archive(**content, vouched=verified)
     except StoreError:
         raise
     except (OSError, RecursionError, *DAMAGE) as error:

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tempgen_jax import _sealed
 from tempgen_jax.reporting import writable_folder, write_text
-from tempgen_jax.sweeps import from_leader, together
+from tempgen_jax.sweeps import checked_json, from_leader, together
 
 FOLDER = "pieces"  # as existing runs have it
 _FILES = "[0-9a-f]" * 24 + ".json"
@@ -25,7 +24,7 @@ class Checkpoints:
     """The checkpoints of the run in `folder`. `common` is what all of them depend on."""
 
     def __init__(self, folder: Path, common: Any) -> None:
-        self._folder, self._common = folder / FOLDER, _sealed.checksum(common)
+        self._folder, self._common = folder / FOLDER, checked_json.checksum(common)
         self._used: set[str] = set()
 
     def keep(self, name: Any, make: Callable[[], Any]) -> Any:
@@ -34,7 +33,7 @@ class Checkpoints:
         `name` tells it from the others, and holds a fingerprint of any data that it reads.
         Every host follows what process 0 finds, so `make` may hold a sweep.
         """
-        key = _sealed.checksum([self._common, name])
+        key = checked_json.checksum([self._common, name])
         self._used.add(key)
         if (saved := from_leader(lambda: self._read(key))) is None:
             value = together(make)
@@ -51,11 +50,11 @@ class Checkpoints:
     def _read(self, key: str) -> dict[str, Any] | None:
         with contextlib.suppress(OSError, ValueError):  # a damaged one is made again
             saved = json.loads((self._folder / f"{key}.json").read_bytes())
-            if isinstance(saved, dict) and _sealed.unseal(saved) and saved.get("key") == key:
+            if isinstance(saved, dict) and checked_json.verify(saved) and saved.get("key") == key:
                 return saved
         return None
 
     def _write(self, key: str, value: Any) -> dict[str, Any]:
-        text = _sealed.dumps({"key": key, "value": value})
+        text = checked_json.dumps({"key": key, "value": value})
         write_text(writable_folder(self._folder) / f"{key}.json", text)
         return json.loads(text)  # just what a later run would get

@@ -11,10 +11,10 @@ from typing import Any
 import filelock
 import numpy as np
 
-from tempgen_jax import _sealed
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.errors import SettingsError, StoreError
 from tempgen_jax.models import Params
+from tempgen_jax.sweeps import checked_json
 from tempgen_jax.sweeps._store import lock, shards, states
 from tempgen_jax.sweeps._store.files import PARTIAL, unwritable, write_atomically
 from tempgen_jax.sweeps._store.manifest import Manifest, merged, read_manifest
@@ -67,7 +67,7 @@ class Store:
             return
         extended = manifest if self.manifest is None else merged(self.manifest, manifest)
         if extended != self.manifest:
-            write_atomically(self.folder / MANIFEST, _sealed.dumps(extended).encode())
+            write_atomically(self.folder / MANIFEST, checked_json.dumps(extended).encode())
             self.manifest = extended
         try:
             (self.folder / "shards").mkdir(exist_ok=True)

@@ -4,15 +4,15 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tempgen_jax import _sealed
 from tempgen_jax._windows import Task, as_horizon
 from tempgen_jax.caveats import as_caveat
 from tempgen_jax.errors import StoreError
+from tempgen_jax.sweeps import checked_json
 from tempgen_jax.sweeps._design.cells import Experiment, row_key
 from tempgen_jax.sweeps._design.grid import PARTS
 from tempgen_jax.sweeps._design.identity import Description, added_defaults, describe
 from tempgen_jax.sweeps._design.sources import Recorded
-from tempgen_jax.sweeps._store import unsealed
+from tempgen_jax.sweeps._store import before_checksums
 
 Manifest = dict[str, Any]
 
@@ -42,7 +42,7 @@ def read_manifest(path: Path) -> Manifest:
             f"up to format {FORMAT}. Upgrade tempgen_jax."
         )
     try:
-        intact = _sealed.unseal(manifest) or unsealed.is_intact(manifest)
+        intact = checked_json.verify(manifest) or before_checksums.is_intact(manifest)
     except ValueError:
         intact = False
     if not intact or version not in range(1, FORMAT + 1):

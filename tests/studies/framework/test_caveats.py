@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 
 import tempgen_jax as tg
-from tempgen_jax import Cause, Caveat, _sealed
+from tempgen_jax import Cause, Caveat
 from tempgen_jax.studies._framework import archive
 from tempgen_jax.studies._framework.caveats import gathered, held_back, joined
 from tempgen_jax.studies._framework.study import Archive
+from tempgen_jax.sweeps import checked_json
 
 
 def fault(cause, count, of=6):
@@ -50,9 +51,9 @@ def test_a_record_keeps_codes_and_figures(tmp_path):
 @pytest.mark.parametrize("name", ["run_grid", "run_forecast"])  # formats 1 and 2
 def test_a_record_of_texts_gains_their_causes(name, tmp_path):
     path = Path(shutil.copy(Path(__file__).parents[2] / "fixtures" / name / archive.FILE, tmp_path))
-    _sealed.unseal(content := json.loads(path.read_text("utf-8")))
+    checked_json.verify(content := json.loads(path.read_text("utf-8")))
     texts = ["1 of 4 trials diverged. Lower learning_rate.", "The leads differ."]
-    path.write_text(_sealed.dumps(content | {"warnings": texts}), "utf-8")
+    path.write_text(checked_json.dumps(content | {"warnings": texts}), "utf-8")
     found = archive.load(tmp_path).warnings
     assert (found, [one.code for one in found]) == (texts, [Cause.DIVERGED, Cause.UNKNOWN])
 

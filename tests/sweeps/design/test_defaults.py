@@ -12,7 +12,8 @@ import pandas as pd
 import pytest
 
 import tempgen_jax as tg
-from tempgen_jax import _frozen, _sealed
+from tempgen_jax import _frozen
+from tempgen_jax.sweeps import checked_json
 from tempgen_jax.sweeps._design.cells import resolve
 from tempgen_jax.sweeps._design.identity import settings
 
@@ -32,7 +33,7 @@ def labelled(values, **more):
 
 
 def test_the_frozen_table_is_never_edited_and_has_every_setting():
-    assert _sealed.checksum(_frozen.FIRST) == "f72966a3e8aea7d9cc916cbe"
+    assert checked_json.checksum(_frozen.FIRST) == "f72966a3e8aea7d9cc916cbe"
     parts = [tg.Series([1.0]), tg.Training(), tg.TCN(), tg.MLP(), tg.Linear(), tg.Naive()]
     for part in [*parts, tg.AR1(), tg.GARCH(), tg.Switching()]:
         assert [s.name for s in settings(part) if s.unnamed is dataclasses.MISSING] == []

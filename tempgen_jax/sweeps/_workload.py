@@ -1,4 +1,4 @@
-"""The reference workload: the default bias-free TCN on one channel, with Adam, in float32."""
+"""The workload of `bench`: the default bias-free TCN on one channel, with Adam, in float32."""
 
 DEPTHS = (2, 4, 6, 8)
 WIDTH = 32

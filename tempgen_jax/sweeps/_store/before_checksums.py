@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tempgen_jax import _sealed
+from tempgen_jax.sweeps import checked_json
 from tempgen_jax.sweeps._design.grid import PARTS
 from tempgen_jax.sweeps._design.identity import Description, added_defaults
 
@@ -39,7 +39,7 @@ _FORMAT_2 = _FORMAT_1 | {
 def is_intact(manifest: dict[str, Any]) -> bool:
     """Whether nothing shows damage. Every cell repeats the settings that it was varied from."""
     first = manifest.get("format") == 1
-    if not _sealed.fits(manifest, _FORMAT_1 if first else _FORMAT_2):
+    if not checked_json.fits(manifest, _FORMAT_1 if first else _FORMAT_2):
         return False
     if not first and len(manifest["task"]) != 4:
         return False

@@ -13,7 +13,7 @@ _RIVALS = {name: f"{name}_loss" for name in RIVALS}
 _COLUMNS = ["train_loss", "test_loss", "validation_loss", "output_spread", "kept_step"]
 
 
-def doubts(table: Any, axes: Sequence[str], naive: set[str]) -> list[Caveat]:
+def caveats_of(table: Any, axes: Sequence[str], naive: set[str]) -> list[Caveat]:
     """What is wrong with the models of `table`. `naive` holds the identities of mere baselines."""
     table, found = table.drop_duplicates("trial"), []
     if diverged := int((table["status"] == "diverged").sum()):

@@ -1,4 +1,4 @@
-"""JSON that we read back. It carries a checksum, so that no change to it goes unseen."""
+"""JSON files with a checksum, so that no change to one goes unseen: manifests and run records."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ def dumps(content: Mapping[str, Any]) -> str:
     return json.dumps({**content, KEY: checksum(content)}, default=plain)
 
 
-def unseal(content: dict[str, Any]) -> bool:
+def verify(content: dict[str, Any]) -> bool:
     """Take the checksum out, and say whether there was one. A wrong one is a ValueError."""
     if KEY not in content:
         return False
