@@ -44,7 +44,7 @@ def _cache_compiled_programs() -> None:
 
 def print_outcome(study: Callable[[], "Outcome"]) -> None:
     """Run a study, and print its answer, warnings and report. Of several hosts, one prints."""
-    from tempgen_jax.reporting import glance
+    from tempgen_jax.reporting import abstract
     from tempgen_jax.sweeps import is_leader
 
     reported, caught = (), []
@@ -59,7 +59,7 @@ def print_outcome(study: Callable[[], "Outcome"]) -> None:
     path = f"Report: {outcome.report}"
     room = max(_LINES - _lines(path), _LINES // 2)
     warned = [f"warning: {' '.join(text.split())}" for text in outcome.warnings]
-    shown = glance(outcome.title, "", outcome.summary, warned, room, _lines)
+    shown = abstract(outcome.title, "", outcome.summary, warned, room, _lines)
     print(*(_filled(text) for text in (shown.title, shown.summary) if text), sep="\n", flush=True)
     for warning in shown.warnings:
         print(warning, file=sys.stderr)

@@ -13,7 +13,7 @@ from tempgen_jax.reporting._overview import (
     overview,
     trial_warnings,
 )
-from tempgen_jax.reporting._page.glance import glance
+from tempgen_jax.reporting._page.abstract import abstract
 from tempgen_jax.reporting._page.write import report
 from tempgen_jax.reporting._plots.fonts import image
 from tempgen_jax.reporting._plots.style import BLUE, GREEN, GREY, ORANGE, guide, legend_above
@@ -33,13 +33,13 @@ __all__ = [
     "GREY",
     "ORANGE",
     "Finding",
+    "abstract",
     "beats_mean",
     "cell_table",
     "deciding",
     "details_of",
     "finished_trials",
     "first_sentence",
-    "glance",
     "guide",
     "image",
     "in_words",

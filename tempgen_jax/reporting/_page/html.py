@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 
 from tempgen_jax.reporting._findings import Finding
 from tempgen_jax.reporting._labels import N_EFF, TERMS, greek
-from tempgen_jax.reporting._page.glance import glance
+from tempgen_jax.reporting._page.abstract import abstract
 from tempgen_jax.reporting._page.tables import NO_VERDICT, columns_of, findings_table
 from tempgen_jax.reporting._text import show_setting
 
@@ -30,7 +30,7 @@ def page(
     if not drawn.keys() & first:
         first += list(drawn)[:1]
     shown = {
-        "glance": glance(*(content[key] for key in ("title", "about", "summary", "warnings"))),
+        "abstract": abstract(*(content[key] for key in ("title", "about", "summary", "warnings"))),
         "opening": [(drawn if name in drawn else listed).pop(name) for name in first],
         "claims": _findings([one for one in findings if not one.control]),
         "controls": _findings([one for one in findings if one.control]),

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import tempgen_jax as tg
-from tempgen_jax.reporting import first_sentence, glance, percent
+from tempgen_jax.reporting import abstract, first_sentence, percent
 from tempgen_jax.reporting._page.tables import columns_of
 
 TRIALS = pd.DataFrame({"gap": [0.1]})
@@ -54,7 +54,7 @@ def test_a_long_summary_is_cut_at_a_sentence_and_given_in_full(tmp_path):
 @pytest.mark.parametrize("count", [0, 1, 200])
 def test_at_most_150_words_come_first(words, count):
     text = " ".join(["a"] * words)
-    *texts, warnings, more = glance(text, text, text, [text] * count)
+    *texts, warnings, more = abstract(text, text, text, [text] * count)
     assert len(" ".join([*texts, *warnings, more]).split()) <= 150
     assert bool(more) == (texts != [text] * 3 or warnings != [text] * count)
     assert bool(warnings) == bool(count)

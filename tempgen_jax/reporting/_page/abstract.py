@@ -13,7 +13,7 @@ _LETTERS_A_WORD = 7  # so that text without spaces has a size too
 _SHORTEST = 6  # words, since a paragraph takes a line however short it is
 
 
-class Glance(NamedTuple):
+class Abstract(NamedTuple):
     """What fits. `more` counts what does not, and is empty if all does."""
 
     title: str
@@ -27,18 +27,18 @@ def _words(text: str) -> float:
     return max(len(text.split()), len(text) / _LETTERS_A_WORD, _SHORTEST * bool(text))
 
 
-def glance(
+def abstract(
     title: str,
     about: str,
     summary: str,
     warnings: Sequence[str],
     room: float = _WORDS,
     size: Size = _words,
-) -> Glance:
+) -> Abstract:
     """Cut the texts so that their sizes sum to at most `room`. The first warning always shows."""
     texts, leads = (title, about, summary), [first_sentence(text) for text in warnings]
     if sum(map(size, [*texts, *leads])) <= room:
-        return Glance(*texts, leads, "")
+        return Abstract(*texts, leads, "")
     left = room - size(_more(len(leads), cut=True))
     title, about = (_clipped(text, room / 5, size) for text in (title, about))
     leads = [_clipped(lead, room / 4, size) for lead in leads]
@@ -47,7 +47,7 @@ def glance(
     left -= size(summary)
     shown = [lead for lead in leads if (left := left - size(lead)) >= 0]
     more = _more(len(leads) - len(shown), cut=(title, about, summary) != texts)
-    return Glance(title, about, summary, shown, more)
+    return Abstract(title, about, summary, shown, more)
 
 
 def _more(warnings: int, cut: bool) -> str:
