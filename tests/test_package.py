@@ -197,6 +197,53 @@ print(len(jax.devices("cpu")))
     assert run_python(code).splitlines() == ["[]", "[]", "7"]
 
 
+SWEEP = """
+import tempgen_jax as tg
+results = tg.sweep({}, tg.TCN(depth=1, width=2), tg.Training(steps=2), seeds=1, over={{"n": 200}})
+assert list(results.table["status"]) == ["ok"]
+"""
+
+
+def loaded(code, *modules):
+    """Those of `modules` that a new process has imported after `code`."""
+    return run_python(f"{code}\nimport sys; print(*{set(modules)} & set(sys.modules))").split()
+
+
+@pytest.mark.slow
+def test_a_cold_start_imports_only_what_it_uses(tmp_path):
+    path = tmp_path / "series.csv"
+    path.write_text("x\n" + "\n".join(str(row**2 % 101) for row in range(2000)))
+    unused = ["flax.nnx", "matplotlib", "jinja2", "cyclopts", "tempgen_jax.reporting"]
+    unused += [f"scipy.{name}" for name in ("optimize", "stats", "linalg", "sparse", "signal")]
+    read = f"tg.read({str(path)!r})"
+    only_read = f"import tempgen_jax as tg; {read}"
+    assert loaded(only_read, *unused, "jax", "rich", "scipy.special", "pandas") == ["pandas"]
+    assert loaded(SWEEP.format(read) + SWEEP.format("tg.AR1()"), *unused, "flax") == ["flax"]
+
+
+def test_no_module_imports_private_jax_as_it_loads():
+    found = [
+        (str(path), name)
+        for path, source in SOURCES.items()
+        for node in ast.parse(source).body
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for name in imports(path, ast.unparse(node))
+        if name.startswith(("jax._", "jaxlib"))
+    ]
+    assert found == []
+
+
+@pytest.mark.slow
+def test_a_sweep_runs_when_private_jax_has_moved():
+    code = """
+import sys, flax.linen, jax._src, optax, tempgen_jax
+del jax._src.clusters
+sys.modules.update(dict.fromkeys(["jax._src.clusters", "jax._src.distributed"]))
+tempgen_jax.use_hosts()
+"""
+    run_python(code + SWEEP.format("tg.AR1()"))
+
+
 def test_every_public_name_resolves_and_has_a_docstring():
     assert set(tg.__all__) == set(HOMES) >= set(NAMESPACES)
     for module in (tg, *(getattr(tg, name) for name in NAMESPACES)):

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+import scipy
 
 from tempgen_jax import _checks
 
@@ -56,7 +56,9 @@ def kl_inverse(q: float, budget: float) -> float:
     """
     q = _checks.real("q", q, at_least=0, at_most=1)
     budget = _checks.real("budget", budget, at_least=0)
-    return _largest(lambda p: special.rel_entr(q, p) + special.rel_entr(1 - q, 1 - p) - budget, q)
+    return _largest(
+        lambda p: scipy.special.rel_entr(q, p) + scipy.special.rel_entr(1 - q, 1 - p) - budget, q
+    )
 
 
 def deviation(nats: Any, n: Any) -> Any:
@@ -154,4 +156,4 @@ def _largest(excess: Callable[[float], float], low: float) -> float:
         return 1.0
     if excess(low) >= 0:
         return low
-    return min(1.0, optimize.brentq(excess, low, high, xtol=tolerance) + 2 * tolerance)  # pyright: ignore[reportOperatorIssue]
+    return min(1.0, scipy.optimize.brentq(excess, low, high, xtol=tolerance) + 2 * tolerance)  # pyright: ignore[reportOperatorIssue]

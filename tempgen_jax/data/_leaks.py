@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from tempgen_jax.data._channels import roles
 from tempgen_jax.errors import DataError
@@ -108,7 +108,7 @@ def _clearest(a: np.ndarray, b: np.ndarray) -> float | None:
         z = np.arctanh(np.abs(r).clip(max=0.999999)) * np.sqrt(counts - 3)
     z = np.where((counts >= _FEWEST) & (np.abs(r) > _WEAKEST), z, 0)
     i, j = np.unravel_index(z.argmax(), z.shape)
-    if z[i, j] < -ndtri(_FALSE_ALARMS / z.size):
+    if z[i, j] < -scipy.special.ndtri(_FALSE_ALARMS / z.size):
         return None
     lagged = np.abs(np.fft.irfft(np.fft.rfft(a[i]) * np.fft.rfft(b[j]).conj(), a.shape[1]))
     return float(r[i, j]) if lagged[0] > _PEAK * lagged[_ORDER + 1 : -_ORDER].max() else None

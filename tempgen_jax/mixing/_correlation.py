@@ -5,7 +5,7 @@ import math
 from typing import cast
 
 import numpy as np
-import scipy.fft
+import scipy
 from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks

@@ -11,8 +11,7 @@ import math
 from typing import cast
 
 import numpy as np
-import scipy.fft
-import scipy.special
+import scipy
 
 from tempgen_jax.mixing._autoregression import MAX_ORDER, Autoregression, autoregression
 from tempgen_jax.mixing._correlation import Correlogram

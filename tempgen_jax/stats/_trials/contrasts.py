@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from tempgen_jax.stats import _intervals
 from tempgen_jax.stats._inputs import finished_trials
@@ -171,7 +171,7 @@ def _fieller(a: LossSummary, b: LossSummary, value: float, level: float) -> tupl
     def end(step: float) -> float:
         while excess(value + step) < 0:
             step *= 2
-        return float(brentq(excess, value, value + step, xtol=abs(step) * 1e-10))  # pyright: ignore[reportArgumentType]
+        return float(scipy.optimize.brentq(excess, value, value + step, xtol=abs(step) * 1e-10))  # pyright: ignore[reportArgumentType]
 
     if Noise.of(b).half(level) >= abs(b.value):
         return -math.inf, math.inf

@@ -8,9 +8,6 @@ import socket
 import warnings
 from typing import Any
 
-# JAX's public route detects and listens in one call, which leaves no say in where it listens.
-from jax._src import clusters
-
 from tempgen_jax import _checks
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.errors import SettingsError, TempgenWarning
@@ -24,7 +21,8 @@ _LAUNCHERS = {
     "mpich": ("PMI_SIZE", "PMI_RANK", "MPI_LOCALRANKID"),
 }
 # JAX does not know MPICH, and only its later releases know Open MPI 5, through mpi4py.
-_DETECTORS = {"ompi": clusters.OmpiCluster, "slurm": clusters.SlurmCluster}
+_DETECTORS = {"ompi": "OmpiCluster", "slurm": "SlurmCluster"}
+_JAX_CHANGED = (ImportError, AttributeError, TypeError)  # its detectors are private
 _LOOKUP_SECONDS = 300  # as in jax.distributed.initialize
 _ADDRESS = re.compile(r"(\[[^\[\]\s]+\]|[^:\[\]\s/]+)(?::([0-9]{1,5}))?")
 _SET_COORDINATOR = "Set TEMPGEN_COORDINATOR to process 0's host:port"
@@ -40,7 +38,7 @@ def options(bind_address: str | None) -> dict[str, Any] | None:
         found = _job(_first("TEMPGEN_COORDINATOR", "JAX_COORDINATOR_ADDRESS"))
     except SettingsError:
         raise
-    except (ImportError, OSError, RuntimeError, ValueError) as error:
+    except (*_JAX_CHANGED, OSError, RuntimeError, ValueError) as error:
         raise SettingsError(
             f"JAX cannot find this job's other hosts ({error}). {_SET_COORDINATOR}, {_OR_ALONE}"
         ) from error
@@ -79,7 +77,8 @@ def _job(address: str) -> tuple[str, int, int, int | None] | None:
     for launcher, size in sizes.items():
         if size != "1":
             _, rank, local = map(os.environ.get, _LAUNCHERS[launcher])
-            known = _DETECTORS.get(launcher)
+            name = None if address else _DETECTORS.get(launcher)
+            known = _detector(name) if name else None
             if not (address or (known and known.is_env_present())):
                 raise SettingsError(
                     f"This is one of {size} processes, but JAX does not know their launcher, such "
@@ -98,18 +97,25 @@ def _job(address: str) -> tuple[str, int, int, int | None] | None:
 
 def _other_cluster() -> Any:
     """JAX's detector for a job that no launcher's variables show, or None."""
-    if clusters.SlurmCluster.is_env_present():
-        return clusters.SlurmCluster
+    if "SLURM_STEP_NODELIST" in os.environ and (job := _detector("SlurmCluster")).is_env_present():
+        return job
     # On a host with TPU chips, and only there, JAX asks the cloud. A lone host must run without an
     # answer. One that is not alone is then refused at its first exchange.
-    with contextlib.suppress(ImportError, OSError):
-        for pod in (clusters.GceTpuCluster, clusters.GkeTpuCluster):
+    with contextlib.suppress(*_JAX_CHANGED, OSError):
+        for pod in map(_detector, ("GceTpuCluster", "GkeTpuCluster")):
             if pod.is_env_present() and pod.get_process_count():
                 return pod
     # Any pod of Kubernetes looks like a job to JAX, but only an indexed job numbers its pods.
-    if "JOB_COMPLETION_INDEX" in os.environ and clusters.K8sCluster.is_env_present():
-        return clusters.K8sCluster
+    if "JOB_COMPLETION_INDEX" in os.environ and (job := _detector("K8sCluster")).is_env_present():
+        return job
     return None
+
+
+def _detector(name: str) -> Any:
+    # JAX's public route detects and listens in one call, which leaves no say in where it listens.
+    from jax._src import clusters
+
+    return getattr(clusters, name)
 
 
 def _coordinator(known: Any) -> str:

@@ -20,7 +20,7 @@ from tempgen_jax.sweeps._machines import cluster
 
 T = TypeVar("T")
 
-_PIECE = 2**21  # bytes, under gRPC's usual limit on a message
+_CHUNK = 2**21  # bytes, under gRPC's usual limit on a message
 _WAIT_MS, _FETCH_MS = 1000, 600_000  # Python hears of a signal only between waits
 _turns = itertools.count()
 
@@ -125,9 +125,16 @@ def share(names: list[str]) -> set[str]:
 
 @functools.cache
 def _client() -> Any:
-    from jax._src.distributed import global_state  # as Orbax does: it has no public name
+    try:
+        from jax._src.distributed import global_state  # as Orbax does: it has no public name
 
-    if global_state.client is None:  # the hosts of a TPU pod see each other's devices regardless
+        joined = global_state.client is not None
+    except (ImportError, AttributeError) as error:
+        raise SettingsError(
+            f"JAX {jax.__version__} has moved the client through which hosts talk ({error}). "
+            "Upgrade tempgen_jax, install an earlier JAX, or run on one host."
+        ) from error
+    if not joined:  # the hosts of a TPU pod see each other's devices regardless
         raise SettingsError(
             "This host has not joined the others. Call tg.use_hosts() first on each. If it finds "
             "no cluster, set TEMPGEN_COORDINATOR, TEMPGEN_PROCESSES and TEMPGEN_PROCESS_ID."
@@ -155,9 +162,9 @@ def _telling(name: str) -> Generator[None]:
 
 
 def _send(name: str, content: bytes, error: str = "") -> None:
-    starts = range(0, len(content), _PIECE)
-    for piece, start in enumerate(starts):
-        _client().key_value_set_bytes(f"tempgen/{name}/{piece}", content[start : start + _PIECE])
+    starts = range(0, len(content), _CHUNK)
+    for chunk, start in enumerate(starts):
+        _client().key_value_set_bytes(f"tempgen/{name}/{chunk}", content[start : start + _CHUNK])
     _client().key_value_set(f"tempgen/{name}/sent", json.dumps([len(starts), error]))
 
 
@@ -175,9 +182,9 @@ def _receive(turn: int, host: int) -> bytes:
         ended = any(
             key.endswith(f"/{host}") for key, _ in client.key_value_dir_get("tempgen/ended")
         )
-    pieces, error = json.loads(header)
+    chunks, error = json.loads(header)
     content = b"".join(
-        client.blocking_key_value_get_bytes(f"{name}/{piece}", _FETCH_MS) for piece in range(pieces)
+        client.blocking_key_value_get_bytes(f"{name}/{chunk}", _FETCH_MS) for chunk in range(chunks)
     )
     if error:
         raise getattr(errors, error, RuntimeError)(content.decode())

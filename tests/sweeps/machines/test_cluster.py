@@ -3,6 +3,7 @@
 import io
 import os
 import socket
+import sys
 
 import jax
 import pytest
@@ -10,6 +11,7 @@ from jax._src import clusters
 from jax._src.clusters import cloud_tpu_cluster
 
 import tempgen_jax as tg
+from tempgen_jax.sweeps._machines import hosts
 
 NAMES = {"debian": "127.0.1.1", "localhost": "127.0.0.1", "node07": "10.0.0.7"}
 OWN = {"127.0.0.1", "127.0.1.1", "10.0.0.7", "0.0.0.0", "::1"}
@@ -124,6 +126,26 @@ def test_a_launcher_that_jax_does_not_know_needs_only_a_coordinator(join, variab
     variables += " TEMPGEN_COORDINATOR=node07:8476"
     assert tuple(map(join(variables).get, FOUND)) == ("node07:8476", 6, 5, [2])
     assert join(f"{variables} JAX_LOCAL_DEVICE_IDS=0,1")["local_device_ids"] is None
+
+
+@pytest.mark.parametrize("moved", ["module", "classes"])
+def test_without_jaxs_private_detectors_a_job_needs_only_a_coordinator(join, monkeypatch, moved):
+    if moved == "module":
+        monkeypatch.delattr("jax._src.clusters")
+        monkeypatch.setitem(sys.modules, "jax._src.clusters", None)
+    else:
+        monkeypatch.setattr("jax._src.clusters", object())
+    assert join() is None
+    for variables in (SLURM, MPI_4, "JOB_COMPLETION_INDEX=2"):
+        with pytest.raises(tg.SettingsError, match="Set TEMPGEN_COORDINATOR"):
+            join(variables)
+    assert join(f"{SLURM} TEMPGEN_COORDINATOR=node07:8476")["process_id"] == 3
+
+
+def test_without_jaxs_private_client_hosts_are_told_what_to_do(monkeypatch):
+    monkeypatch.setitem(sys.modules, "jax._src.distributed", None)
+    with pytest.raises(tg.SettingsError, match="Upgrade tempgen_jax"):
+        hosts._client()
 
 
 @pytest.mark.parametrize(

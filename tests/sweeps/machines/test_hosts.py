@@ -20,7 +20,7 @@ SCRIPT = f"""
     from tempgen_jax.sweeps._machines import hosts
     me = int(os.environ["TEMPGEN_PROCESS_ID"])
     join_hosts(cores=[1, 3][me])
-    hosts._WAIT_MS, hosts._PIECE, seen = 20, 1000, {{}}
+    hosts._WAIT_MS, hosts._CHUNK, seen = 20, 1000, {{}}
 
     def refusal(action):
         try:
