@@ -5,9 +5,11 @@ import decimal
 import textwrap
 from collections.abc import Mapping
 
+from tempgen_jax._display import Part, displayed
 from tempgen_jax.caveats import Cause
 
 
+@displayed
 @dataclasses.dataclass(frozen=True)
 class Bound:
     """An upper bound, with all that is needed to check it and to report it. `print` it.
@@ -73,6 +75,20 @@ class Bound:
         return self.value
 
     def __str__(self) -> str:
+        lines = [*self._claims(), "Terms:"]
+        pad = max(map(len, self.terms), default=0)
+        lines += [f"  {name:{pad}}  {value:,.7g}" for name, value in self.terms.items()]
+        lines.append("Assumptions:")
+        lines += [
+            textwrap.fill(text, 100, initial_indent="  - ", subsequent_indent="    ")
+            for text in self.assumptions
+        ]
+        return "\n".join(lines)
+
+    def _display(self) -> list[Part]:
+        return [*self._claims(), self.terms, "Assumptions:", *(f"- {x}" for x in self.assumptions)]
+
+    def _claims(self) -> list[str]:
         what = "average risk over the held-out steps" if self.held_out else f"true {self.quantity}"
         claim = f"the {what} is at most {_rounded_up(self.value)}"
         confidence = f"with {100 * (1 - self.delta):.10g}% confidence"
@@ -104,15 +120,7 @@ class Bound:
             + (" (vacuous)." if value >= 1 else ".")
             for factor, value in self.slower.items()
         ]
-        lines += [f"Method: {self.method}, with {self.mixing} mixing.", "Terms:"]
-        pad = max(map(len, self.terms), default=0)
-        lines += [f"  {name:{pad}}  {value:,.7g}" for name, value in self.terms.items()]
-        lines.append("Assumptions:")
-        lines += [
-            textwrap.fill(text, 100, initial_indent="  - ", subsequent_indent="    ")
-            for text in self.assumptions
-        ]
-        return "\n".join(lines)
+        return [*lines, f"Method: {self.method}, with {self.mixing} mixing."]
 
     def _verdict(self) -> str:
         if not self.certified:

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from tempgen_jax import _checks, _random
 from tempgen_jax._arrays import as_numbers
+from tempgen_jax._display import displayed
 from tempgen_jax.complexity._ascent import NORMS, Windows, log_size, log_supremum
 from tempgen_jax.complexity._layer_norms import Scalar, euclidean
 from tempgen_jax.errors import DataError, NotCovered, SettingsError
@@ -33,6 +34,7 @@ _MAX_COUNT = 2**24
 _LINEAR_NAMES = {"l2": "frobenius", "l1": "path"}
 
 
+@displayed
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Rademacher:

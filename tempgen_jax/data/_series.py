@@ -5,13 +5,14 @@ import math
 import warnings
 import weakref
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tempgen_jax import _checks
 from tempgen_jax._arrays import OVER_TIME, as_numbers
+from tempgen_jax._display import Part, Table, displayed
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data._channels import positions, roles
 from tempgen_jax.data._names import spelled
@@ -29,6 +30,7 @@ _DESCRIPTIVE = {"descriptive": True}
 _checked: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
 
 
+@displayed
 @dataclass(frozen=True, eq=False, repr=False)
 class Series:
     """An evenly sampled recording, and how to split it.
@@ -261,15 +263,25 @@ class Series:
         rows = self.values[:: self.stride] if plain else self.prepared().values
         return np.array(rows, dtype=dtype, copy=copy)
 
-    def __repr__(self) -> str:
-        return (
-            f"Series(<{len(self.values):,} rows>, names={self.names}, rate={self.rate}, "
-            f"origin={self.origin!r}, stride={self.stride}, "
-            f"test_fraction={self.test_fraction}, buffer={self.buffer}, "
-            f"preprocess={tuple(map(str, self.preprocess))}, records={len(self.starts)}"
-            + "".join(f", {n}={v}" for n in ("target", "exclude") if (v := getattr(self, n)))
-            + ")"
-        )
+    def _display(self) -> list[Part]:
+        about: dict[str, Any] = {"origin": self.origin, "rows": len(self.values)}
+        about["records"] = len(self.starts) if len(self.starts) > 1 else None
+        if self.times is not None:
+            ends = self.times.min(), self.times.max()
+            if self.times.dtype.kind == "M":
+                ends = np.datetime_as_string(ends, "auto")
+            about["times"] = f"{ends[0]} to {ends[1]}"
+        about["rate"] = self.rate and f"{self.rate:.4g} Hz"
+        changed = [f.name for f in fields(self) if not f.metadata and f.default is not MISSING]
+        about |= {n: getattr(self, n) for n in changed if getattr(self, n) != getattr(Series, n)}
+        seen = [column[~np.isnan(column)] for column in self.values.T]
+        table = {"channel": self.names, "missing": [len(self.values) - len(x) for x in seen]}
+        if self.units:
+            table["unit"] = [self.units.get(name) for name in self.names]
+        with np.errstate(all="ignore"):
+            for measure in ("mean", "std", "min", "max"):
+                table[measure] = [getattr(x, measure)() if x.size else None for x in seen]
+        return [about, Table(table, "As read, before any preprocessing:" * bool(self.preprocess))]
 
 
 def _check_alike(first: Series, record: Series, number: int) -> None:

@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks
+from tempgen_jax._display import Part, Table, displayed, fields
 from tempgen_jax.errors import DataError
 from tempgen_jax.mixing._channels import Channel, channels
 
 
+@displayed
 @dataclasses.dataclass(frozen=True, eq=False)
 class BetaEstimate:
     """What `estimate_beta` returns. It is never a certificate.
@@ -33,6 +35,9 @@ class BetaEstimate:
     beta: np.ndarray
     floor: np.ndarray
     label: str = dataclasses.field(default="estimated", init=False)
+
+    def _display(self) -> list[Part]:
+        return [Table(fields(self, "label"), "Estimated from histograms, which certify nothing:")]
 
 
 def estimate_beta(path: ArrayLike, lags: ArrayLike, *, bins: int = 8) -> BetaEstimate:

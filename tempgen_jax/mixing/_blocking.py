@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tempgen_jax import _checks
+from tempgen_jax._display import displayed
 from tempgen_jax._windows import checked_reach
 from tempgen_jax.errors import NotCovered
 from tempgen_jax.mixing._mixing import Mixing
@@ -22,6 +23,7 @@ Width = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 _SLACK_SHARES = np.geomspace(1e-3, 0.7, 24)  # of delta
 
 
+@displayed
 @dataclasses.dataclass(frozen=True)
 class Blocking:
     """How `n` dependent windows stand in for independent ones. Made by `blocking`.

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tempgen_jax._display import Part, Table, displayed
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.mixing._channels import Channel, Pooled, channels
 from tempgen_jax.mixing._correlation import Correlogram, correlogram
@@ -20,6 +21,7 @@ _TOGETHER = 2  # by how much shared shocks must shrink N_eff, to be worth a word
 _LIFETIMES = 20  # autocorrelation times that a record must span, for its own mean to cost little
 
 
+@displayed
 @dataclasses.dataclass(frozen=True)
 class Dependence:
     """What `dependence` found. With several channels, the numbers are those of `column`.
@@ -66,6 +68,19 @@ class Dependence:
     distance_reliable: bool = False
     distance_warnings: tuple[Caveat, ...] = ()
     records: int = 1
+
+    def _display(self) -> list[Part]:
+        low, high = zip(self.interval, self.distance_interval, strict=True)
+        about = {"column": self.column, "n": self.n, "n_missing": self.n_missing or None}
+        about |= {"records": self.records if self.records > 1 else None, "tau": self.tau}
+        table = {
+            "of": ["the values", "|x - mean|"],
+            "n_eff": [self.n_eff, self.distance_n_eff],
+            "low": low,
+            "high": high,
+            "reliable": [self.reliable, self.distance_reliable],
+        }
+        return [about, Table(table, "Effective sample sizes, with 95% confidence intervals:")]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

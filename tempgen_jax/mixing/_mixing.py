@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks
+from tempgen_jax._display import displayed
 from tempgen_jax._windows import checked_reach
 from tempgen_jax.errors import NotCovered, SettingsError
 from tempgen_jax.mixing._envelope import fit_envelope
 
 
+@displayed
 @dataclasses.dataclass(frozen=True, eq=False)
 class Mixing:
     """An upper bound on a stationary process's beta-mixing coefficients, and where it came from.

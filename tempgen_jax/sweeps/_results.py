@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from tempgen_jax import stats
+from tempgen_jax._display import Part, Table, counted, displayed
 from tempgen_jax.caveats import Caveat, as_caveat, one_per_cause
 from tempgen_jax.errors import SettingsError, StoreError, TempgenWarning
 from tempgen_jax.models import Params
@@ -26,12 +27,15 @@ from tempgen_jax.sweeps._store.manifest import Manifest, axis_value
 from tempgen_jax.sweeps._summary import summary
 
 _NAIVE = re.compile(r"(PerChannel\()*Naive\)*")  # a user's NaiveNet is no baseline
+_LOSSES = ["train_loss", "validation_loss", "test_loss", "gap"]
 _SIZES = ("n", "n_eff", "steps")
+_Row = int | np.integer | str | pd.Series | pd.DataFrame | tuple[Any, ...]  # names a trial
 _SOLVED = ("Naive", "Ridge", "PerChannel(Naive)", "PerChannel(Ridge)")  # which take no steps
 
 
+@displayed
 class Results:
-    """The trials of a sweep. Made by `sweep` and `load`.
+    """The trials of a sweep. Made by `sweep` and `load`. `print` it for each setting's mean losses.
 
     Everything but `forecasts` works after `load` too, which has neither the data nor the model.
 
@@ -101,7 +105,7 @@ class Results:
             self._store, self._manifest | {"cells": cells}, self.timings, self._experiment
         )
 
-    def forecasts(self, row: Any) -> pd.DataFrame:
+    def forecasts(self, row: _Row) -> pd.DataFrame:
         """A trial's test forecasts in the data's units: origin, lead, channel, actual and forecast.
 
         The origin is the time of the newest input, or its row where there are no times. Several
@@ -120,7 +124,7 @@ class Results:
             raise SettingsError(f"The trial {name} is not in this sweep. Give a row of its table.")
         return self._again(forecasts, name)
 
-    def losses(self, row: Any) -> pd.Series:
+    def losses(self, row: _Row) -> pd.Series:
         """A trial's loss on each test target, by the target's place among the test rows.
 
         For several records the index is ("id", "time"), or ("id", "row") if they are split whole.
@@ -143,7 +147,7 @@ class Results:
         *,
         where: Mapping[str, Any] | None = None,
         confidence: float = 0.95,
-    ) -> Any:
+    ) -> stats.Ranking:
         """`tg.rank` of the test losses, with intervals over seeds and time together.
 
         Models are paired by seed, and on a recording by target, with any folds end to end. On a
@@ -172,7 +176,7 @@ class Results:
         """
         return summary(self, column, by, confidence)
 
-    def weights(self, row: Any) -> Params:
+    def weights(self, row: _Row) -> Params:
         """A trial's kept weights, for `tg.predict` or `model.apply(weights, x)`.
 
         Args:
@@ -231,7 +235,7 @@ class Results:
         trials = np.repeat(np.array(list(arrays), object), [len(x) for x in arrays.values()])
         return pd.DataFrame({"trial": trials} | dict(zip(columns, rows.T, strict=True)))
 
-    def _trial(self, row: Any) -> str:
+    def _trial(self, row: _Row) -> str:
         if isinstance(row, pd.DataFrame) and len(row) == 1:
             row = row.iloc[0]
         if pd.api.types.is_integer(row) and row in self.table.index:
@@ -244,8 +248,14 @@ class Results:
             )
         return trial
 
-    def __repr__(self) -> str:
-        return f"Results({len(self.table):,} trials)"
+    def _display(self) -> list[Part]:
+        table: Any = self.table
+        size = f"{counted(len(table), 'trial')}, from {counted(table['seed'].nunique(), 'seed')}."
+        if table.empty:
+            return [size]
+        axes = {axis: table[axis].dropna().unique().tolist() for axis in self._manifest["axes"]}
+        caption = "Means over seeds. Use .summary for confidence intervals, and .table for trials."
+        return [size, axes, Table(_means(table, list(axes)), caption)]
 
 
 def load(store: str | os.PathLike[str]) -> Results:
@@ -290,6 +300,18 @@ def _table(store: Store, manifest: Manifest) -> pd.DataFrame:
                     settings | {"seed": seed} | sizes | store.columns[trial] | {"trial": trial}
                 )
     return pd.DataFrame(rows, columns=None if rows else [*axes, "seed", *_SIZES, "status", "trial"])
+
+
+def _means(table: Any, axes: list[str]) -> pd.DataFrame:
+    """A row for each setting, with the mean losses of its trials that did not diverge."""
+    shown = [name for name in dict.fromkeys([*axes, "n"]) if table[name].nunique(dropna=False) > 1]
+    ok = table["status"] == "ok"
+    losses = table.reindex(columns=_LOSSES).dropna(axis=1, how="all").astype(float).where(ok)
+    cell = table["trial"].str.rpartition("-")[0]  # two settings may look alike on the axes
+    setting = table.groupby([*shown, cell], sort=False, dropna=False).ngroup()
+    counts = pd.DataFrame({"seeds": ok} | ({} if ok.all() else {"diverged": ~ok}))
+    names = table[shown].astype(object).where(table[shown].notna(), None).groupby(setting).first()
+    return pd.concat([names, counts.groupby(setting).sum(), losses.groupby(setting).mean()], axis=1)
 
 
 def _provenance(store: Store, table: pd.DataFrame) -> dict[str, Any]:

@@ -5,9 +5,11 @@ import dataclasses
 import jax
 from jaxtyping import Array, Bool, Float, Int
 
+from tempgen_jax._display import Part, batch_of, count_weights, displayed, fields
 from tempgen_jax.models import Params
 
 
+@displayed
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Fitted:
@@ -42,3 +44,9 @@ class Fitted:
     kept_step: Int[Array, ""] | None = None
     curve: dict[str, Array] | None = None
     metrics: dict[str, Array] | None = None
+
+    def _display(self) -> list[Part]:
+        weights = {"params": count_weights(self.params, self.train_loss)}
+        curve = {"curve": list(self.curve or ())}
+        scores = fields(self, "params", "curve", "metrics") | (self.metrics or {})
+        return [batch_of(self.train_loss) | weights | scores | curve]

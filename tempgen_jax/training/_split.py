@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tempgen_jax import _checks
+from tempgen_jax._display import Part, Table, displayed
 from tempgen_jax._windows import Task, as_horizon, reach_of
 from tempgen_jax.data import (
     Series,
@@ -28,6 +29,7 @@ from tempgen_jax.training._scaling import FEWEST_ROWS, fit_by_record, fit_scalin
 from tempgen_jax.training._targets import target_rows
 
 
+@displayed
 @dataclasses.dataclass(frozen=True, eq=False)
 class Split:
     """A recording as a sweep sees it. Made by `split`.
@@ -78,6 +80,19 @@ class Split:
     validation_filled: np.ndarray | None = None
     n_validation: int = 0
     validation_rows: np.ndarray | None = None
+
+    def _display(self) -> list[Part]:
+        parts = [p for p in ("train", "validation", "test") if getattr(self, p) is not None]
+        rows = [getattr(self, f"{part}_rows") for part in parts]
+        table = {
+            "part": parts,
+            "rows": [len(getattr(self, part)) for part in parts],
+            "targets": [getattr(self, f"n_{part}") for part in parts],
+            "first row": [None if each is None else each.min() for each in rows],
+            "last row": [None if each is None else each.max() for each in rows],
+        }
+        about = {"origin": self.series.origin, "channels": self.series.names}
+        return [about | {"scaling": self.series.scaling, "buffer": self.buffer}, Table(table)]
 
     def as_series(
         self, part: Literal["train", "test", "validation"], start: int = 0, stop: float = math.inf

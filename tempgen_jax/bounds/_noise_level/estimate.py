@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tempgen_jax import _checks
+from tempgen_jax._display import Part, displayed, fields
 from tempgen_jax.bounds._noise_level import long_run
 from tempgen_jax.bounds._noise_level.jacobians import given, of_model
 from tempgen_jax.caveats import Cause, Caveat
@@ -16,6 +17,7 @@ _RANGE = 1e-10  # of the top eigenvalue; float32 rounding gives about 1e-14
 _AMPLE = 10
 
 
+@displayed
 @dataclasses.dataclass(frozen=True)
 class NoiseLevel:
     """What `noise_level` estimates. It predicts a rate, and is no certificate.
@@ -51,6 +53,9 @@ class NoiseLevel:
     bandwidth: int
     n: int
     warnings: tuple[Caveat, ...] = ()
+
+    def _display(self) -> list[Part]:
+        return ["A rate predictor, not a certificate.", fields(self)]
 
     def __str__(self) -> str:
         lines = [

@@ -8,12 +8,11 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import PRNGKeyArray
 
-from tempgen_jax.models import (
-    Model,
-    Params,
-)
+from tempgen_jax._display import Part, count_weights, displayed, fields
+from tempgen_jax.models import Model, Params, kind
 
 
+@displayed
 @dataclasses.dataclass(frozen=True, eq=False)
 class Posterior:
     """A randomised forecaster: each weight is drawn from its own normal distribution.
@@ -62,6 +61,10 @@ class Posterior:
             for tree in (self.mean, self.scale, self.prior_mean)
         )
         return float(np.sum(((mean - prior) ** 2 + scale**2 - 1) / 2 - np.log(scale)))
+
+    def _display(self) -> list[Part]:
+        about = {"model": kind(self.model), "mean": count_weights(self.mean), "kl": self.kl}
+        return [about | fields(self, "model")]
 
     def sample(self, key: PRNGKeyArray) -> Params:
         """One draw of the weights, for `model.apply`."""

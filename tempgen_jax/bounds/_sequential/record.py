@@ -6,7 +6,10 @@ import textwrap
 
 import numpy as np
 
+from tempgen_jax._display import Part, Table, displayed
 
+
+@displayed
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Monitor:
     """An interval for the average risk so far, at every step. `print` it for the last one.
@@ -89,6 +92,15 @@ class Monitor:
         return f"Neither {first} nor {second} is shown to have had the lower risk {steps}"
 
     def __str__(self) -> str:
+        return "\n".join(textwrap.fill(x, 100, replace_whitespace=False) for x in self._sentences())
+
+    def _display(self) -> list[Part]:
+        steps = np.unique(np.linspace(0, self.mean.size, 6)[1:].round().clip(1).astype(int))
+        columns = {"mean": self.mean, "lower": self.lower, "upper": self.upper, "p": self.p}
+        table = {name: x[steps - 1] for name, x in columns.items() if x is not None}
+        return [*self._sentences(), Table({f"{self.unit}s": steps} | table)]
+
+    def _sentences(self) -> list[str]:
         lines = [self.verdict]
         if len(self.names) == 1:
             lines.append(f"The mean loss was {self.mean[-1]:.4g}.")
@@ -124,9 +136,7 @@ class Monitor:
             lines.append(
                 f"{rows} skipped for want of a loss: {self.skipped:,}. Nothing is said of them."
             )
-        return "\n".join(textwrap.fill(line, 100, replace_whitespace=False) for line in lines)
-
-    __repr__ = __str__
+        return lines
 
     def _premise(self) -> str:
         ahead = f"{self.horizon:,} step{'s' * (self.horizon > 1)}"

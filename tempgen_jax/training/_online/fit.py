@@ -11,6 +11,7 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tempgen_jax import _checks, _random
+from tempgen_jax._display import Part, batch_of, count_weights, displayed, fields
 from tempgen_jax._windows import Task, reach_of
 from tempgen_jax.complexity import euclidean
 from tempgen_jax.data import Series
@@ -34,6 +35,7 @@ from tempgen_jax.training._rows import as_rows, check_plain
 _STATIC = {"static": True}
 
 
+@displayed
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class OnlineFit:
@@ -70,6 +72,10 @@ class OnlineFit:
     delay: int = dataclasses.field(metadata=_STATIC)
     window: int = dataclasses.field(metadata=_STATIC)
     horizon: int = dataclasses.field(metadata=_STATIC)
+
+    def _display(self) -> list[Part]:
+        weights = {"params": count_weights(self.params, self.regret)}
+        return [batch_of(self.regret) | weights | fields(self, "params", "comparator")]
 
 
 def fit_online(

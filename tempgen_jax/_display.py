@@ -1,0 +1,201 @@
+"""How a result shows itself: briefly as text, and as tables in a notebook.
+
+A result lists its parts once, and both forms are laid out from them. Nothing here imports JAX,
+pandas or matplotlib, or adds an operation to a trace.
+"""
+
+import dataclasses
+import html
+import math
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+T = TypeVar("T", bound=type)
+
+_WIDTH = 100  # of a line
+_CELL = 40  # characters of a table's cell, in text
+_ITEMS = 6  # of a list or an array, that are written out
+_TEXT_ROWS, _HTML_ROWS = 12, 30
+_WARNINGS = 3  # that get a line of text
+
+
+class Table(NamedTuple):
+    """Columns of one length, by name. A DataFrame will do."""
+
+    columns: Any
+    caption: str = ""
+
+
+Part = str | Mapping[str, Any] | Table  # a paragraph, named values, or a table
+
+
+def displayed(cls: T) -> T:
+    """Give a result its `repr` and its form in a notebook. Put this above `dataclass`.
+
+    Both show the parts that its `_display()` returns, or else its fields, and then its `warnings`.
+    A class that puts itself in words with `__str__` has those words as its `repr`.
+    """
+    kind: Any = cls
+    kind.__repr__ = _as_text if kind.__str__ is object.__str__ else kind.__str__
+    kind._repr_html_ = _as_html
+    return cls
+
+
+def fields(result: Any, *without: str) -> dict[str, Any]:
+    """The fields of a dataclass or a named tuple, less those named and its warnings."""
+    names = getattr(result, "_fields", None) or [
+        field.name for field in dataclasses.fields(result) if field.repr
+    ]
+    return {name: getattr(result, name) for name in names if name not in (*without, "warnings")}
+
+
+def batch_of(scalar: Any) -> dict[str, str]:
+    """The axes that `vmap` has put before what would be one number, if any."""
+    return {"batch": " x ".join(map(str, getattr(scalar, "shape", ())))}
+
+
+def count_weights(params: Any, scalar: Any = None) -> str:
+    """The size of one model's weights. `scalar` is as for `batch_of`."""
+    import jax  # whoever has weights has imported it
+
+    axes = len(getattr(scalar, "shape", ()))
+    sizes = [math.prod(getattr(leaf, "shape", ())[axes:]) for leaf in jax.tree.leaves(params)]
+    return f"{counted(sum(sizes), 'weight')} in {counted(len(sizes), 'array')}"
+
+
+def counted(count: int, unit: str) -> str:
+    """A number with its noun."""
+    return f"{count:,} {unit}{'s' * (count != 1)}"
+
+
+def brief(value: Any) -> str:
+    """Any value on one line, with four digits of a number."""
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        value = value.item()
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}" if abs(value) >= 10_000 else str(value)
+    if hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, np.generic):
+        return _array(value)
+    if isinstance(value, list | tuple):
+        more = [f"and {len(value) - _ITEMS:,} more"] * (len(value) > _ITEMS)
+        return f"[{', '.join([*map(brief, value[:_ITEMS]), *more])}]"
+    return _printable(" ".join(str(value).split()))
+
+
+def _array(array: Any) -> str:
+    kind = f"{array.dtype}[{', '.join(map(str, array.shape))}]"
+    try:
+        values = np.asarray(array)
+    except (TypeError, RuntimeError):  # a tracer, a donated array, or one on other hosts
+        return kind
+    if values.dtype.kind not in "biuf" or not values.size:
+        return kind
+    if values.ndim == 0 or (values.ndim == 1 and values.size <= _ITEMS):
+        return brief(values.tolist())
+    if values.dtype == bool:
+        return f"{kind}, {values.sum():,} true"
+    finite = values[np.isfinite(values)]
+    said = [kind]
+    if finite.size and finite.min() == finite.max():
+        said.append(f"each {brief(finite[0])}")
+    elif finite.size:
+        low, high, mean = finite.min(), finite.max(), finite.mean(dtype=float)
+        said.append(f"mean {brief(mean)}, from {brief(low)} to {brief(high)}")
+    if lacking := values.size - finite.size:
+        said.append(f"{lacking:,} not finite")
+    return ", ".join(said)
+
+
+def _printable(text: str) -> str:
+    """`text` with nothing in it that a terminal would obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def _parts(result: Any) -> list[Part]:
+    """What `result` shows, with its values in words and without what is empty."""
+    found: list[Part] = []
+    for part in result._display() if hasattr(result, "_display") else [fields(result)]:
+        if isinstance(part, Mapping):
+            said = {name: brief(value) for name, value in part.items() if value is not None}
+            found.append({brief(k): text for k, text in said.items() if text not in ("", "[]")})
+        else:
+            found.append(part if isinstance(part, Table) else brief(part))
+    return [part for part in found if part]
+
+
+def _rows(table: Table, most: int) -> list[list[str]]:
+    """The heading, and the first and last rows."""
+    columns = []
+    for name, column in table.columns.items():
+        values = list(column)
+        if len(values) > most:
+            values = [*values[: most // 2], "...", *values[-(most // 2) :]]
+        columns.append([brief(name), *("" if x is None else brief(x) for x in values)])
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def _as_text(self: Any) -> str:
+    name, parts, warnings = type(self).__name__, _parts(self), getattr(self, "warnings", ())
+    if len(parts) == 1 and isinstance(parts[0], Mapping) and not warnings:
+        line = f"{name}({', '.join(f'{key}={text}' for key, text in parts[0].items())})"
+        if len(line) <= _WIDTH:
+            return line
+    lines = []
+    for part in parts:
+        if isinstance(part, Table):
+            lines += _wrapped(part.caption)
+            rows = [[_cut(cell, _CELL) for cell in row] for row in _rows(part, _TEXT_ROWS)]
+            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+            lines += ["  ".join(map(str.rjust, row, widths)) for row in rows]
+        elif isinstance(part, Mapping):
+            pad = max(map(len, part))
+            lines += [_cut(f"{key:{pad}}  {text}", _WIDTH - 2) for key, text in part.items()]
+        else:
+            lines += _wrapped(part)
+    if warnings:
+        lines.append(f"{counted(len(warnings), 'warning')}, in full in .warnings:")
+        lines += [_cut(f"- {brief(text)}", _WIDTH - 2) for text in warnings[:_WARNINGS]]
+    return "\n  ".join([name, *map(str.rstrip, lines)])
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, _WIDTH - 2)
+
+
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def _as_html(self: Any) -> str:
+    blocks = [_tag("strong", type(self).__name__)]
+    for part in _parts(self):
+        if isinstance(part, Table):
+            heading, *rows = _rows(part, _HTML_ROWS)
+            blocks += [_tag("p", part.caption)] * bool(part.caption)
+            blocks.append(_table([[_tag("td", cell) for cell in row] for row in rows], heading))
+        elif isinstance(part, Mapping):
+            left = ' style="text-align: left"'
+            blocks.append(_table([_tag("th", k, left), _tag("td", part[k], left)] for k in part))
+        else:
+            blocks.append(_tag("p", part))
+    if warnings := getattr(self, "warnings", ()):
+        items = "".join(_tag("li", brief(text)) for text in warnings)
+        blocks += [_tag("strong", counted(len(warnings), "warning")), f"<ul>{items}</ul>"]
+    # The classes keep MathJax from reading a user's dollar signs as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
+
+
+def _table(rows: Iterable[Sequence[str]], heading: Sequence[str] = ()) -> str:
+    head = f"<thead><tr>{''.join(_tag('th', x) for x in heading)}</tr></thead>" * bool(heading)
+    body = "".join(f"<tr>{''.join(row)}</tr>" for row in rows)
+    return f'<table class="dataframe" style="margin-left: 0">{head}<tbody>{body}</tbody></table>'
+
+
+def _tag(name: str, text: str, attributes: str = "") -> str:
+    """The only way by which text enters a page."""
+    return f"<{name}{attributes}>{html.escape(text)}</{name}>"
