@@ -16,10 +16,10 @@ import numpy as np
 T = TypeVar("T", bound=type)
 
 _WIDTH = 100  # of a line
-_CELL = 40  # characters of a table's cell, in text
-_ITEMS = 6  # of a list or an array, that are written out
+_CELL = 40  # characters that a table's cell may always take, in text
+_ITEMS = 8  # of a list or an array, that are written out
 _TEXT_ROWS, _HTML_ROWS = 12, 30
-_WARNINGS = 3  # that get a line of text
+_WARNINGS = 3  # that are begun in text
 
 
 class Table(NamedTuple):
@@ -36,10 +36,12 @@ def displayed(cls: T) -> T:
     """Give a result its `repr` and its form in a notebook. Put this above `dataclass`.
 
     Both show the parts that its `_display()` returns, or else its fields, and then its `warnings`.
-    A class that puts itself in words with `__str__` has those words as its `repr`.
+    A class that puts itself in words with `__str__` has those words as its `repr`, or else its
+    shorter `_headline()`.
     """
     kind: Any = cls
-    kind.__repr__ = _as_text if kind.__str__ is object.__str__ else kind.__str__
+    words = _as_text if kind.__str__ is object.__str__ else kind.__str__
+    kind.__repr__ = getattr(kind, "_headline", words)
     kind._repr_html_ = _as_html
     return cls
 
@@ -128,15 +130,16 @@ def _parts(result: Any) -> list[Part]:
     return [part for part in found if part]
 
 
-def _rows(table: Table, most: int) -> list[list[str]]:
-    """The heading, and the first and last rows."""
-    columns = []
+def _columns(table: Table, most: int) -> list[tuple[list[str], bool]]:
+    """Each column's heading with its first and last cells, and whether it holds words."""
+    found = []
     for name, column in table.columns.items():
         values = list(column)
+        words = any(isinstance(value, str) for value in values)
         if len(values) > most:
             values = [*values[: most // 2], "...", *values[-(most // 2) :]]
-        columns.append([brief(name), *("" if x is None else brief(x) for x in values)])
-    return [list(row) for row in zip(*columns, strict=True)]
+        found.append(([brief(name), *("" if x is None else brief(x) for x in values)], words))
+    return found
 
 
 def _as_text(self: Any) -> str:
@@ -148,10 +151,7 @@ def _as_text(self: Any) -> str:
     lines = []
     for part in parts:
         if isinstance(part, Table):
-            lines += _wrapped(part.caption)
-            rows = [[_cut(cell, _CELL) for cell in row] for row in _rows(part, _TEXT_ROWS)]
-            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-            lines += ["  ".join(map(str.rjust, row, widths)) for row in rows]
+            lines += [*_wrapped(part.caption), *_aligned(_columns(part, _TEXT_ROWS))]
         elif isinstance(part, Mapping):
             pad = max(map(len, part))
             lines += [_cut(f"{key:{pad}}  {text}", _WIDTH - 2) for key, text in part.items()]
@@ -159,12 +159,23 @@ def _as_text(self: Any) -> str:
             lines += _wrapped(part)
     if warnings:
         lines.append(f"{counted(len(warnings), 'warning')}, in full in .warnings:")
-        lines += [_cut(f"- {brief(text)}", _WIDTH - 2) for text in warnings[:_WARNINGS]]
+        for text in warnings[:_WARNINGS]:
+            lines += _wrapped(f"- {brief(text)}", max_lines=2, subsequent_indent="  ")
     return "\n  ".join([name, *map(str.rstrip, lines)])
 
 
-def _wrapped(text: str) -> list[str]:
-    return textwrap.wrap(text, _WIDTH - 2)
+def _aligned(columns: list[tuple[list[str], bool]]) -> list[str]:
+    room, padded = max(_WIDTH - 16 * (len(columns) - 1), _CELL), []
+    for cells, words in columns:
+        width = min(max(map(len, cells)), room)
+        padded.append([f"{_cut(cell, room):{'<' if words else '>'}{width}}" for cell in cells])
+    return ["  ".join(row) for row in zip(*padded, strict=True)]
+
+
+def _wrapped(text: str, **options: Any) -> list[str]:
+    return textwrap.wrap(
+        text, _WIDTH - 2, break_long_words=False, break_on_hyphens=False, **options
+    )
 
 
 def _cut(text: str, width: int) -> str:
@@ -175,12 +186,14 @@ def _as_html(self: Any) -> str:
     blocks = [_tag("strong", type(self).__name__)]
     for part in _parts(self):
         if isinstance(part, Table):
-            heading, *rows = _rows(part, _HTML_ROWS)
-            blocks += [_tag("p", part.caption)] * bool(part.caption)
-            blocks.append(_table([[_tag("td", cell) for cell in row] for row in rows], heading))
+            columns = [
+                [_tag("td" if row else "th", cell, words) for row, cell in enumerate(cells)]
+                for cells, words in _columns(part, _HTML_ROWS)
+            ]
+            heading, *rows = zip(*columns, strict=True)
+            blocks += [_tag("p", part.caption)] * bool(part.caption) + [_table(rows, heading)]
         elif isinstance(part, Mapping):
-            left = ' style="text-align: left"'
-            blocks.append(_table([_tag("th", k, left), _tag("td", part[k], left)] for k in part))
+            blocks.append(_table([_tag("th", k, True), _tag("td", part[k], True)] for k in part))
         else:
             blocks.append(_tag("p", part))
     if warnings := getattr(self, "warnings", ()):
@@ -191,11 +204,12 @@ def _as_html(self: Any) -> str:
 
 
 def _table(rows: Iterable[Sequence[str]], heading: Sequence[str] = ()) -> str:
-    head = f"<thead><tr>{''.join(_tag('th', x) for x in heading)}</tr></thead>" * bool(heading)
+    head = f"<thead><tr>{''.join(heading)}</tr></thead>" * bool(heading)
     body = "".join(f"<tr>{''.join(row)}</tr>" for row in rows)
     return f'<table class="dataframe" style="margin-left: 0">{head}<tbody>{body}</tbody></table>'
 
 
-def _tag(name: str, text: str, attributes: str = "") -> str:
+def _tag(name: str, text: str, left: bool = False) -> str:
     """The only way by which text enters a page."""
-    return f"<{name}{attributes}>{html.escape(text)}</{name}>"
+    style = ' style="text-align: left"' * left
+    return f"<{name}{style}>{html.escape(text)}</{name}>"

@@ -85,6 +85,9 @@ class Bound:
         ]
         return "\n".join(lines)
 
+    def _headline(self) -> str:
+        return "\n".join([*self._claims(), "Print it for its terms and its assumptions."])
+
     def _display(self) -> list[Part]:
         return [*self._claims(), self.terms, "Assumptions:", *(f"- {x}" for x in self.assumptions)]
 
