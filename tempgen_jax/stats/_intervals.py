@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from tempgen_jax import _checks
+from tempgen_jax._display import displayed
 from tempgen_jax.stats._inputs import pairs, vector
 
 
+@displayed
 @dataclasses.dataclass(frozen=True)
 class Estimate:
     """A value with its confidence interval.
@@ -28,7 +30,7 @@ class Estimate:
         >>> print(f"{gap.value:.3f} ({gap.low:.3f} to {gap.high:.3f}) from {gap.count} seeds")
         0.028 (0.019 to 0.037) from 4 seeds
         >>> stats.mean([4.0])
-        Estimate(value=4.0, low=nan, high=nan, se=nan, count=1)
+        Estimate(value=4, low=nan, high=nan, se=nan, count=1)
     """
 
     value: float

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
 from tempgen_jax import _checks
+from tempgen_jax._display import displayed
 from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.stats._inputs import pairs, vector
 from tempgen_jax.stats._intervals import Estimate, standard_error
@@ -18,6 +19,7 @@ from tempgen_jax.stats._intervals import Estimate, standard_error
 _MAX_RESAMPLES = 1_000_000
 
 
+@displayed
 @dataclasses.dataclass(frozen=True)
 class Welch:
     """The result of `welch`.

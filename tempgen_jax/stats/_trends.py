@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tempgen_jax._display import displayed
 from tempgen_jax.errors import DataError
 from tempgen_jax.stats._inputs import numbers, table_of
 from tempgen_jax.stats._intervals import Estimate, mean
 
 
+@displayed
 @dataclasses.dataclass(frozen=True)
 class PowerLaw:
     """The fit y = scale * x^exponent. Made by `power_law`.
@@ -35,6 +37,7 @@ class PowerLaw:
     note: str = ""
 
 
+@displayed
 @dataclasses.dataclass(frozen=True)
 class Line:
     """The fit y = slope * x + intercept, each with its interval over seeds. Made by `line`.

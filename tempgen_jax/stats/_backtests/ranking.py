@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import special
 
 from tempgen_jax import _checks
+from tempgen_jax._display import Part, Table, displayed
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.errors import TempgenWarning
 from tempgen_jax.stats._backtests.rows import complete
@@ -25,6 +26,7 @@ _FEWEST_SERIES = 30  # for a t interval over series, whose scales are skewed
 _MOST_ROWS = 10  # of an extra table, that are printed
 
 
+@displayed
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class TableRanking(Ranking):
     """A `Ranking`, with what a table of several series or of forecasts adds. None does not apply.
@@ -57,18 +59,22 @@ class TableRanking(Ranking):
         )
 
     def __str__(self) -> str:
-        parts = [super().__str__()]
-        if self.coverage is not None:
-            parts.append(_titled("The share of targets within each interval:", self.coverage))
-        if self.over_series is not None:
-            title = (
-                f"{100 * self.confidence:g}% intervals over series. They are about other series "
-                "like these, on these same dates, and say nothing of other dates:"
-            )
-            parts.append(_titled(title, self.over_series))
-        return "\n\n".join(parts)
+        return "\n\n".join(
+            [super().__str__(), *(_titled(x.caption, x.columns) for x in self._more())]
+        )
 
-    __repr__ = __str__
+    def _display(self) -> list[Part]:
+        return [*super()._display(), *self._more()]
+
+    def _more(self) -> list[Table]:
+        over_series = (
+            f"{100 * self.confidence:g}% intervals over series. They are about other series "
+            "like these, on these same dates, and say nothing of other dates:"
+        )
+        coverage = Table(self.coverage, "The share of targets within each interval:")
+        return [
+            x for x in (coverage, Table(self.over_series, over_series)) if x.columns is not None
+        ]
 
 
 def rank(

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from tempgen_jax._display import Part, Table, displayed
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.stats._verdicts.summary import FEWEST_WINDOWS
 
@@ -14,6 +15,7 @@ _MOST_PAIRS = 10  # that are printed in full
 _MOST_NAMES = 4
 
 
+@displayed
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Ranking:
     """Each model's loss, every pair's comparison, and the models that may be best. `print` it.
@@ -98,7 +100,10 @@ class Ranking:
             remarks.insert(0, self._key() + ("" if few else shown))
         return "\n\n".join([*parts, "\n".join(map(_wrapped, remarks))]).rstrip()
 
-    __repr__ = __str__
+    def _display(self) -> list[Part]:
+        scope = "" if self._is_too_short() else self._scope()
+        pairs = [Table(self.pairs.dropna(axis=1, how="all"), self._key())] * bool(len(self.pairs))
+        return [self.verdict, Table(self.table, scope), *pairs, *self.notes]
 
     def _kept(self) -> Any:
         return self.table[self.table["may_be_best"]]
