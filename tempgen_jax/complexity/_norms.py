@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from tempgen_jax import _checks
+from tempgen_jax._display import displayed
 from tempgen_jax.complexity._applied import check_applied
 from tempgen_jax.complexity._layer_norms import Scalar, root, scaled, unit_operator_norm
 from tempgen_jax.complexity._logs import log
@@ -27,6 +28,7 @@ from tempgen_jax.models import (
 )
 
 
+@displayed
 class Norms(NamedTuple):
     """The norms of a model's kernels, read-out included. Only the path norm counts biases.
 

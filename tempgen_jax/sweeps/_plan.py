@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tempgen_jax._display import displayed
 from tempgen_jax.sweeps._engine.planner import Job
 from tempgen_jax.training import footprint
 
 
+@displayed
 @dataclasses.dataclass(frozen=True)
 class Plan:
     """What a sweep would do. Made by `plan`.
