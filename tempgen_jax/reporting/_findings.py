@@ -5,6 +5,7 @@ import math
 from typing import Any, Literal
 
 from tempgen_jax import _checks
+from tempgen_jax._display import Part, displayed
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.reporting._text import show_estimate, show_number
 from tempgen_jax.stats import Estimate
@@ -12,6 +13,7 @@ from tempgen_jax.stats import Estimate
 Verdict = Literal["supported", "contradicted", "inconclusive"]
 
 
+@displayed
 @dataclasses.dataclass(frozen=True)
 class Finding:
     """A claim beside our measurement. The verdicts are computed, and cannot be set.
@@ -95,6 +97,9 @@ class Finding:
         verdicts = {"direction": self.direction, "size": self.size}
         said = ", ".join(f"{name} {verdict}" for name, verdict in verdicts.items() if verdict)
         return f"{values}: {said}. {self.withheld}".strip()
+
+    def _display(self) -> list[Part]:
+        return [self.claim, self.result, self.note]
 
     @property
     def _undecided(self) -> bool:

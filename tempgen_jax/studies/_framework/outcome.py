@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 import tempgen_jax as tg
+from tempgen_jax._display import Part, Table, displayed
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import Finding, details_of, in_words
 from tempgen_jax.stats import over_time
@@ -17,6 +18,7 @@ from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 from tempgen_jax.sweeps import is_leader
 
 
+@displayed
 @dataclasses.dataclass(frozen=True, eq=False)
 class Outcome:
     """What `run`, `compare` or `rebuild` found.
@@ -50,6 +52,16 @@ class Outcome:
     report: Path
     notes: tuple[str, ...] = ()
     about: str = ""
+
+    def _display(self) -> list[Part]:
+        names = ("claim", "direction", "size")
+        verdicts = Table({name: [getattr(one, name) for one in self.findings] for name in names})
+        return [
+            self.title,
+            self.summary,
+            *[verdicts] * bool(self.findings),
+            f"Report: {self.report}",
+        ]
 
 
 def conclude(archive: Archive, analyse: Callable[[Archive], Analysis], folder: Path) -> Outcome:
