@@ -55,7 +55,7 @@ def mean(values: ArrayLike, confidence: float = 0.95) -> Estimate:
     """
     values = vector("values", values)
     values = values[~np.isnan(values)]
-    quantile = _quantile(confidence, values.size)
+    quantile = t_quantile(confidence, values.size)
     if values.size == 0:
         return Estimate(math.nan, math.nan, math.nan, math.nan, 0)
     with np.errstate(invalid="ignore"):  # an infinite value has no spread
@@ -107,7 +107,7 @@ def ratio(a: ArrayLike, b: ArrayLike, confidence: float = 0.95) -> Estimate:
     """
     a, b = pairs(a, b)
     count = a.size
-    quantile = _quantile(confidence, count)
+    quantile = t_quantile(confidence, count)
     with np.errstate(divide="ignore", invalid="ignore"):
         value = float(a.sum() / b.sum())
     if count < 2 or not (np.isfinite(a).all() and np.isfinite(b).all()):
@@ -125,7 +125,8 @@ def ratio(a: ArrayLike, b: ArrayLike, confidence: float = 0.95) -> Estimate:
     return Estimate(value, centre - half, centre + half, se, count)
 
 
-def _quantile(confidence: float, count: int) -> float:
+def t_quantile(confidence: float, count: int) -> float:
+    """The half-width of a t interval on `count` values, in standard errors."""
     confidence = _checks.probability("confidence", confidence)
     return float(stdtrit(count - 1, (1 + confidence) / 2)) if count > 1 else math.nan
 

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import stdtr, stdtrit
 
 from tempgen_jax import _checks
 from tempgen_jax._display import displayed
 from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.stats._inputs import pairs, vector
-from tempgen_jax.stats._intervals import Estimate, standard_error
+from tempgen_jax.stats._intervals import Estimate, standard_error, t_quantile
 
 _MAX_RESAMPLES = 1_000_000
 
@@ -64,12 +64,9 @@ def welch(a: ArrayLike, b: ArrayLike) -> Welch:
     samples = _samples(a, b)
     if samples is None:
         return Welch(math.nan, math.nan, math.nan)
-    a, b = samples
-    first, second = standard_error(a), standard_error(b)
-    se = math.hypot(first, second)
-    t = float(a.mean() - b.mean()) / se
-    df = 1 / ((first / se) ** 4 / (a.size - 1) + (second / se) ** 4 / (b.size - 1))
-    return Welch(t, df, float(2 * stdtr(df, -abs(t))))
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # one may be constant
+        found: Any = scipy.stats.ttest_ind(*samples, equal_var=False)
+    return Welch(float(found.statistic), float(found.df), float(found.pvalue))
 
 
 def cohens_d(a: ArrayLike, b: ArrayLike) -> float:
@@ -93,8 +90,8 @@ def cohens_d(a: ArrayLike, b: ArrayLike) -> float:
     if samples is None:
         return math.nan
     a, b = samples
-    spread = math.hypot(*(standard_error(x) * math.sqrt(x.size * (x.size - 1)) for x in samples))
-    return float(a.mean() - b.mean()) / spread * math.sqrt(a.size + b.size - 2)
+    pooled = (a.size * a.var() + b.size * b.var()) / (a.size + b.size - 2)
+    return float((a.mean() - b.mean()) / np.sqrt(pooled))
 
 
 def bonferroni(p: ArrayLike) -> np.ndarray:
@@ -117,7 +114,7 @@ def bonferroni(p: ArrayLike) -> np.ndarray:
 
 
 def bootstrap(
-    statistic: Callable[[Any, Any], float],
+    statistic: Callable[[np.ndarray, np.ndarray], float],
     a: ArrayLike,
     b: ArrayLike,
     confidence: float = 0.95,
@@ -171,13 +168,14 @@ def bootstrap(
         drawn = np.array([number(a[rows], b[rows]) for rows in picks])
         deviation = standard_error(drawn) * math.sqrt(resamples)
     se = deviation * math.sqrt(a.size / (a.size - 1))  # resamples vary less than fresh seeds
-    half = float(stdtrit(a.size - 1, (1 + confidence) / 2)) * se
+    half = t_quantile(confidence, a.size) * se
     return Estimate(value, value - half, value + half, se, a.size)
 
 
 def _samples(a: ArrayLike, b: ArrayLike) -> tuple[np.ndarray, np.ndarray] | None:
-    """Both samples without NaN, or None if they give no spread to compare their means with."""
+    """Both samples without NaN, in one unit, or None if they give no spread to compare by."""
     a, b = (x[~np.isnan(x)] for x in (vector("a", a), vector("b", b)))
     if min(a.size, b.size) < 2 or not (np.isfinite(a).all() and np.isfinite(b).all()):
         return None
-    return (a, b) if np.ptp(a) or np.ptp(b) else None
+    unit = max(np.abs(a).max(), np.abs(b).max())  # squares of norm products overflow
+    return (a / unit, b / unit) if np.ptp(a) or np.ptp(b) else None

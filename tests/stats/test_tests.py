@@ -17,12 +17,19 @@ def mean_difference(a, b):
 
 
 @pytest.mark.parametrize("unit", [1, 1e-200, 1e200])
-def test_welch_and_d_agree_with_scipy_in_any_unit(unit):
+def test_welch_and_d_follow_their_formulas_in_any_unit(unit):
     a, b = np.append(A, np.nan) * unit, B * unit
-    found, oracle = stats.welch(a, b), scipy.stats.ttest_ind(A, B, equal_var=False)
-    assert (found.t, found.df, found.p) == pytest.approx((oracle.statistic, oracle.df, oracle[1]))
+    found, u, v = stats.welch(a, b), A.var(ddof=1) / 9, B.var(ddof=1) / 23
+    t, df = (A.mean() - B.mean()) / math.sqrt(u + v), (u + v) ** 2 / (u**2 / 8 + v**2 / 22)
+    assert (found.t, found.df, found.p) == pytest.approx((t, df, 2 * scipy.stats.t.sf(abs(t), df)))
     pooled_t = scipy.stats.ttest_ind(A, B).statistic
     assert stats.cohens_d(a, b) == pytest.approx(pooled_t * math.sqrt(1 / 9 + 1 / 23))
+
+
+@pytest.mark.filterwarnings("error")
+def test_against_a_constant_welchs_test_is_students():
+    found, oracle = stats.welch(A, [0.3] * 4), scipy.stats.ttest_1samp(A, 0.3)
+    assert (found.t, found.df, found.p) == pytest.approx((oracle.statistic, 8, oracle.pvalue))
 
 
 @pytest.mark.parametrize("a", [[], [1.0], [0.1] * 3, [1.0, math.inf]])

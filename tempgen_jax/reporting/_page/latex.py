@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -48,14 +48,11 @@ def _tabular(heading: str, table: pd.DataFrame) -> str:
         "r" if column.numeric else _WRAPPED if any(len(text) > _WIDE for text in own) else "l"
         for column, own in zip(columns, texts, strict=True)
     )
-    lines = [f"% {_escaped(heading)}", rf"\begin{{tabular}}{{{kinds}}}", r"\toprule"]
-    lines += [_row(column.heading for column in columns), r"\midrule"]
-    lines += map(_row, zip(*texts, strict=True))
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
-
-
-def _row(entries: Iterable[str]) -> str:
-    return " & ".join(map(_typeset, entries)) + r" \\"
+    headings = pd.Index([_typeset(column.heading) for column in columns])
+    # pandas' own escaping lets <, >, |, [ and Greek letters through.
+    body = pd.DataFrame(zip(*texts, strict=True), columns=headings).map(_typeset)
+    with pd.option_context("styler.latex.environment", None):
+        return f"% {_escaped(heading)}\n{body.to_latex(index=False, column_format=kinds)}"
 
 
 def _typeset(text: str) -> str:

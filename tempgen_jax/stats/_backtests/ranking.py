@@ -3,12 +3,12 @@
 import dataclasses
 import textwrap
 import warnings
-from collections.abc import Hashable, Mapping
-from typing import Any, Literal
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks
 from tempgen_jax._display import Part, Table, displayed
@@ -17,6 +17,7 @@ from tempgen_jax.errors import TempgenWarning
 from tempgen_jax.stats._backtests.rows import complete
 from tempgen_jax.stats._backtests.scores import Scored, scored
 from tempgen_jax.stats._backtests.skips import at_their_worst, skipped
+from tempgen_jax.stats._intervals import t_quantile
 from tempgen_jax.stats._verdicts import rank as verdicts
 from tempgen_jax.stats._verdicts.columns import checked
 from tempgen_jax.stats._verdicts.ranking import Ranking, counted, listed
@@ -24,6 +25,15 @@ from tempgen_jax.stats._verdicts.summary import FEWEST_WINDOWS
 
 _FEWEST_SERIES = 30  # for a t interval over series, whose scales are skewed
 _MOST_ROWS = 10  # of an extra table, that are printed
+
+Columns = pd.DataFrame | Mapping[Any, ArrayLike]
+
+
+class Channels(Protocol):
+    """A `Series`, which this layer does not import."""
+
+    @property
+    def values(self) -> np.ndarray: ...
 
 
 @displayed
@@ -78,18 +88,18 @@ class TableRanking(Ranking):
 
 
 def rank(
-    losses: Any,
+    losses: Columns | ArrayLike | Channels,
     horizon: int | None = None,
     confidence: float = 0.95,
     *,
-    actual: Any = None,
-    id: Any = None,
-    time: Any = None,
-    cutoff: Any = None,
+    actual: Hashable = None,
+    id: Hashable | Sequence[Hashable] = None,
+    time: Hashable = None,
+    cutoff: Hashable = None,
     loss: Literal["squared", "absolute", "mase", "pinball"] | None = None,
-    history: Any = None,
+    history: Columns | None = None,
     season: int = 1,
-    models: Any = None,
+    models: Hashable | Sequence[Hashable] = None,
     independent: bool = False,
 ) -> TableRanking:
     """Say which models may be the best, from their losses or from a backtest of their forecasts.
@@ -269,7 +279,7 @@ def _over_series(means: Any, confidence: float) -> pd.DataFrame:
     values = values - values.mean(axis=1, keepdims=True)  # what all share cancels, unrounded
     cov, centre, count = np.cov(values.T), values.mean(axis=0), len(values)
     variance = (cov[first, first] + cov[second, second] - 2 * cov[first, second]).clip(0)
-    half = special.stdtrit(count - 1, (1 + confidence) / 2) * np.sqrt(variance / count)
+    half = t_quantile(confidence, count) * np.sqrt(variance / count)
     gap = centre[first] - centre[second]
     names = {"first": means.columns[first], "second": means.columns[second]}
     return pd.DataFrame(names | {"difference": gap, "low": gap - half, "high": gap + half})
