@@ -129,8 +129,8 @@ def _against_baselines(winners: Sequence[Winner]) -> str:
 
 
 def _scope(winner: Winner) -> str:
-    """Seeds share a recording's test stretch, so a lead over a baseline speaks of it alone."""
-    return " on this stretch" * over_time.is_recorded(winner.trials)
+    """Seeds share a recording's test period, so a lead over a baseline speaks of it alone."""
+    return " in this test period" * over_time.is_recorded(winner.trials)
 
 
 def _sides(winner: Winner) -> tuple[float, dict[str, str]]:

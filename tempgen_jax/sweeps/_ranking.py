@@ -24,7 +24,7 @@ LossesOf = Callable[[list[str]], dict[str, pd.Series]]
 
 _AMONG = "among the models"
 _FIX_UNITS = (
-    "Their validation stretches differ in length. Sweep them with one validation_size, and with "
+    "Their validation sets differ in length. Sweep them with one validation_size, and with "
     "Training(context=...) at the longest receptive field."
 )
 _FIX = "Rank at one value of it, as in where={...}."
@@ -68,7 +68,7 @@ def ranked(
             return dataclasses.replace(found, notes=(*found.notes, *split)), notes
         text = (
             "No winner is named: some trials were stored without each target's loss, and all "
-            "seeds share one test stretch. Call tg.sweep again with the same arguments and store, "
+            "seeds share one test period. Call tg.sweep again with the same arguments and store, "
             "and rank its results: it makes the losses from the weights."
         )
         notes.append(Caveat(text, Cause.NO_INTERVAL))

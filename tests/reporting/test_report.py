@@ -153,7 +153,9 @@ def test_a_lead_over_a_baseline_that_chance_explains_is_not_clear():
     assert overview(table)["summary"].endswith(
         "better than repeating the last value but not clearly better than predicting the mean."
     )
-    assert "test loss on this stretch is 0.98" in overview(table.assign(train_start=0))["summary"]
+    assert (
+        "test loss in this test period is 0.98" in overview(table.assign(train_start=0))["summary"]
+    )
 
 
 def test_a_users_own_headings_get_no_meaning_of_ours(tmp_path):

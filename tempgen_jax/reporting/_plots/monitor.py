@@ -34,7 +34,7 @@ def monitor(seen: Monitor, ax: Axes | None = None) -> Axes:
     count = seen.mean.size
     starts = np.arange(0, count, math.ceil(count / _BINS))
     ends = np.append(starts[1:], count) - 1
-    # Each stretch is drawn at its widest, so that the band is never narrower than the truth.
+    # Each bin is drawn at its widest, so that the band is never narrower than the truth.
     lower, upper = np.minimum.reduceat(seen.lower, starts), np.maximum.reduceat(seen.upper, starts)
     steps = seen.rows[ends] + 1
     ax.plot(steps, seen.mean[ends], color=BLUE, lw=1.4, label="mean so far")

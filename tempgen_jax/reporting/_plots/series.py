@@ -25,9 +25,9 @@ _Z = 1.959964
 
 
 def series(series: ArrayLike, ax: Axes | None = None) -> Axes:
-    """The values after preprocessing, with a mark under each stretch that is missing.
+    """The values after preprocessing, with a mark under each run of missing rows.
 
-    Above 4,000 rows, each of about 1,000 stretches is drawn from its least value to its greatest,
+    Above 4,000 rows, each of about 1,000 bins is drawn from its least value to its greatest,
     so no spike is lost. Time is in seconds if the rate is 1 Hz or more, and otherwise in rows.
 
     Args:

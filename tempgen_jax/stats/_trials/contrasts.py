@@ -124,7 +124,7 @@ def widened(statistic: Callable[[Any], Estimate], table: Any, column: str) -> Es
         np.array([statistic(trials.assign(**{column: trials[column] + m})).value for m in moves])
         for moves in (each.cosines.T, -each.cosines.T)
     )
-    if np.isnan(up - down).any():  # on another test stretch, it might not exist
+    if np.isnan(up - down).any():  # on another test period, it might not exist
         return dataclasses.replace(found, low=-math.inf, high=math.inf, se=math.inf)
     time, freedom = map(float, time_error((up - down) / 2, each.steps, each.horizon))
     return estimate(found.value, [(found.se, found.count - 1), (time, freedom)], found.count)

@@ -36,11 +36,11 @@ def coverage(table: Any, details: Mapping[str, Any] | None) -> str:
     trials = _recorded(with_cosines(table, details))
     if (over := covers(trials)) == "seeds":
         return (
-            "Intervals of single values cover seeds only. All seeds share one test stretch, so "
+            "Intervals of single values cover seeds only. All seeds share one test period, so "
             "they say nothing of another, and can be many times too narrow for it."
         )
     units = " or ".join(_NOUNS[unit] for unit in trials[UNIT].unique())
-    usual = "the mean loss under conditions like those of this test stretch"
+    usual = "the mean loss under conditions like those of this test period"
     about = ", or ".join(text or usual for text in trials[ABOUT].unique())
     return (
         "Intervals of test losses, and of gaps, differences and ratios made from them, cover "
@@ -55,7 +55,7 @@ def missing(table: Any, details: Mapping[str, Any] | None) -> list[Caveat]:
         return []
     if COSINES not in (details or {}):
         text = (
-            "A table alone gives no verdict over time. Its seeds share one test stretch, and it "
+            "A table alone gives no verdict over time. Its seeds share one test period, and it "
             "lacks each target's loss. Pass the sweep's Results."
         )
         return [Caveat(text, Cause.SEEDS_ONLY, seeds=int(trials["seed"].nunique()))]
@@ -69,7 +69,7 @@ def missing(table: Any, details: Mapping[str, Any] | None) -> list[Caveat]:
         if not one.cosines.size:
             least = FEWEST_WINDOWS * one.horizon
             text = (
-                f"The test stretch is too short for a verdict over time. It has "
+                f"The test period is too short for a verdict over time. It has "
                 f"{counted(one.steps, unit)}, and needs at least {least:,}."
             )
             return [Caveat(text, Cause.NO_INTERVAL, count=one.steps, needed=least)]

@@ -63,7 +63,7 @@ def signed_interval(losses: LossSummary, confidence: float = 0.95) -> Interval:
 def loss_interval(losses: LossSummary, confidence: float = 0.95) -> Interval:
     """The interval of a mean loss. If none is negative, it reaches further up than down.
 
-    A stretch that lacks its share of large losses has a low mean and a low standard error at once.
+    A period that lacks its share of large losses has a low mean and a low standard error at once.
     """
     noise, value = Noise.of(losses), losses.value
     signed = _symmetric(value, noise, confidence)

@@ -64,7 +64,7 @@ def mean_over_time(values: ArrayLike, horizon: int = 1, confidence: float = 0.95
         raise DataError(
             f"An interval over time at horizon {horizon:,} needs at least "
             f"{counted(FEWEST_WINDOWS * units.horizon, units.unit)}, and there are {steps:,}. "
-            "Score a longer stretch, with one row for each step."
+            "Score a longer period, with one row for each step."
         )
     if array.min() == array.max():
         raise DataError(

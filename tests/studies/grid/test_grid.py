@@ -128,7 +128,7 @@ def test_the_forecasting_example_rebuilds_from_its_record_alone(tmp_path):
     assert poor.figures["test_loss"] > poor.figures["rival_loss"]
     means = outcome.table.groupby(["model", "learning_rate"]).mean(numeric_only=True)
     chosen = means.loc[means["validation_loss"].idxmin()]
-    assert f"Its test loss on this stretch is {chosen['test_loss']:.3g}" in outcome.summary
+    assert f"Its test loss in this test period is {chosen['test_loss']:.3g}" in outcome.summary
     assert f"Its test MAE is {chosen['test_mae']:.3g}" in outcome.notes[1]
     figures = json.loads((tmp_path / "out" / "findings.json").read_text())["figures"]
     assert {"test_mae", "learning_curves", "error_by_lead", "error_by_channel"} <= set(figures)
