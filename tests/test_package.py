@@ -1,11 +1,14 @@
 """Rules for the whole package: its layers and rooms, what importing it does, and its names."""
 
 import ast
+import enum
 import graphlib
 import importlib.util
+import inspect
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -33,6 +36,21 @@ LAYERS = {
     "__main__": 9,
 }
 LAYERS |= {path.stem: 0 for path in ROOT.glob("_[a-z]*.py")}
+# Arguments that still lack a type. Add none.
+STILL_ANY = """
+AR(coefficients) AR(covariance) MarkovChain(transition) MarkovChain(values)
+Split.restore(forecasts) Split.restore(rows) StableGLM(matrix) Training(optimizer)
+Training.steps_for(n) blocking(mixing) bound(mixing) bound(values) certify(data) certify(mixing)
+certify(pilot) certify(trivial) compare(data) compare(model) finite_class(mixing) fit(metrics)
+fit(values) fit_online(values) fit_posterior(mixing) fit_posterior(values) monitor(actual)
+monitor(column) monitor(cutoff) monitor(history) monitor(id) monitor(losses) monitor(time)
+monitor(versus) noise_level(data) noise_level(jacobians) online(mixing) online(run) online(values)
+online_delay(mixing) paper_delay(mixing) parameter_counting(mixing) plan_comparison(data)
+plan_comparison(model) points_needed(mixing) points_needed(pilot) predict(horizon) predict(values)
+rademacher(radius) rademacher(signs) rademacher(windows) rademacher_bartlett(l21)
+rademacher_bartlett(spectral) rademacher_gap(mixing) rademacher_golowich(norms)
+rademacher_neyshabur(norms) split(horizon) vc(mixing)
+"""
 NAMESPACES = ("plot", "stats", "bounds", "studies")
 HOMES = {
     alias.name: (node.module or alias.name).partition(".")[0]
@@ -249,3 +267,34 @@ def test_every_public_name_resolves_and_has_a_docstring():
     for module in (tg, *(getattr(tg, name) for name in NAMESPACES)):
         for name in module.__all__:
             assert getattr(module, name).__doc__, f"{module.__name__}.{name}"
+
+
+def untyped(name, item):
+    """The arguments of a function, or of a class and its methods, that take anything at all."""
+    calls = {} if isinstance(item, enum.EnumType) else {name: item}
+    if inspect.isclass(item):
+        methods = inspect.getmembers(item, inspect.isfunction)
+        calls |= {f"{name}.{key}": x for key, x in methods if key in vars(item) and key[0] != "_"}
+    return {
+        f"{name}({argument.name})"
+        for name, call in calls.items()
+        if inspect.isfunction(call.__init__ if inspect.isclass(call) else inspect.unwrap(call))
+        for argument in inspect.signature(call).parameters.values()
+        if argument.annotation in (Any, Any | None, "Any", "Any | None", argument.empty)
+        and argument.name != "self"
+        and argument.kind not in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD)
+    }
+
+
+def test_the_type_check_catches():
+    class Example:
+        def __init__(self, a: Any, b: int, c, **options: Any): ...
+        def method(self, d: Any | None, e: list[Any]): ...
+
+    assert untyped("X", Example) == {"X(a)", "X(c)", "X.method(d)"}
+
+
+def test_no_public_argument_is_a_bare_any():
+    modules = (tg, *(getattr(tg, name) for name in NAMESPACES))
+    found = set().union(*(untyped(x, getattr(m, x)) for m in modules for x in m.__all__))
+    assert not found - set(STILL_ANY.split()), " ".join(sorted(found - set(STILL_ANY.split())))

@@ -20,7 +20,7 @@ from tempgen_jax.bounds._statements import if_slower, stated
 from tempgen_jax.bounds._units import steps_of
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.mixing import Mixing
-from tempgen_jax.models import Model, Params, as_model, check_model
+from tempgen_jax.models import ModelLike, Params, as_model, check_model
 
 
 def certify(
@@ -28,8 +28,8 @@ def certify(
     *,
     mixing: Any = None,
     window: int | None = None,
-    model: Model | None = None,
-    params: Params | None = None,
+    model: ModelLike | None = None,
+    params: Params | Posterior | None = None,
     horizon: int = 1,
     loss: Loss = "clipped",
     delta: float = 0.05,
@@ -109,6 +109,7 @@ def certify(
                 "A Posterior brings its own inequality, buffer and pilot. Leave out method, "
                 "trained, gap, pilot and trivial."
             )
+        assert model is not None
         return certify_posterior(
             data,
             model,
@@ -120,7 +121,7 @@ def certify(
             route=route,
             key=key,
         )
-    if model is None:
+    if model is None or params is None:
         (losses, unit, premise), values = steps_of(data), None
         reach = checked_reach(window, horizon) * (unit != "record")  # no window spans two
         if unit == "record":

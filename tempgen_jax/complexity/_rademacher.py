@@ -17,6 +17,7 @@ from tempgen_jax.complexity._layer_norms import Scalar, euclidean
 from tempgen_jax.errors import DataError, NotCovered, SettingsError
 from tempgen_jax.models import (
     Model,
+    ModelLike,
     Network,
     Params,
     as_model,
@@ -65,7 +66,7 @@ class Rademacher:
 
 def rademacher(
     key: PRNGKeyArray,
-    model: Model,
+    model: ModelLike,
     windows: Any,
     *,
     norm: str | None = None,

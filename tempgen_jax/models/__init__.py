@@ -21,7 +21,7 @@ from tempgen_jax.models._baselines import (
 from tempgen_jax.models._builtin import MLP, TCN, Linear
 from tempgen_jax.models._cache import cached_by_model, jitted
 from tempgen_jax.models._causality import CHECKED_WINDOWS, check_causality, is_confined
-from tempgen_jax.models._conventions import Model, Params, weights_of
+from tempgen_jax.models._conventions import Model, ModelLike, Params, weights_of
 from tempgen_jax.models._describe import (
     Setting,
     is_builtin,
@@ -51,6 +51,7 @@ __all__ = [
     "Layer",
     "Linear",
     "Model",
+    "ModelLike",
     "Naive",
     "Network",
     "Params",

@@ -1,14 +1,17 @@
 """The built-in models. Each only says which layers it has."""
 
 import dataclasses
+from typing import Literal, get_args
 
 import flax.linen as nn
 
 from tempgen_jax.models._network import Block, Network
 from tempgen_jax.models._stack import MakeLayer, Stack
 
-_STARTS = {"starts": ("identity", "he")}
-_LINEAR_STARTS = {"starts": ("least_squares", "identity", "he")}
+WeightInit = Literal["identity", "he"]
+LinearInit = Literal["least_squares", "identity", "he"]
+_STARTS = {"starts": get_args(WeightInit)}
+_LINEAR_STARTS = {"starts": get_args(LinearInit)}
 
 
 class TCN(Stack):
@@ -51,7 +54,7 @@ class TCN(Stack):
     weight_norm: bool = False
     dropout: float = 0.0
     outputs: int | None = None
-    weight_init: str = dataclasses.field(default="identity", metadata=_STARTS)
+    weight_init: WeightInit = dataclasses.field(default="identity", metadata=_STARTS)
 
     @property
     def receptive_field(self) -> int:
@@ -101,7 +104,7 @@ class MLP(Stack):
     bias: bool = False
     dropout: float = 0.0
     outputs: int | None = None
-    weight_init: str = dataclasses.field(default="identity", metadata=_STARTS)
+    weight_init: WeightInit = dataclasses.field(default="identity", metadata=_STARTS)
 
     @property
     def receptive_field(self) -> int:
@@ -150,4 +153,4 @@ class Linear(Readout):
     lags: int = 32
     bias: bool = False
     outputs: int | None = None
-    weight_init: str = dataclasses.field(default="least_squares", metadata=_LINEAR_STARTS)
+    weight_init: LinearInit = dataclasses.field(default="least_squares", metadata=_LINEAR_STARTS)

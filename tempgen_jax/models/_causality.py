@@ -8,13 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
+from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks
 from tempgen_jax._arrays import OVER_TIME, as_numbers
 from tempgen_jax._windows import Task, as_horizon
 from tempgen_jax.errors import DataError, SettingsError
 from tempgen_jax.models._adapter import USE_WINDOWED, check_model, initialise, predict
-from tempgen_jax.models._conventions import Model, Params
+from tempgen_jax.models._conventions import Model, ModelLike, Params
 from tempgen_jax.models._describe import is_ours, kind
 from tempgen_jax.models._nnx import as_model
 from tempgen_jax.models._wrappers import Windowed, unwrapped
@@ -31,13 +32,13 @@ _Run = Callable[[np.ndarray], np.ndarray]  # from an input to outputs of shape (
 
 
 def check_causality(
-    model: Model,
+    model: ModelLike,
     channels: int | Task = 1,
     *,
     tolerance: float = 1e-4,
     horizon: int | Iterable[int] = 1,
     params: Params | None = None,
-    values: Any = None,
+    values: ArrayLike | None = None,
 ) -> None:
     """Raise an error if `model` reads the future, or further back than its `receptive_field`.
 

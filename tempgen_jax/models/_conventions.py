@@ -1,17 +1,19 @@
 """What every kind of module has in common: its mode, its input, and the weights that it keeps."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from tempgen_jax import _checks
 from tempgen_jax.errors import DataError, SettingsError
 
-Model = Any  # a Linen module with a `receptive_field`
-Params = Any  # its variables, as `init` returns them
+Model = nn.Module  # with a `receptive_field`
+ModelLike = Model | Callable[..., Any]  # or an NNX class, or a function from `rngs` to a module
+Params = Mapping[str, Any]  # a model's variables, as `init` returns them
 
 
 def package_of(definition: Any) -> str:

@@ -1,7 +1,7 @@
 """Models that apply another module: to each channel alone, or to each window alone."""
 
 import dataclasses
-from typing import Any
+from typing import Any, cast
 
 import flax.linen as nn
 import jax
@@ -19,7 +19,14 @@ from tempgen_jax.models._adapter import (
     fresh_weights,
     output_counts,
 )
-from tempgen_jax.models._conventions import Model, Params, checked_input, needs_weights, weights_of
+from tempgen_jax.models._conventions import (
+    Model,
+    ModelLike,
+    Params,
+    checked_input,
+    needs_weights,
+    weights_of,
+)
 from tempgen_jax.models._describe import WRAPPED, is_builtin, kind
 from tempgen_jax.models._native.convolution import form_for
 from tempgen_jax.models._nnx import Adapter, as_model
@@ -44,7 +51,7 @@ class PerChannel(nn.Module):
         ((4, 1, 1), (10, 7))
     """
 
-    model: Any = dataclasses.field(metadata=WRAPPED)
+    model: ModelLike = dataclasses.field(metadata=WRAPPED)
 
     def __post_init__(self) -> None:
         assign(self, model=as_model(self.model))
@@ -53,7 +60,7 @@ class PerChannel(nn.Module):
     @property
     def receptive_field(self) -> int:
         """The number of input steps that one output reads, the newest included."""
-        return check_model(self.model)
+        return check_model(cast(Model, self.model))
 
     @nn.compact
     def __call__(
@@ -111,7 +118,7 @@ class Windowed(nn.Module):
         (20, 2)
     """
 
-    module: Any = dataclasses.field(metadata=WRAPPED)
+    module: ModelLike = dataclasses.field(metadata=WRAPPED)
     window: int = 16
 
     def __post_init__(self) -> None:
@@ -175,7 +182,7 @@ class Windowed(nn.Module):
 def unwrapped(model: Model) -> Model:
     """The model inside any `PerChannel`. The two have the same weights."""
     while isinstance(model, PerChannel) and type(model).__call__ is PerChannel.__call__:
-        model = model.model
+        model = cast(Model, model.model)
     return model
 
 
@@ -212,7 +219,7 @@ def own_channels(name: str, task: Task) -> list[int]:
     return list(task.targets or range(task.inputs))
 
 
-def _unbound(module: Model) -> Model:
+def _unbound(module: Any) -> Model:
     """Flax binds a module that is a field. Unbound, it is a pure function that `vmap` can take."""
     return module if module.scope is None else module.unbind()[0]
 

@@ -8,6 +8,7 @@ For the steps of one series, which depend on each other, use `mean_over_time`.
 from tempgen_jax.stats import _backtests as backtests  # noqa: F401
 from tempgen_jax.stats import _trials as over_time  # noqa: F401
 from tempgen_jax.stats._backtests import rank as rank
+from tempgen_jax.stats._inputs import Trials as Trials
 from tempgen_jax.stats._inputs import finished_trials as finished_trials
 from tempgen_jax.stats._intervals import Estimate, difference, mean, ratio
 from tempgen_jax.stats._ranks import rank_measures

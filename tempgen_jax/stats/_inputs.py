@@ -1,7 +1,7 @@
 """Checked inputs: values for each seed, pairs of them, and tables of trials."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,16 @@ from numpy.typing import ArrayLike
 from tempgen_jax import _checks
 from tempgen_jax._arrays import as_numbers
 from tempgen_jax.errors import DataError, SettingsError
+
+
+class HasTable(Protocol):
+    """A sweep's `Results`, which this layer does not import."""
+
+    @property
+    def table(self) -> pd.DataFrame: ...
+
+
+Trials = pd.DataFrame | HasTable  # a row for each trial
 
 
 def numbers(name: str, values: Any, fix: str = "") -> np.ndarray:

@@ -26,7 +26,7 @@ _FEWEST = 3  # trials in a group: any two have a correlation of 1 or -1
 
 
 def rank_measures(
-    results: Any,
+    results: _inputs.Trials,
     target: str = "gap",
     by: str | Iterable[str] = (),
     *,

@@ -14,7 +14,7 @@ _STATISTICS = ("mean", "low", "high", "se", "seeds", "trials", "diverged")
 
 
 def summarise(
-    table: Any, column: str, by: str | Iterable[str] = (), confidence: float = 0.95
+    table: _inputs.Trials, column: str, by: str | Iterable[str] = (), confidence: float = 0.95
 ) -> pd.DataFrame:
     """The mean of a column in each group, with a t interval over seeds.
 
@@ -43,14 +43,14 @@ def summarise(
     """
     _checks.probability("confidence", confidence)
     keys = list(dict.fromkeys(_inputs.names(by)))
-    table = _inputs.table_of(table, [column, *keys])
-    own = [*_STATISTICS, *["covers"] * is_recorded(table)]
+    trials = _inputs.table_of(table, [column, *keys])
+    own = [*_STATISTICS, *["covers"] * is_recorded(trials)]
     if clashes := [name for name in keys if name in own]:
         raise SettingsError(f"The summary has its own column {clashes[0]!r}. Rename yours.")
-    if len(table) and not pd.api.types.is_numeric_dtype(table[column]):
+    if len(trials) and not pd.api.types.is_numeric_dtype(trials[column]):
         raise SettingsError(f"Column {column!r} does not hold numbers. Pass it in `by` instead.")
 
-    groups: Any = table.groupby(keys, dropna=False, observed=True) if keys else [((), table)]
+    groups: Any = trials.groupby(keys, dropna=False, observed=True) if keys else [((), trials)]
     rows = [
         dict(zip(keys, key, strict=True)) | _statistics(group, column, confidence)
         for key, group in groups

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from tempgen_jax._display import displayed
 from tempgen_jax.errors import DataError
-from tempgen_jax.stats._inputs import numbers, table_of
+from tempgen_jax.stats._inputs import Trials, numbers, table_of
 from tempgen_jax.stats._intervals import Estimate, mean
 
 
@@ -55,7 +56,9 @@ class Line:
     intercept: Estimate
 
 
-def power_law(x: Any, y: Any, data: Any = None, *, confidence: float = 0.95) -> PowerLaw:
+def power_law(
+    x: ArrayLike | str, y: ArrayLike | str, data: Trials | None = None, *, confidence: float = 0.95
+) -> PowerLaw:
     """The exponent b of mean(y) ~ x^b, with a t interval over seeds.
 
     It is the least-squares slope of ln mean(y) on ln x. The means over seeds come before the
@@ -102,7 +105,9 @@ def power_law(x: Any, y: Any, data: Any = None, *, confidence: float = 0.95) -> 
         return PowerLaw(exponent, float(np.exp(intercepts[0])), note)
 
 
-def line(x: Any, y: Any, data: Any = None, *, confidence: float = 0.95) -> Line:
+def line(
+    x: ArrayLike | str, y: ArrayLike | str, data: Trials | None = None, *, confidence: float = 0.95
+) -> Line:
     """The least-squares line of mean(y) on x, with t intervals over seeds.
 
     When every seed has every x, the intervals are those of the seeds' own slopes and intercepts.

@@ -20,7 +20,7 @@ from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import blocking_terms, if_slower, mixing_assumptions, stated
 from tempgen_jax.errors import DataError, NotCovered, SettingsError
 from tempgen_jax.mixing import ROUTES, Mixing, blocking
-from tempgen_jax.models import Model, Params, as_model, check_model, is_builtin, kind
+from tempgen_jax.models import Model, ModelLike, Params, as_model, check_model, is_builtin, kind
 from tempgen_jax.training import clipped_loss
 
 _BY_NORMS = {
@@ -45,7 +45,7 @@ _FIXED = (
 
 def bound(
     method: str,
-    model: Model,
+    model: ModelLike,
     params: Params,
     values: Any,
     *,

@@ -11,7 +11,7 @@ from tempgen_jax.bounds._noise_level import long_run
 from tempgen_jax.bounds._noise_level.jacobians import given, of_model
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.errors import DataError, SettingsError
-from tempgen_jax.models import Model, Params
+from tempgen_jax.models import ModelLike, Params
 
 _RANGE = 1e-10  # of the top eigenvalue; float32 rounding gives about 1e-14
 _AMPLE = 10
@@ -72,7 +72,7 @@ def noise_level(
     data: Any,
     *,
     jacobians: Any = None,
-    model: Model | None = None,
+    model: ModelLike | None = None,
     params: Params | None = None,
     horizon: int = 1,
     bandwidth: int | None = None,
@@ -119,7 +119,7 @@ def noise_level(
             "Give residuals with jacobians=, and no horizon; or give values with both model= and "
             "params=."
         )
-    if linear:
+    if model is None or params is None:
         residuals, slopes = given(data, jacobians)
     else:
         residuals, slopes = of_model(model, params, data, horizon)

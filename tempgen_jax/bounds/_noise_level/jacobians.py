@@ -11,7 +11,7 @@ from tempgen_jax._arrays import OVER_TIME, as_numbers
 from tempgen_jax._windows import reach_of
 from tempgen_jax.bounds._losses import check_one_path, check_task, check_window, predict_ahead
 from tempgen_jax.errors import DataError, SettingsError
-from tempgen_jax.models import Model, Params, as_model, check_model, kind
+from tempgen_jax.models import ModelLike, Params, as_model, check_model, kind
 from tempgen_jax.training import check_plain
 
 _MAX_PARAMETERS = 4096
@@ -35,7 +35,7 @@ def given(data: Any, jacobians: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def of_model(
-    model: Model, params: Params, data: Any, horizon: int
+    model: ModelLike, params: Params, data: Any, horizon: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The residuals and Jacobians on each complete window, with dropout off."""
     check_plain(data)

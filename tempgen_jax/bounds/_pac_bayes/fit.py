@@ -21,6 +21,7 @@ from tempgen_jax.errors import NotCovered, SettingsError
 from tempgen_jax.mixing import blocking
 from tempgen_jax.models import (
     Model,
+    ModelLike,
     Params,
     as_model,
     check_model,
@@ -39,7 +40,7 @@ _STEP = 0.03  # Adam's, in units of the prior's scale
 
 def fit_posterior(
     key: PRNGKeyArray,
-    model: Model,
+    model: ModelLike,
     values: Any,
     training: Training | None = None,
     *,

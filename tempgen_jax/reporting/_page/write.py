@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -27,6 +27,9 @@ from tempgen_jax.reporting._plots.fonts import image, one_warning
 from tempgen_jax.reporting._plots.means import table_of
 from tempgen_jax.stats import over_time
 
+if TYPE_CHECKING:
+    from tempgen_jax.sweeps import Results
+
 _FORMAT = 2  # in format 1, a warning was only its text
 _UNTITLED = "Sweep"
 _FIGURE_NAME = re.compile(r"[A-Za-z0-9][\w-]*", re.ASCII)
@@ -34,7 +37,7 @@ _FIGURE_NAME = re.compile(r"[A-Za-z0-9][\w-]*", re.ASCII)
 
 @one_warning()
 def report(
-    results: Any,
+    results: "Results | pd.DataFrame",
     out: str | os.PathLike[str],
     *,
     title: str = _UNTITLED,

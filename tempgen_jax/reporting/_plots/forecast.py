@@ -13,6 +13,7 @@ from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.reporting._plots.style import GREY, ORANGE, canvas, finish, literal
 from tempgen_jax.reporting._text import show
+from tempgen_jax.stats import Trials
 
 _COLUMNS = ("origin", "lead", "channel", "actual", "forecast")
 _ORIGINS = 240  # that are drawn by default, at the least
@@ -22,8 +23,8 @@ _FORECAST = {"color": ORANGE, "linewidth": 1.5, "linestyle": (0, (3, 1))}
 
 
 def forecast(
-    results: Any,
-    row: Any = None,
+    results: Trials,
+    row: int | pd.Series | None = None,
     *,
     channel: str | None = None,
     lead: int | None = None,

@@ -21,7 +21,7 @@ from tempgen_jax.reporting._plots.style import (
     log_if_wide,
 )
 from tempgen_jax.reporting._text import show_setting
-from tempgen_jax.stats import finished_trials
+from tempgen_jax.stats import Trials, finished_trials
 
 _PARTS = {"train_loss": ("training", "--"), "validation_loss": ("validation", "-")}
 _BASELINES = {"mean_loss": ("mean (test)", ":"), "persistence_loss": ("last value (test)", "-.")}
@@ -32,7 +32,7 @@ _SAME = 0.02  # baselines that differ by less are drawn as one
 
 
 def learning_curves(
-    results: Any,
+    results: Trials,
     *,
     by: str | Iterable[str] | None = None,
     where: Mapping[str, Any] | None = None,

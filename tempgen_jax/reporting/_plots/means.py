@@ -22,10 +22,11 @@ from tempgen_jax.reporting._plots.style import (
     styled_groups,
 )
 from tempgen_jax.reporting._text import show_setting
+from tempgen_jax.stats import Trials
 
 
 def curves(
-    results: Any,
+    results: Trials,
     x: str,
     y: str = "gap",
     *,
@@ -72,7 +73,7 @@ def curves(
 
 
 def compare(
-    results: Any,
+    results: Trials,
     groups: str,
     column: str = "gap",
     *,

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import textwrap
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -53,7 +53,7 @@ class Ranking:
     table: pd.DataFrame
     pairs: pd.DataFrame
     warnings: tuple[Caveat, ...]
-    covers: str
+    covers: Literal["time", "seeds and time", "seeds"]
     confidence: float
     threshold: float
     steps: int | None

@@ -19,6 +19,7 @@ from tempgen_jax.errors import DataError, NotCovered, SettingsError
 from tempgen_jax.models import (
     Linear,
     Model,
+    ModelLike,
     Params,
     as_model,
     check_model,
@@ -80,7 +81,7 @@ class OnlineFit:
 
 def fit_online(
     key: PRNGKeyArray,
-    model: Model,
+    model: ModelLike,
     values: Any,
     *,
     delay: int,
@@ -176,7 +177,7 @@ def _run(
     rows: Array,
     rate: Array,
     radius: Array | None,
-    comparator: Params | None,
+    comparator: Any,
 ) -> OnlineFit:
     field, learners = model.receptive_field, delay if copies else 1
     reach = reach_of(field, horizon)

@@ -53,7 +53,7 @@ def trial(name: str, cell: Mapping[str, int], seed: int, preset: Preset) -> dict
             lags=lags, depth=cell.get("depth", 1), width=cell["width"], bias=False, weight_init="he"
         )
         draws = preset.draws
-    search = {"draws": draws, "steps": preset.steps, "restarts": preset.restarts}
+    search: dict[str, Any] = {"draws": draws, "steps": preset.steps, "restarts": preset.restarts}
     key = jax.random.key(seed)
     found = tg.rademacher(key, model, padded, norm=_NORMS[name], radius=1.0, **search)
     return {
