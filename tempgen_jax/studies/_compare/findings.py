@@ -14,14 +14,9 @@ from tempgen_jax.stats import over_time
 from tempgen_jax.studies._compare.facts import has_beats, length, sampling
 from tempgen_jax.studies._compare.figures import figures
 from tempgen_jax.studies._compare.pairs import MEASURES, Pair, missed, obstacle, pairs, trials
-from tempgen_jax.studies._framework.paired import saving
-from tempgen_jax.studies._framework.recordings import (
-    BASELINES,
-    EQUAL_N,
-    LOSSES,
-    MATCHED,
-    overlap,
-)
+from tempgen_jax.studies._framework.claims import Claim, above, listed
+from tempgen_jax.studies._framework.estimates import saving
+from tempgen_jax.studies._framework.recordings import BASELINES, EQUAL_N, LOSSES, MATCHED, overlap
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 
 NAME = "compare"
@@ -44,7 +39,7 @@ def analyse(archive: Archive) -> Analysis:
     skills = [_skill(table, one, len(series)) for one in series]
     shown = found if len(series) <= _SPELLED_OUT else []
     labels = [one["label"] for one in series]
-    named = f"{', '.join(labels[:-1])} and {labels[-1]}" if shown else f"these {len(labels)} series"
+    named = listed(labels) if shown else f"these {len(labels)} series"
     obstacles = [text for one in series if (text := obstacle(table, one, n_eff))]
     warnings = [
         unskilled := _unskilled(skills, labels),
@@ -90,19 +85,14 @@ def _skill(table: Any, facts: _Facts, count: int) -> Finding:
     errors = [
         f"{show(_rms(own[key], facts))} {_unit(facts)}".strip() for key in ("test_loss", column)
     ]
-    return Finding(
+    model, baseline = (over_time.by_seed(own, key) for key in ("test_loss", column))
+    return Claim(
         f"On {facts['label']}, the model beats both the last value and the mean.",
-        saving(
-            over_time.by_seed(own, "test_loss"), over_time.by_seed(own, column), 1 - 0.05 / count
-        ),
-        expected="above",
-        no_effect=margin,
-        percent=True,
-        note=f"The reduction in test loss at equal N, from the better baseline. Its error (root "
-        f"mean square) is {errors[0]}, against {errors[1]} for the {name}. A gain under "
-        f"{margin:.0%} does not count. The interval covers {over_time.covers(table)}.",
-        control=True,
-    )
+        above(margin, percent=True),
+        "The reduction in test loss at equal N, from the better baseline. Its error (root mean "
+        f"square) is {errors[0]}, against {errors[1]} for the {name}. A gain under {margin:.0%} "
+        f"does not count. The interval covers {over_time.covers(table)}.",
+    ).judge(saving(model, baseline, 1 - 0.05 / count))
 
 
 def _is_poor(skill: Finding) -> bool:
@@ -125,13 +115,9 @@ def _tally(found: Sequence[Pair]) -> list[str]:
     sentences = []
     for measure in MEASURES.values():
         counts = collections.Counter(pair.verdict for pair in found if pair.measure == measure)
-        *others, last = (
-            f"{_TALLIED.get(verdict, verdict)} for {count}"
-            for verdict, count in counts.most_common()
-        )
-        listed = " and ".join(filter(None, [", ".join(others), last]))
+        said = listed([f"{_TALLIED.get(key, key)} for {n}" for key, n in counts.most_common()])
         sentences.append(
-            f"At matched N_eff, the difference in {measure} {listed} of the {counts.total()} pairs."
+            f"At matched N_eff, the difference in {measure} {said} of the {counts.total()} pairs."
         )
     return sentences
 

@@ -12,12 +12,28 @@ from tempgen_jax import stats
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import Finding, show
 from tempgen_jax.stats import over_time
+from tempgen_jax.studies._framework.claims import ASKED, Claim, Wording, above, say
 from tempgen_jax.studies._framework.recordings import EQUAL_N, MATCHED
 
 MEASURES = {"gap": "gap", "test_loss": "test loss"}
 TOLERANCE = 4 / 3  # the factor by which the median achieved N_eff may miss its target
 
 _OLD_FREEDOM = 6  # of the errors in a record of format 1 or 2, which does not say
+_AT_EQUAL_N: Wording = {
+    "supported": "{high} has a larger {measure} than {low} at equal N, {then}.",
+    "no interval": "With no interval, there is no verdict on their {measure}.",
+    "otherwise": "They do not clearly differ in {measure} at equal N{nor}.",
+}
+_THEN = {  # by the pair's verdict
+    "survives": "and still does at matched N_eff",
+    "reverses": "but a smaller one at matched N_eff",
+    "does not survive": "but that difference does not survive matching N_eff",
+    "inconclusive": "but the matched comparison is inconclusive",
+}
+_NOR = {
+    "no clear difference": " or at matched N_eff",
+    "inconclusive": ", and the matched comparison is inconclusive",
+}
 
 _Facts = Mapping[str, Any]
 
@@ -49,42 +65,32 @@ class Pair:
     @property
     def sentence(self) -> str:
         """The verdict in one sentence, without figures."""
-        if self.equal.direction == "supported":
-            ending = {
-                "survives": "and still does at matched N_eff",
-                "reverses": "but a smaller one at matched N_eff",
-                "does not survive": "but that difference does not survive matching N_eff",
-            }.get(self.verdict, "but the matched comparison is inconclusive")
-            return f"{self.high} has a larger {self.measure} than {self.low} at equal N, {ending}."
         if self.verdict == "appears only when matched":
             larger = self.high if self.matched.direction == "supported" else self.low
             return (
                 f"A difference in {self.measure} appears only at matched N_eff: {larger} has more."
             )
-        if math.isnan(self.equal.ours.low):
-            return f"With no interval, there is no verdict on their {self.measure}."
-        ending = ", and the matched comparison is inconclusive"
-        ending = ending if self.verdict == "inconclusive" else " or at matched N_eff"
-        return f"They do not clearly differ in {self.measure} at equal N{ending}."
+        endings: dict[str, Any] = {"then": _THEN.get(self.verdict), "nor": _NOR.get(self.verdict)}
+        return say(self.equal, _AT_EQUAL_N, **vars(self), **endings)
 
 
 def pairs(table: Any, series: Sequence[_Facts], n_eff: float) -> list[Pair]:
     """Every pair in every measure, with Bonferroni's correction for the number of pairs."""
     couples = list(itertools.combinations(series, 2))
     confidence = 1 - 0.05 / len(couples)
+    note = (
+        f"The difference in scaled squared error, with a {100 * confidence:.4g}% interval over "
+        f"{over_time.covers(table)}, and the rows that were drawn."
+    )
     found = []
     for (column, measure), (a, b) in itertools.product(MEASURES.items(), couples):
         if _difference(table, EQUAL_N, column, a, b, confidence).value < 0:
             a, b = b, a
         withheld = " ".join(filter(None, (obstacle(table, one, n_eff) for one in (a, b))))
+        text = f"{a['label']} has a larger {measure} than {b['label']}."
         equal, matched = (
-            Finding(
-                f"At {arm}, {a['label']} has a larger {measure} than {b['label']}.",
-                _difference(table, arm, column, a, b, confidence),
-                expected="above",
-                note=f"The difference in scaled squared error, with a {100 * confidence:.4g}% "
-                f"interval over {over_time.covers(table)}, and the rows that were drawn.",
-                withheld=withheld if arm == MATCHED else "",
+            Claim(f"At {arm}, {text}", above(), note, ASKED).judge(
+                _difference(table, arm, column, a, b, confidence), withheld * (arm == MATCHED)
             )
             for arm in (EQUAL_N, MATCHED)
         )

@@ -18,6 +18,7 @@ from tempgen_jax.reporting import (
 )
 from tempgen_jax.stats import Estimate, over_time
 from tempgen_jax.studies._forecast.figures import behind, forecasts, ranked
+from tempgen_jax.studies._framework.claims import listed
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 
 LAST, SEASON, RIDGE, TCN = "last value", "last season", "ridge", "TCN"
@@ -98,7 +99,7 @@ def sentence(ranking: Any, needed: over_time.Needed | None, warned: bool = False
     def margin(*others: str) -> str:
         ratios = [(losses[best] / losses[name], name) for name in others if losses[name] > 0]
         parts = [f"{show_ratio(ratio)} times that of {_SPOKEN[name]}" for ratio, name in ratios]
-        return f", with a squared error {_listed(parts, 'and')}" if parts else ""
+        return f", with a squared error {listed(parts)}" if parts else ""
 
     if needed is None:
         return (
@@ -109,19 +110,15 @@ def sentence(ranking: Any, needed: over_time.Needed | None, warned: bool = False
     if rivals:
         left = [_SPOKEN[name] for name in (best, *rivals)]
         out = [_SPOKEN[name] for name in losses if _SPOKEN[name] not in left]
-        ruled = f", but it rules out {_listed(out, 'and')}" if out else ""
+        ruled = f", but it rules out {listed(out)}" if out else ""
         more = deciding(needed)
         return (
-            f"The data cannot tell whether {_listed(left, 'or')} forecasts best{ruled}. "
+            f"The data cannot tell whether {listed(left, 'or')} forecasts best{ruled}. "
             f"{leader} leads{margin(rivals[0])}{more and '; '}{more}."
         )
     verb = "seems to forecast best (see the warnings)" if warned else "forecasts best"
     simple = [name for name in losses if name in (LAST, SEASON) and name not in (best, second)]
     return f"{leader} {verb}{margin(second, *simple[:1])}."
-
-
-def _listed(items: Sequence[str], word: str) -> str:
-    return f" {word} ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def _means(chosen: Any) -> Any:

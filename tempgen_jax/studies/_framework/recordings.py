@@ -6,12 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from tempgen_jax.reporting import Finding
-from tempgen_jax.stats import Estimate, over_time
-from tempgen_jax.studies._framework.evidence import Judged
-from tempgen_jax.studies._framework.paired import judge_reduction
+from tempgen_jax.stats import over_time
 from tempgen_jax.studies._framework.study import MAIN
 from tempgen_jax.training import Split
 
@@ -56,18 +52,6 @@ def baseline_cosines(
         units = {name: results[MAIN]._evidence_of(row.Index, x) for name, x in losses.items()}
         rows.append({name: over_time.stored(each) for name, each in units.items()})
     return {over_time.COSINES: saved.assign(**{k: [row[k] for row in rows] for k in rows[0]})}
-
-
-def judge_skill(claim: Callable[[Estimate], Finding], trials: Any, baseline: str) -> Judged:
-    """`claim` of how much lower the test loss is than the column `baseline`, depth by depth."""
-    sides = [
-        trials.assign(side=column, loss=trials[column]).rename(
-            columns={over_time.cosines_name(column): over_time.cosines_name("loss")}
-        )
-        for column in (baseline, "test_loss")
-    ]
-    both = pd.concat(sides, ignore_index=True)
-    return judge_reduction(claim, both, "loss", "side", baseline, "test_loss")
 
 
 def overlap(starts: Sequence[int], stops: Sequence[int]) -> float:

@@ -12,13 +12,7 @@ from typing import Any
 import tempgen_jax as tg
 from tempgen_jax import _checks
 from tempgen_jax.processes import Process
-from tempgen_jax.studies._framework.study import (
-    MAIN,
-    Design,
-    Request,
-    Study,
-    Sweep,
-)
+from tempgen_jax.studies._framework.study import MAIN, Design, Request, Study, Sweep
 from tempgen_jax.studies._grid.findings import NAME, analyse
 
 _KEYS = ("title", "seeds", "metrics", "source", "model", "training", "over")

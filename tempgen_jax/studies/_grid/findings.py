@@ -1,11 +1,7 @@
 """The report of a grid, and of any bare store."""
 
 from tempgen_jax.reporting import overview
-from tempgen_jax.studies._framework.study import (
-    MAIN,
-    Analysis,
-    Archive,
-)
+from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 
 NAME = "grid"
 

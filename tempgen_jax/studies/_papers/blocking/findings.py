@@ -7,6 +7,7 @@ import pandas as pd
 
 import tempgen_jax as tg
 from tempgen_jax.reporting import Finding, percent
+from tempgen_jax.studies._framework.claims import Claim, Wording, below, equals, say
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 from tempgen_jax.studies._papers.blocking.figures import figures
 from tempgen_jax.studies._papers.blocking.trial import DELTA, RULES
@@ -17,6 +18,12 @@ _SCOPE = (
     "The miss rates are of Hoeffding's bound for one fixed loss that reads its whole window. They "
     "test the blocking step alone: the paper's whole bound is far wider."
 )
+_DELAY: Wording = {
+    "supported": "is enough",
+    "contradicted": "is too short",
+    "otherwise": "may be too short",
+}
+_RARE = below(DELTA, percent=True)
 
 
 def analyse(archive: Archive) -> Analysis:
@@ -27,7 +34,7 @@ def analyse(archive: Archive) -> Analysis:
     shortest, longest = reaches[1], reaches[-1]
     plain, best = cells["paper", 0], cells["best", longest]
     findings = [
-        Finding(f"The worked example has {name}.", _exact(ours), published=value, source=_SOURCE)
+        Claim(f"The worked example has {name}.", equals(value), by=_SOURCE).judge(_exact(ours))
         for name, ours, value in [
             (f"a delay of {PUBLISHED_DELAY}", plain.delay, PUBLISHED_DELAY),
             (f"{PUBLISHED_ANCHORS} anchors", plain.anchors, PUBLISHED_ANCHORS),
@@ -56,8 +63,7 @@ def analyse(archive: Archive) -> Analysis:
 
 
 def _summary(paper: Any, best: Any) -> str:
-    low, high = paper.miss_rate.low, paper.miss_rate.high
-    verdict = "is too short" if low > DELTA else "is enough" if high < DELTA else "may be too short"
+    verdict = say(_coverage(paper), _DELAY)
     return (
         f"The paper's delay of {paper.delay} steps {verdict} for a model that reads "
         f"{paper.window:,}: a simple bound that may fail {DELTA:.0%} of the time fails "
@@ -83,30 +89,20 @@ def _table(table: Any) -> pd.DataFrame:
 
 
 def _cost(cell: Any) -> Finding:
-    return Finding(
-        f"{_setting(cell)}, the proof pays a failure probability below {DELTA:.0%} for dependence.",
-        _exact(cell.failure),
-        expected="below",
-        no_effect=DELTA,
-        percent=True,
-        note="What the proof must add: (B - 1) beta(d + 1 - window), at most 1, with the exact "
+    text = f"the proof pays a failure probability below {DELTA:.0%} for dependence."
+    note = (
+        "What the proof must add: (B - 1) beta(d + 1 - window), at most 1, with the exact "
         f"beta. The envelope gives {cell.failure_envelope:.2%}. This limits the extra misses, and "
-        "at 100% the guarantee is vacuous. The threshold is ours.",
-        source=_SOURCE,
+        "at 100% the guarantee is vacuous. The threshold is ours."
     )
+    return Claim(f"{_setting(cell)}, {text}", _RARE, note, _SOURCE).judge(_exact(cell.failure))
 
 
 def _coverage(cell: Any) -> Finding:
-    return Finding(
-        f"{_setting(cell)}, the bound misses less than {DELTA:.0%} of the time.",
-        cell.miss_rate,
-        expected="below",
-        no_effect=DELTA,
-        percent=True,
-        note=f"On {cell.paths:,} paths, with Clopper and Pearson's interval."
-        + " This one ignores dependence, and so is meant to fail." * (cell.rule == "none"),
-        control=True,
-    )
+    text = f"{_setting(cell)}, the bound misses less than {DELTA:.0%} of the time."
+    note = f"On {cell.paths:,} paths, with Clopper and Pearson's interval."
+    note += " This one ignores dependence, and so is meant to fail." * (cell.rule == "none")
+    return Claim(text, _RARE, note).judge(cell.miss_rate)
 
 
 def _setting(cell: Any) -> str:

@@ -1,6 +1,5 @@
 """The findings and tables of `certificates`. Every finding is a check of ours."""
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +9,7 @@ import pandas as pd
 import tempgen_jax as tg
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import Finding, percent
-from tempgen_jax.studies._framework.evidence import UNLEARNT
+from tempgen_jax.studies._framework.claims import UNLEARNT, Claim, Rule, above, below
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 from tempgen_jax.studies._papers.certificates.figures import figures
 from tempgen_jax.studies._papers.certificates.monitored import conditional_risk
@@ -24,13 +23,24 @@ from tempgen_jax.studies._papers.certificates.trial import (
     PAPER,
 )
 
-_control = functools.partial(Finding, control=True)
 _JUDGED = (GAUSSIAN, PAC_BAYES, PAPER)  # the predictors that a verdict rests on
 _TERMS = (
     "The true risk is the expected loss on a fresh path of the process. The loss is "
     "min(1, err^2 / 4), so a bound of 1 or more is vacuous. Each bound holds with probability "
     "0.95, and the answer gives medians over seeds. The paper's bound, like the others that count "
     "norms or parameters, is for the same network trained on all points to have small norms."
+)
+_FEW = "with a 95% interval over seeds. So few paths cannot measure coverage."
+_CLOSEST = Claim(
+    "Even the closest certificate of a seed lies above the true risk.",
+    above(),
+    f"The smallest bound minus true risk over all methods, rho and n, {_FEW}",
+)
+_MONITORED = Claim(
+    "The monitor stays above the average risk so far, at every step.",
+    above(),
+    "Its smallest distance from that risk, which is exact on AR(1), over all steps, rho and n, "
+    + _FEW,
 )
 
 
@@ -41,7 +51,8 @@ def analyse(archive: Archive) -> Analysis:
     idle = [method for method, where in unlearnt if where == at and method in _JUDGED]
     certified = table[table["certified"]]
     margin = certified["bound"] - certified["true_risk"]
-    findings = [*_comparisons(reference, at, idle), _closest(margin, certified["seed"])]
+    closest = _CLOSEST.judge(tg.stats.mean(margin.groupby(certified["seed"]).min()))
+    findings = [*_comparisons(reference, at, idle), closest]
     notes = [
         _TERMS,
         f"Of all {len(margin):,} certificates, {int((margin < 0).sum()):,} fell below the true "
@@ -55,7 +66,8 @@ def analyse(archive: Archive) -> Analysis:
         "The true risk of each predictor": _predictors(table),
     }
     if len(watched := table[table["method"] == MONITOR]):  # older records have none
-        findings.append(_monitor_holds(watched))
+        least = watched.groupby("seed")["least_margin"].min()
+        findings.append(_MONITORED.judge(tg.stats.mean(least)))
         notes.insert(1, _monitor_note(watched))
         tables["The monitor, beside the risk so far that it bounds"] = _monitor_table(table)
     return Analysis(
@@ -98,52 +110,27 @@ def _comparisons(reference: Any, at: str, idle: list[str]) -> Iterator[Finding]:
         for column in ("bound", "trivial_risk")
     )
 
-    def check(claim: str, ours: Any, note: str, predictor: str = GAUSSIAN, **side: Any) -> Finding:
-        note = f"{note} At {at}, with a 95% interval over seeds."
-        return _control(claim, ours, note=note, withheld=UNLEARNT * (predictor in idle), **side)
+    def check(text: str, rule: Rule, note: str, ours: Any, predictor: str = GAUSSIAN) -> Finding:
+        claim = Claim(text, rule, f"{note} At {at}, with a 95% interval over seeds.")
+        return claim.judge(ours, UNLEARNT * (predictor in idle))
 
     for method, predictor, name in (
         (GAUSSIAN, GAUSSIAN, "A held-out certificate by the Gaussian route"),
         (BLOCKING, GAUSSIAN, "A held-out certificate by blocking"),
         (PAC_BAYES, PAC_BAYES, "With no hold-out, a PAC-Bayes certificate"),
     ):
-        yield check(
-            f"{name} is below the risk of predicting zero.",
-            tg.stats.difference(bound[method], trivial[method]),
-            "The bound minus that risk.",
-            predictor,
-            expected="below",
-        )
-    yield check(
-        "The Gaussian route is tighter than blocking.",
-        tg.stats.difference(bound[GAUSSIAN], bound[BLOCKING]),
-        "The difference between the two betting bounds.",
-        expected="below",
-    )
-    yield check(
-        "Betting is tighter than Hoeffding's inequality.",
-        tg.stats.difference(bound[GAUSSIAN], bound[HOEFFDING]),
-        "The difference between the two, by the Gaussian route.",
-        expected="below",
-    )
-    yield check(
-        "The paper's bound for TCNs, with its constants, is vacuous.",
-        tg.stats.mean(bound[PAPER]),
-        "The bound itself, in the form of versions 2 and 3, with constants that we derived.",
-        PAPER,
-        expected="above",
-        no_effect=1.0,
-    )
-
-
-def _closest(margin: Any, seeds: Any) -> Finding:
-    return _control(
-        "Even the closest certificate of a seed lies above the true risk.",
-        tg.stats.mean(margin.groupby(seeds).min()),
-        expected="above",
-        note="The smallest bound minus true risk over all methods, rho and n, with a 95% "
-        "interval over seeds. So few paths cannot measure coverage.",
-    )
+        text = f"{name} is below the risk of predicting zero."
+        ours = tg.stats.difference(bound[method], trivial[method])
+        yield check(text, below(), "The bound minus that risk.", ours, predictor)
+    for other, text, which in (
+        (BLOCKING, "The Gaussian route is tighter than blocking.", " betting bounds"),
+        (HOEFFDING, "Betting is tighter than Hoeffding's inequality.", ", by the Gaussian route"),
+    ):
+        ours = tg.stats.difference(bound[GAUSSIAN], bound[other])
+        yield check(text, below(), f"The difference between the two{which}.", ours)
+    text = "The paper's bound for TCNs, with its constants, is vacuous."
+    note = "The bound itself, in the form of versions 2 and 3, with constants that we derived."
+    yield check(text, above(1.0), note, tg.stats.mean(bound[PAPER]), PAPER)
 
 
 def _methods(reference: Any, at: str) -> dict[str, pd.DataFrame]:
@@ -191,16 +178,6 @@ def _predictors(table: Any) -> pd.DataFrame:
             | {name: risks[method] for method, name in PREDICTORS.items() if method in risks}
         )
     return pd.DataFrame(rows)
-
-
-def _monitor_holds(watched: Any) -> Finding:
-    return _control(
-        "The monitor stays above the average risk so far, at every step.",
-        tg.stats.mean(watched.groupby("seed")["least_margin"].min()),
-        expected="above",
-        note="Its smallest distance from that risk, which is exact on AR(1), over all steps, rho "
-        "and n, with a 95% interval over seeds. So few paths cannot measure coverage.",
-    )
 
 
 def _monitor_note(watched: Any) -> str:

@@ -1,120 +1,134 @@
 """What version 1 of the paper claims of ECG, judged on the networks that have learnt."""
 
-import dataclasses
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import tempgen_jax as tg
 from tempgen_jax.reporting import Finding, show, show_estimate
 from tempgen_jax.stats import Estimate, over_time
-from tempgen_jax.studies._framework.evidence import UNLEARNT, Judged, judge, learnt_depths
-from tempgen_jax.studies._framework.exponents import whole_curves
+from tempgen_jax.studies._framework.claims import (
+    UNLEARNT,
+    Claim,
+    Wording,
+    below,
+    equals,
+    reported,
+    say,
+)
+from tempgen_jax.studies._papers.depths import CANNOT_TELL, by_depth, learnt_depths, whole_curves
 
 SOURCE = "version 1"
 SLOPE = -0.79
 DEPTH_SLOPES = {2: -0.54, 4: -1.08, 8: -0.63}
 NORM_LINE = (71.3, -79.7)
 
+_GAP = Claim(
+    f"The absolute gap falls as N to the power {SLOPE}.",
+    equals(SLOPE),
+    "The exponent of mean |test loss - training loss| over the depths, so the depth with the "
+    "largest gap weighs most. Theory gives -0.5.",
+    SOURCE,
+)
+_SIGNED = Claim(
+    "The signed gap falls with N too.",
+    below(),
+    "An absolute gap also counts a test period that is easier than the training one.",
+)
+_NORM = Claim(
+    "The summed l2,1 norm falls with N.",
+    below(),
+    "The exponent of N, at equal training steps.",
+    SOURCE,
+)
+_ALONG_N: Wording = {
+    "unlearnt": CANNOT_TELL,
+    "opposed": "It depends on the depth: the gap {by_depth}.",
+    "contradicted": "No: the gap grows with N.",
+    "supported": "The gap shrinks {pace} published, as N to the power {ours:.2f} against "
+    "{published}{though}.",
+    "supported at a depth": "The gap shrinks with N at depth {supported_at}, but over all depths "
+    "its rate is not clear.",
+    "otherwise": "These data do not show clearly whether the gap shrinks with N.",
+}
+_TREND: Wording = {
+    "supported": "shrinks with N",
+    "contradicted": "grows with N",
+    "otherwise": "has no clear trend",
+}
+_PACE: Wording = {
+    "as published": "at a rate consistent with that",
+    "beyond published": "faster than",
+    "short of published": "more slowly than",
+}
+_ALONG_DEPTH: Wording = {
+    "as published": "It grows about linearly with depth, as published.",
+    "beyond published": "It grows with depth, faster than the published straight line.",
+    "short of published": "It grows with depth, more slowly than the published straight line.",
+    "contradicted": "It shrinks with depth, where the paper has it grow.",
+    "otherwise": "Whether the gap grows with depth is not clear.",
+}
 
-class Claims(NamedTuple):
-    """The two claims that the summary speaks of, and every finding."""
 
-    along_n: Judged
-    along_depth: Finding
-    findings: list[Finding]
-
-
-def claims(table: Any) -> Claims:
-    """The exponents of the gap and of the norm, in N and in depth."""
+def claims(table: Any) -> tuple[str, list[Finding]]:
+    """The answer and the findings: the exponents of the gap and of the norm, in N and in depth."""
     curves = whole_curves(table, "depth")
-    gap = _along_n(
-        curves,
-        "abs_gap",
-        f"The absolute gap falls as N to the power {SLOPE}.",
-        note="The exponent of mean |test loss - training loss| over the depths, so the depth with "
-        "the largest gap weighs most. Theory gives -0.5.",
-        published=SLOPE,
-        source=SOURCE,
-    )
-    each = [
-        dataclasses.replace(
-            found,
-            claim=f"At depth {depth} it falls as N to the power {DEPTH_SLOPES.get(depth, SLOPE)}.",
-            published=DEPTH_SLOPES.get(depth, SLOPE),
-            note="The same exponent at one depth.",
+    gap, signed, norm = (
+        by_depth(
+            functools.partial(_judge, claim),
+            functools.partial(_exponent, "n", column),
+            curves,
+            ["n"],
+            functools.partial(_influence, column),
         )
-        for depth, found in gap.depths.items()
-    ]
-    norm = _along_n(
-        curves,
-        "l21_sum",
-        "The summed l2,1 norm falls with N.",
-        note="The exponent of N, at equal training steps.",
-        expected="below",
-        source=SOURCE,
+        for claim, column in ((_GAP, "abs_gap"), (_SIGNED, "gap"), (_NORM, "l21_sum"))
     )
-    signed = _along_n(
-        curves,
-        "gap",
-        "The signed gap falls with N too.",
-        note="An absolute gap also counts a test period that is easier than the training one.",
-        expected="below",
-        control=True,
-    )
+    found = [gap.pooled] if gap.pooled else []
+    for depth, one in gap.depths.items():
+        slope = DEPTH_SLOPES.get(depth, SLOPE)
+        text = f"At depth {depth} it falls as N to the power {slope}."
+        claim = Claim(text, equals(slope), "The same exponent at one depth.", SOURCE)
+        found.append(claim.judge(one.ours, one.withheld))
     growth, line = _along_depth(whole_curves(table, "n"))
-    found = [*filter(None, [gap.pooled]), *each, *signed.reported, growth, line, *norm.reported]
-    return Claims(gap, growth, found)
-
-
-def _along_n(trials: Any, column: str, claim: str, **fields: Any) -> Judged:
-    return judge(
-        functools.partial(_finding, claim, **fields),
-        functools.partial(_exponent, "n", column),
-        trials,
-        ["n"],
-        functools.partial(_influence, column),
-    )
+    though = ", though the depths differ" * (not gap.agree)
+    along_n = say(gap, _ALONG_N, _TREND, pace=say(gap, _PACE), though=though)
+    return f"{along_n} {say(growth, _ALONG_DEPTH)}", reported(*found, signed, growth, line, norm)
 
 
 def _along_depth(trials: Any) -> tuple[Finding, Finding]:
     """The growth of the gap and of the norm, over the depths whose every cell has learnt."""
     good = learnt_depths(trials, ["n"])
-    enough = good.sum() >= 2
-    used = trials[trials["depth"].map(good)] if enough else trials
+    unlearnt = UNLEARNT * int(good.sum() < 2)
+    used = trials if unlearnt else trials[trials["depth"].map(good)]
     over = f"over all N, at depths {show(sorted(set(used['depth'])))}"
     rise = over_time.widened(lambda t: tg.stats.line("depth", "abs_gap", t).slope, used, "abs_gap")
     norm = tg.stats.line("depth", "l21_sum", used)
-    gap = _finding(
+    gap = Claim(
         "The absolute gap grows about linearly with depth.",
-        _exponent("depth", "abs_gap", used),
-        note=f"The exponent of depth, {over}: 1 is linear, and theory gives 0.5. A layer adds "
+        equals(1.0),
+        f"The exponent of depth, {over}: 1 is linear, and theory gives 0.5. A layer adds "
         f"{show_estimate(rise)}.",
-        published=1.0,
-        source=SOURCE,
+        SOURCE,
     )
-    line = Finding(
+    line = Claim(
         f"The summed l2,1 norm is about {NORM_LINE[0]} D - {-NORM_LINE[1]} at depth D.",
-        norm.slope,
-        published=NORM_LINE[0],
-        note=f"The slope, {over}. Our intercept is {show_estimate(norm.intercept)}. The size "
-        "depends on the width and the initial weights, which the paper does not give.",
-        source=SOURCE,
+        equals(NORM_LINE[0]),
+        f"The slope, {over}. Our intercept is {show_estimate(norm.intercept)}. The size depends on "
+        "the width and the initial weights, which the paper does not give.",
+        SOURCE,
     )
-    if enough:
-        return gap, line
-    return dataclasses.replace(gap, withheld=UNLEARNT), dataclasses.replace(line, withheld=UNLEARNT)
+    growth = _judge(gap, _exponent("depth", "abs_gap", used), unlearnt)
+    return growth, line.judge(norm.slope, unlearnt)
 
 
-def _finding(claim: str, exponent: Estimate, **fields: Any) -> Finding:
-    withheld = ""
+def _judge(claim: Claim, exponent: Estimate, withheld: str = "") -> Finding:
     if math.isnan(exponent.value):
-        withheld = "No power law fits: a mean is zero, negative or missing."
+        withheld = withheld or "No power law fits: a mean is zero, negative or missing."
     elif math.isinf(exponent.se):
-        withheld = "With other seeds, or on another test period, a mean could be zero."
-    return Finding(claim, exponent, withheld=withheld, **fields)
+        withheld = withheld or "With other seeds, or on another test period, a mean could be zero."
+    return claim.judge(exponent, withheld)
 
 
 def _exponent(x: str, column: str, trials: Any) -> Estimate:

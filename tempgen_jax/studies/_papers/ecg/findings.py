@@ -1,6 +1,5 @@
 """The report of `ecg`, computed from its table alone."""
 
-import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -9,19 +8,14 @@ import pandas as pd
 
 import tempgen_jax as tg
 from tempgen_jax.caveats import Cause, Caveat
-from tempgen_jax.reporting import (
-    Finding,
-    cell_table,
-    finished_trials,
-    percent,
-    show,
-    trial_warnings,
-)
-from tempgen_jax.stats import Estimate, over_time
-from tempgen_jax.studies._framework.evidence import CANNOT_TELL, UNLEARNT, Judged
-from tempgen_jax.studies._framework.recordings import BASELINES, judge_skill, overlap
+from tempgen_jax.reporting import cell_table, finished_trials, percent, show, trial_warnings
+from tempgen_jax.stats import over_time
+from tempgen_jax.studies._framework.claims import Claim, Judged, above, below, reported
+from tempgen_jax.studies._framework.estimates import complement
+from tempgen_jax.studies._framework.recordings import BASELINES, overlap
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
-from tempgen_jax.studies._papers.ecg.claims import SLOPE, SOURCE, claims
+from tempgen_jax.studies._papers.depths import judge_skill
+from tempgen_jax.studies._papers.ecg.claims import SOURCE, claims
 from tempgen_jax.studies._papers.ecg.figures import figures
 
 LAGS = 8  # of the linear baseline
@@ -39,15 +33,16 @@ def analyse(archive: Archive) -> Analysis:
         raise tg.DataError("Every trial diverged. Look for artefacts with `tempgen inspect`.")
     largest = finished[finished["n"] == finished["n"].max()]
     last, linear = _skills(largest)
-    found, periods, errors = claims(table), _periods(table, facts), _errors(finished, facts)
+    answer, found = claims(table)
+    periods, errors = _periods(table, facts), _errors(finished, facts)
     records = facts["records"]
     name = f"{len(records)} records"
     if len(records) == 1:
         name = f"record {records[0]['record']}, lead {records[0]['lead']}"
     return Analysis(
         "On ECG, does a network's gap shrink with more data as published?",
-        f"{_along_n(found.along_n)} {_along_depth(found.along_depth)}",
-        [*last.reported, *linear.reported, *found.findings],
+        answer,
+        reported(last, linear, *found),
         [*trial_warnings(table, ["depth", "n"]), *_warnings(finished, facts, linear)],
         figures(table, facts, errors),
         {
@@ -64,67 +59,17 @@ def analyse(archive: Archive) -> Analysis:
     )
 
 
-def _along_n(judged: Judged) -> str:
-    if all(one.withheld == UNLEARNT for one in judged.depths.values()):
-        return CANNOT_TELL
-    falls, grows = (
-        show([depth for depth, one in judged.depths.items() if one.direction == verdict])
-        for verdict in ("supported", "contradicted")
-    )
-    if (found := judged.pooled) is None:
-        sides = [f"shrinks with N at depth {falls}"] * bool(falls)
-        sides += [f"grows with N at depth {grows}"] * bool(grows)
-        return f"It depends on the depth{': the gap ' * bool(sides)}{', but '.join(sides)}."
-    if found.direction == "inconclusive" and falls:
-        return (
-            f"The gap shrinks with N at depth {falls}, but over all depths its rate is not clear."
-        )
-    if found.direction == "inconclusive":
-        return "These data do not show clearly whether the gap shrinks with N."
-    if found.direction == "contradicted":
-        return "No: the gap grows with N."
-    pace = "faster than" if found.ours.value < SLOPE else "more slowly than"
-    pace = "at a rate consistent with that" if found.size == "supported" else pace
-    return (
-        f"The gap shrinks {pace} published, as N to the power {found.ours.value:.2f} against "
-        f"{SLOPE}{'' if judged.agree else ', though the depths differ'}."
-    )
-
-
-def _along_depth(growth: Finding) -> str:
-    if growth.direction == "inconclusive":
-        return "Whether the gap grows with depth is not clear."
-    if growth.direction == "contradicted":
-        return "It shrinks with depth, where the paper has it grow."
-    if growth.size == "supported":
-        return "It grows about linearly with depth, as published."
-    pace = "faster" if growth.ours.value > 1 else "more slowly"
-    return f"It grows with depth, {pace} than the published straight line."
-
-
 def _skills(trials: Any) -> tuple[Judged, Judged]:
     where = f"at N {trials['n'].max():,}. The interval covers {over_time.covers(trials)}."
-
-    def last(saved: Estimate) -> Finding:
-        note = f"The reduction in test loss {where}"
-        claim = f"The network beats {_LAST}."
-        return Finding(claim, saved, expected="above", percent=True, note=note, control=True)
-
-    def linear(saved: Estimate) -> Finding:
-        return Finding(
-            f"The network beats {_LINEAR}.",
-            _complement(saved),  # often a factor of many, which a percentage would hide
-            expected="below",
-            no_effect=1,
-            note=f"The ratio of their test losses, both fitted to the same targets, {where}",
-            control=True,
-        )
-
-    return judge_skill(last, trials, "persistence_loss"), judge_skill(linear, trials, "linear_loss")
-
-
-def _complement(found: Estimate) -> Estimate:
-    return dataclasses.replace(found, value=1 - found.value, low=1 - found.high, high=1 - found.low)
+    note = f"The reduction in test loss {where}"
+    last = Claim(f"The network beats {_LAST}.", above(percent=True), note)
+    # Often a factor of many, which a percentage would hide.
+    note = f"The ratio of their test losses, both fitted to the same targets, {where}"
+    linear = Claim(f"The network beats {_LINEAR}.", below(1), note)
+    return (
+        judge_skill(last.judge, trials, "persistence_loss"),
+        judge_skill(lambda saved: linear.judge(complement(saved)), trials, "linear_loss"),
+    )
 
 
 def _error(losses: Any, facts: _Facts) -> float:

@@ -11,10 +11,12 @@ import pandas as pd
 import tempgen_jax as tg
 from tempgen_jax.reporting import Finding, cell_table, show, trial_warnings
 from tempgen_jax.studies._framework.checkpoints import Keep
-from tempgen_jax.studies._framework.paired import distance, judge_reduction
+from tempgen_jax.studies._framework.claims import Claim, Judged, below, reported
+from tempgen_jax.studies._framework.estimates import distance
 from tempgen_jax.studies._framework.recipes import Recipe
 from tempgen_jax.studies._framework.study import Analysis, Sweep
-from tempgen_jax.studies._papers.fair.arms import grids
+from tempgen_jax.studies._papers.depths import judge_reduction
+from tempgen_jax.studies._papers.fair.arms import SMALLER, grids
 from tempgen_jax.studies._papers.fair.figures import reductions
 
 NAME = "ar2"
@@ -76,21 +78,21 @@ def analyse(table: Any) -> Analysis:
     table = table.assign(abs_gap=table["gap"].abs())
     arms = {arm: table[table["arm"] == arm] for arm in ARMS}
 
-    def control(arm: str, column: str, gap: str) -> Any:
+    def control(arm: str, column: str, gap: str) -> Judged:
         text = f"On AR(2), the {gap} is smaller under strong dependence {ARMS[arm]}."
-        claim = functools.partial(Finding, text, expected="above", percent=True, control=True)
-        return judge_reduction(claim, arms[arm], column, "source", WEAK, STRONG)
+        return judge_reduction(
+            Claim(text, SMALLER).judge, arms[arm], column, "source", WEAK, STRONG
+        )
 
     headline = control(MATCHED, "abs_gap", "absolute gap")
     controls = {arm: control(arm, "gap_cv", "expected gap") for arm in ARMS}
-    listed = [finding for found in (headline, *controls.values()) for finding in found.reported]
     axes = ["arm", "source", "depth"]
     columns = ["n_eff_achieved", "test_loss", "mean_loss", "gap", "gap_cv", "abs_gap"]
     caption = "The same comparison between a weakly and a strongly dependent AR(2) process."
     return Analysis(
         "",
         "",
-        [*listed, _matching(arms[MATCHED])],
+        reported(headline, *controls.values(), _matching(arms[MATCHED])),
         [one.reworded(f"On AR(2): {one}", sweep=NAME) for one in trial_warnings(table, axes)],
         {"ar2": (reductions(controls, "expected gap"), caption)},
         {"Each AR(2) cell": cell_table(table, [*axes, "n", "steps"], columns)},
@@ -105,13 +107,9 @@ def _matching(trials: Any) -> Finding:
     ]
     worst = max(shares, key=lambda share: share.value)
     low, high = max(share.low for share in shares), max(share.high for share in shares)
-    return Finding(
+    return Claim(
         f"Both AR(2) processes achieve the intended N_eff to within {TOLERANCE:.0%}.",
-        tg.stats.Estimate(worst.value, low, high, worst.se, worst.count),
-        expected="below",
-        no_effect=TOLERANCE,
-        percent=True,
-        control=True,
-        note="The larger error of the two. Rows are set from the exact autocorrelation "
-        "time, and tg.dependence then estimates N_eff from a sampled path for each seed.",
-    )
+        below(TOLERANCE, percent=True),
+        "The larger error of the two. Rows are set from the exact autocorrelation time, and "
+        "tg.dependence then estimates N_eff from a sampled path for each seed.",
+    ).judge(tg.stats.Estimate(worst.value, low, high, worst.se, worst.count))

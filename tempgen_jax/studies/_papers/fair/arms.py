@@ -3,10 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tempgen_jax.studies._framework.claims import Claim, Judged, above
 from tempgen_jax.studies._framework.recipes import Recipe
 from tempgen_jax.studies._framework.recordings import EQUAL_N, MATCHED
+from tempgen_jax.studies._papers.depths import judge_reduction
 
 WEAK, STRONG = 0.2, 0.8
+SMALLER = above(percent=True)  # the rule for a reduction
 ALL_EQUAL = "all equal"
 # What still differs between the two values of rho in each arm, besides dependence.
 DIFFERENCES = {
@@ -37,3 +40,8 @@ def grids(
         for arm, axes in arms.items()
         for side, tau in sides
     ]
+
+
+def smaller(claim: Claim, trials: Any, column: str) -> Judged:
+    """`claim` of the reduction in `column` from weak to strong dependence."""
+    return judge_reduction(claim.judge, trials, column, "rho", WEAK, STRONG)

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 import tempgen_jax as tg
 from tempgen_jax.reporting import BLUE, GREY, ORANGE, legend_above, show
-from tempgen_jax.studies._framework.evidence import Judged
+from tempgen_jax.studies._framework.claims import Judged
 from tempgen_jax.studies._framework.recordings import MATCHED
 from tempgen_jax.studies._papers.fair.arms import ALL_EQUAL, STRONG, WEAK
 

@@ -1,27 +1,61 @@
 """The findings and tables of `fair` on AR(1), followed by those on the other processes."""
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
-from tempgen_jax.reporting import Finding, cell_table, percent, trial_warnings
-from tempgen_jax.studies._framework.evidence import Judged, learnt
-from tempgen_jax.studies._framework.paired import judge_reduction, reduction
+from tempgen_jax.reporting import cell_table, percent, trial_warnings
+from tempgen_jax.studies._framework.claims import Claim, Judged, Wording, equals, reported, say
 from tempgen_jax.studies._framework.recordings import MATCHED
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
+from tempgen_jax.studies._papers.depths import CANNOT_TELL, learnt, reduction
 from tempgen_jax.studies._papers.fair import ar2, noises, recording_findings, statistics
-from tempgen_jax.studies._papers.fair.answer import answer
-from tempgen_jax.studies._papers.fair.arms import ALL_EQUAL, DIFFERENCES, STRONG, WEAK, WORDS
+from tempgen_jax.studies._papers.fair.arms import (
+    ALL_EQUAL,
+    DIFFERENCES,
+    SMALLER,
+    STRONG,
+    WEAK,
+    WORDS,
+    smaller,
+)
 from tempgen_jax.studies._papers.fair.figures import figures
 
-PUBLISHED = 0.76
 _ABOUT = (
     "Gahtan and Bronstein (arXiv 2508.06066, version 1) report that it does, for series with the "
     "same effective sample size (N_eff). The gap is test loss minus training loss."
 )
-_CONTROL = functools.partial(Finding, expected="above", percent=True, control=True)
+_HEADLINE = Claim(
+    f"At matched N_eff, the absolute gap is smaller at rho {STRONG} than at {WEAK}.",
+    equals(0.76, percent=True),
+    "The reduction in |test loss - training loss|.",
+    statistics.SOURCE,
+)
+_SIGNED = Claim("The signed gap is smaller too, at matched N_eff.", SMALLER)
+_FLOOR = Claim(
+    "The best predictor, which is never trained, shows such a reduction too.",
+    SMALLER,
+    "This predictor cannot overfit, so its absolute gap is sampling noise.",
+)
+_EQUAL = "with equal rows, training and noise"
+_MAKES = f"{_EQUAL}, strong dependence makes the average gap"
+_CHANGE: Wording = {"supported": "{size:.0%} smaller", "contradicted": "{size:.0%} larger"}
+_ALONE: Wording = {
+    "withheld": CANNOT_TELL,
+    "supported": "Yes: even " + _MAKES + " {effect} ({least:.0%} to {most:.0%}).",
+    "contradicted": "Not by itself: " + _MAKES + " {effect} ({least:.0%} to {most:.0%}).",
+    "mixed": "It depends on the depth: " + _MAKES + " {by_depth}.",
+    "otherwise": f"Not clearly: {_EQUAL}, this run shows no clear effect of dependence.",
+}
+_PAPERS: Wording = {
+    "withheld": "The paper's own comparison has no verdict here.",
+    "supported": "In the paper's own comparison the absolute gap is {effect}{floor}.",
+    "contradicted": "In the paper's own comparison the absolute gap is {effect}.",
+    "mixed": "In the paper's own comparison the absolute gap is {by_depth}.",
+    "otherwise": "The paper's own comparison shows no clear effect.",
+}
+_UNTRAINED: Wording = {"supported": ", but a predictor that is never trained also gets {ours:.0%}"}
 
 
 def analyse(archive: Archive) -> Analysis:
@@ -31,27 +65,26 @@ def analyse(archive: Archive) -> Analysis:
     table = archive.tables[MAIN]
     table = table.assign(abs_gap=table["gap"].abs(), noise_floor=table["best_gap"].abs())
     matched = table[table["arm"] == MATCHED]
-    headline, signed, floor = _headline(matched)
+    headline, signed = smaller(_HEADLINE, matched, "abs_gap"), smaller(_SIGNED, matched, "gap")
+    floor = _FLOOR.judge(reduction(matched, "noise_floor", "rho", WEAK, STRONG))
     arms = {arm: _expected_gap(arm, table[table["arm"] == arm]) for arm in DIFFERENCES}
     runs = _runs(table, "rho", WEAK, STRONG)
     if (trials := archive.tables.get(ar2.NAME)) is not None:
         runs |= _runs(trials, "source", ar2.WEAK, ar2.STRONG)
     others = [m.analyse(archive.tables[m.NAME]) for m in (ar2, noises) if m.NAME in archive.tables]
-    rows = {
-        "the paper's comparison": headline,
-        "the same, with no training": Judged(floor, {}, True),
-    }
+    rows = {"the paper's comparison": headline, "the same, with no training": Judged(floor)}
     rows |= {"without sampling noise": arms[MATCHED]}
     rows |= {f"with {arm}": arms[arm] for arm in arms if arm not in (MATCHED, ALL_EQUAL)}
     rows |= {"dependence alone: equal N, steps and noise": arms[ALL_EQUAL]}
     axes = ["arm", "rho", "depth"]
     columns = ["train_loss", "test_loss", "mean_loss", "gap", "gap_cv", "abs_gap"]
-    findings = [*headline.reported, *statistics.findings(matched, headline, len(runs)), floor]
-    findings += [one for found in (signed, *arms.values()) for one in found.reported]
+    tests = statistics.findings(matched, headline, len(runs))
+    findings = reported(headline, *tests, floor, signed, *arms.values())
+    papers = say(headline, _PAPERS, _CHANGE, floor=say(floor, _UNTRAINED))
     good = learnt(table, axes).groupby([table[axis] for axis in axes]).all()
     return Analysis(
         "Does dependence shrink the generalisation gap?",
-        answer(headline, floor, arms[ALL_EQUAL]),
+        f"{say(arms[ALL_EQUAL], _ALONE, _CHANGE)} {papers}",
         [*findings, *(one for other in others for one in other.findings)],
         trial_warnings(table, axes),
         figures(table, rows) | {k: v for other in others for k, v in other.figures.items()},
@@ -78,29 +111,6 @@ def _runs(table: Any, axis: str, weak: Any, strong: Any) -> dict[str, statistics
     return {arm: statistics.runs(trials, axis, weak, strong) for arm, trials in arms}
 
 
-def _headline(trials: Any) -> tuple[Judged, Judged, Finding]:
-    """The paper's claim, the same of the signed gap, and the same with no training."""
-    headline = functools.partial(
-        Finding,
-        f"At matched N_eff, the absolute gap is smaller at rho {STRONG} than at {WEAK}.",
-        published=PUBLISHED,
-        percent=True,
-        source=statistics.SOURCE,
-        note="The reduction in |test loss - training loss|.",
-    )
-    signed = functools.partial(_CONTROL, "The signed gap is smaller too, at matched N_eff.")
-    floor = _CONTROL(
-        "The best predictor, which is never trained, shows such a reduction too.",
-        reduction(trials, "noise_floor", "rho", WEAK, STRONG),
-        note="This predictor cannot overfit, so its absolute gap is sampling noise.",
-    )
-    return (
-        judge_reduction(headline, trials, "abs_gap", "rho", WEAK, STRONG),
-        judge_reduction(signed, trials, "gap", "rho", WEAK, STRONG),
-        floor,
-    )
-
-
 def _expected_gap(arm: str, trials: Any) -> Judged:
     text = f"The reduction remains {WORDS[arm]}."
     note = f"What still differs besides dependence: {DIFFERENCES[arm]}."
@@ -111,8 +121,7 @@ def _expected_gap(arm: str, trials: Any) -> Judged:
         )
     if arm == ALL_EQUAL:
         note += " At equal noise, more dependence always brings more variance."
-    claim = functools.partial(_CONTROL, text, note=note)
-    return judge_reduction(claim, trials, "gap_cv", "rho", WEAK, STRONG)
+    return smaller(Claim(text, SMALLER, note), trials, "gap_cv")
 
 
 def _by_depth(arms: Mapping[str, Judged]) -> pd.DataFrame:

@@ -4,7 +4,6 @@ N_eff is matched in two ways. That of the values follows rho alone. That of the 
 squared errors follows the noise alone, so matching it gives both values of rho the same N.
 """
 
-import functools
 from typing import Any
 
 import pandas as pd
@@ -20,10 +19,11 @@ from tempgen_jax.reporting import (
     trial_warnings,
 )
 from tempgen_jax.stats import over_time
-from tempgen_jax.studies._framework.paired import judge_reduction, reduction
+from tempgen_jax.studies._framework.claims import Claim, reported
 from tempgen_jax.studies._framework.recipes import Recipe
 from tempgen_jax.studies._framework.study import Analysis, Sweep
-from tempgen_jax.studies._papers.fair.arms import STRONG, WEAK, grids
+from tempgen_jax.studies._papers.depths import reduction
+from tempgen_jax.studies._papers.fair.arms import SMALLER, STRONG, WEAK, grids, smaller
 from tempgen_jax.studies._papers.fair.figures import reductions
 
 NAME = "noises"
@@ -74,14 +74,8 @@ def analyse(table: Any) -> Analysis:
     table = table.assign(relative_gap=table["abs_gap"] / (1 - table["rho"] ** 2))
     judged, rows = {}, []
     for (noise, arm), trials in table.groupby(["source", "arm"], sort=False):
-        claim = functools.partial(
-            Finding,
-            f"With {noise} noise and matched {arm}, the absolute gap is smaller at rho {STRONG}.",
-            expected="above",
-            percent=True,
-            control=True,
-        )
-        found = judge_reduction(claim, trials, "abs_gap", "rho", WEAK, STRONG)
+        text = f"With {noise} noise and matched {arm}, the absolute gap is smaller at rho {STRONG}."
+        found = smaller(Claim(text, SMALLER), trials, "abs_gap")
         judged[f"{noise} noise, matched {arm}"] = found
         if found.pooled is not None:
             rows.append({"noise": noise, "matched": arm} | _in_units_of_noise(trials, found.pooled))
@@ -97,7 +91,7 @@ def analyse(table: Any) -> Analysis:
     return Analysis(
         "",
         "",
-        [finding for found in judged.values() for finding in found.reported],
+        reported(*judged.values()),
         [
             one.reworded(f"With other noises: {one}", sweep=NAME)
             for one in trial_warnings(table, axes)

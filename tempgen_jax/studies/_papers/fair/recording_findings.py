@@ -1,25 +1,27 @@
 """The report of `fair` on one recording."""
 
-import math
+import functools
 from typing import Any
 
 import pandas as pd
 
 import tempgen_jax as tg
 from tempgen_jax.caveats import Cause, Caveat
-from tempgen_jax.reporting import Finding, cell_table, percent, show, trial_warnings
-from tempgen_jax.stats import Estimate, over_time
-from tempgen_jax.studies._framework.evidence import UNLEARNT, Judged
-from tempgen_jax.studies._framework.paired import judge_reduction
-from tempgen_jax.studies._framework.recordings import (
-    BASELINES,
-    EQUAL_N,
-    LOSSES,
-    MATCHED,
-    judge_skill,
-    overlap,
+from tempgen_jax.reporting import cell_table, percent, show, trial_warnings
+from tempgen_jax.stats import over_time
+from tempgen_jax.studies._framework.claims import (
+    ASKED,
+    UNLEARNT,
+    Claim,
+    Judged,
+    Wording,
+    reported,
+    say,
 )
+from tempgen_jax.studies._framework.recordings import BASELINES, EQUAL_N, LOSSES, MATCHED, overlap
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
+from tempgen_jax.studies._papers.depths import judge_reduction, judge_skill
+from tempgen_jax.studies._papers.fair.arms import SMALLER
 
 _CONTRAST = 1.2  # the least ratio of autocorrelation times that counts as less dependent
 _UNMATCHED = "N_eff is unreliable, so the two may not be matched. The warnings say why."
@@ -29,10 +31,18 @@ _BECAUSE = {
     _UNMATCHED: "N_eff is unreliable",
     _ALIKE: "thinning barely lessens the dependence",
 }
-_SIZE: dict[Any, str] = {
+_SIZE: Wording = {
     "supported": "smaller",
     "contradicted": "larger",
-    "inconclusive": "not clearly different",
+    "otherwise": "not clearly different",
+}
+_ANSWER: Wording = {
+    "withheld": "At {arm} there is no verdict, since {why}.",
+    "no interval": "At {arm} there is no verdict, since the gaps have no interval.",
+    "mixed": "At {arm}, the more dependent series has a gap that is {by_depth}.",
+    "supported": "At {arm}, the more dependent series has the smaller gap.",
+    "contradicted": "At {arm}, the more dependent series has the larger gap.",
+    "otherwise": "At {arm}, the two gaps do not clearly differ.",
 }
 
 
@@ -60,8 +70,11 @@ def analyse(archive: Archive) -> Analysis:
     warnings.append(Caveat(text, Cause.THINNED, stride=thin["stride"]))
     return Analysis(
         "Does dependence shrink the gap between test and training loss?",
-        " ".join(_sentence(arm, judged) for arm, judged in arms.items()),
-        [finding for judged in (skill, *arms.values()) for finding in judged.reported],
+        " ".join(
+            say(found, _ANSWER, _SIZE, arm=arm, why=_BECAUSE.get(found.lead.withheld))
+            for arm, found in arms.items()
+        ),
+        reported(skill, *arms.values()),
         warnings,
         _figures(table, full["stride"]),
         {
@@ -89,39 +102,25 @@ def _comparison(table: Any, arm: str, full: dict[str, Any], thin: dict[str, Any]
         withheld = _UNMATCHED
     elif full["tau"] < _CONTRAST * thin["tau"]:
         withheld = _ALIKE
-
-    def claim(found: Estimate) -> Finding:
-        return Finding(
-            f"At {arm}, the series has a smaller absolute gap than its less dependent, thinned "
-            "copy.",
-            found,
-            expected="above",
-            percent=True,
-            note=f"The reduction in |test loss - training loss| from stride {thin['stride']} (tau "
-            f"{show(thin['tau'])}) to stride {full['stride']} (tau {show(full['tau'])}), with a "
-            f"95% interval over {over_time.covers(table)}. The 76% of the paper's version 1 is "
-            "for AR(1), so only the direction is judged.",
-            withheld=withheld,
-        )
-
-    trials = table[table["arm"] == arm]
-    return judge_reduction(claim, trials, "abs_gap", "stride", thin["stride"], full["stride"])
+    claim = Claim(
+        f"At {arm}, the series has a smaller absolute gap than its less dependent, thinned copy.",
+        SMALLER,
+        f"The reduction in |test loss - training loss| from stride {thin['stride']} (tau "
+        f"{show(thin['tau'])}) to stride {full['stride']} (tau {show(full['tau'])}), with a 95% "
+        f"interval over {over_time.covers(table)}. The 76% of the paper's version 1 is for AR(1), "
+        "so only the direction is judged.",
+        ASKED,
+    )
+    judge, trials = functools.partial(claim.judge, withheld=withheld), table[table["arm"] == arm]
+    return judge_reduction(judge, trials, "abs_gap", "stride", thin["stride"], full["stride"])
 
 
 def _skill(table: Any, stride: int) -> Judged:
-    def claim(found: Estimate) -> Finding:
-        return Finding(
-            "The network beats repeating the last value.",
-            found,
-            expected="above",
-            percent=True,
-            note=f"The reduction in test loss at stride {stride} and matched N_eff. The interval "
-            f"covers {over_time.covers(table)}.",
-            control=True,
-        )
-
+    note = f"The reduction in test loss at stride {stride} and matched N_eff."
+    note += f" The interval covers {over_time.covers(table)}."
+    claim = Claim("The network beats repeating the last value.", SMALLER, note)
     trials = table[(table["arm"] == MATCHED) & (table["stride"] == stride)]
-    return judge_skill(claim, trials, "persistence_loss")
+    return judge_skill(claim.judge, trials, "persistence_loss")
 
 
 def _periods(table: Any) -> Any:
@@ -131,25 +130,6 @@ def _periods(table: Any) -> Any:
         | {"overlap": overlap(cell["train_start"], cell["train_stop"])}
         for (arm, stride), cell in cells
     )
-
-
-def _sentence(arm: str, judged: Judged) -> str:
-    """The answer in one arm. Depths that differ are each given their own."""
-    found = judged.pooled or min(judged.reported, key=lambda one: one.withheld == UNLEARNT)
-    if found.withheld:
-        return f"At {arm} there is no verdict, since {_BECAUSE[found.withheld]}."
-    if math.isnan(found.ours.low):
-        return f"At {arm} there is no verdict, since the gaps have no interval."
-    sizes: dict[str, list[int]] = {}
-    for depth, one in judged.depths.items():
-        if not one.withheld:
-            sizes.setdefault(_SIZE[one.direction], []).append(depth)
-    if not judged.agree and len(sizes) > 1:
-        each = " but ".join(f"{size} at depth {show(depths)}" for size, depths in sizes.items())
-        return f"At {arm}, the more dependent series has a gap that is {each}."
-    if found.direction == "inconclusive":
-        return f"At {arm}, the two gaps do not clearly differ."
-    return f"At {arm}, the more dependent series has the {_SIZE[found.direction]} gap."
 
 
 def _figures(table: Any, stride: int) -> dict[str, tuple[Any, str]]:

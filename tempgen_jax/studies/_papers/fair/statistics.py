@@ -8,7 +8,7 @@ import pandas as pd
 
 from tempgen_jax import stats
 from tempgen_jax.reporting import Finding, percent
-from tempgen_jax.studies._framework.evidence import Judged
+from tempgen_jax.studies._framework.claims import Claim, Judged, below, equals
 from tempgen_jax.studies._papers.fair.arms import STRONG, WEAK
 
 SOURCE = "version 1"
@@ -40,30 +40,24 @@ def findings(trials: Any, headline: Judged, arms: int) -> list[Finding]:
     weak, strong = runs(trials[trials["depth"].isin(used)], "rho", WEAK, STRONG)
     absolute, tests = (np.abs(weak), np.abs(strong)), arms * len(_GAPS)
     implied_p, implied_d = _implied()
-    return [
-        Finding(
-            f"The difference in the absolute gap has a Cohen's d of {PUBLISHED_D}.",
-            _over_seeds(stats.cohens_d, absolute),
-            published=PUBLISHED_D,
-            note="Over seeds x depths, as in the paper, with an interval from resampling whole "
-            f"seeds. The published means and spreads themselves give d = {implied_d:.2f}.",
-            withheld=withheld,
-            source=SOURCE,
-        ),
-        Finding(
-            f"Welch's test of that difference gives p < {PUBLISHED_P}, after Bonferroni.",
-            _over_seeds(lambda a, b: np.minimum(tests * stats.welch(a, b).p, 1), absolute),
-            expected="below",
-            no_effect=PUBLISHED_P,
-            note=f"Corrected for our {tests} tests. The published means and spreads themselves "
-            f"give p = {implied_p:.3f}, before any correction. We have "
-            f"{np.isfinite(absolute[0]).sum()} runs a side and the paper 12, and p falls with "
-            "more runs. Welch's test over seeds x depths counts dependent runs as independent: "
-            "the runs of one seed share their noise.",
-            withheld=withheld,
-            source=SOURCE,
-        ),
-    ]
+    size = Claim(
+        f"The difference in the absolute gap has a Cohen's d of {PUBLISHED_D}.",
+        equals(PUBLISHED_D),
+        "Over seeds x depths, as in the paper, with an interval from resampling whole seeds. The "
+        f"published means and spreads themselves give d = {implied_d:.2f}.",
+        SOURCE,
+    )
+    test = Claim(
+        f"Welch's test of that difference gives p < {PUBLISHED_P}, after Bonferroni.",
+        below(PUBLISHED_P),
+        f"Corrected for our {tests} tests. The published means and spreads themselves give "
+        f"p = {implied_p:.3f}, before any correction. We have {np.isfinite(absolute[0]).sum()} "
+        "runs a side and the paper 12, and p falls with more runs. Welch's test over seeds x "
+        "depths counts dependent runs as independent: the runs of one seed share their noise.",
+        SOURCE,
+    )
+    p = _over_seeds(lambda a, b: np.minimum(tests * stats.welch(a, b).p, 1), absolute)
+    return [size.judge(_over_seeds(stats.cohens_d, absolute), withheld), test.judge(p, withheld)]
 
 
 def table(arms: Mapping[str, Runs]) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from scipy import special
 import tempgen_jax as tg
 from tempgen_jax.reporting import Finding, percent, show
 from tempgen_jax.stats import Estimate
+from tempgen_jax.studies._framework.claims import Claim, below, equals
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 from tempgen_jax.studies._papers.mnist.figures import BOUNDS, bounds_of, gap_figure, loss_figure
 from tempgen_jax.studies._papers.mnist.trial import HIDDEN, LINEAR
@@ -105,43 +106,27 @@ def _rate(name: str, part: Any) -> Finding:
     sizes, cells = zip(*part.groupby("n"), strict=True)
     centred = np.log(sizes) - np.log(sizes).mean()
     exponent = tg.power_law("n", "gap", part).exponent
-    exponent, withheld = _of_logs(exponent, list(cells), centred / (centred @ centred))
-    return Finding(
-        f"The gap falls as n^-1/2, like its bound: {name}.",
-        exponent,
-        published=-0.5,
-        note=f"The exponent of n. An upper bound does not promise this rate. {_INTERVAL}",
-        withheld=withheld,
-        control=True,
-    )
+    note = f"The exponent of n. An upper bound does not promise this rate. {_INTERVAL}"
+    claim = Claim(f"The gap falls as n^-1/2, like its bound: {name}.", equals(-0.5), note)
+    return claim.judge(*_of_logs(exponent, list(cells), centred / (centred @ centred)))
 
 
 def _size(linear: Any, hidden: Any) -> Finding:
     found = tg.stats.ratio(*(cell.set_index("seed")["gap"] for cell in (hidden, linear)))
-    found, withheld = _of_logs(found, [hidden, linear], [found.value] * 2)
-    return Finding(
+    return Claim(
         "A hidden layer multiplies the gap by the root of the ratio of parameters, like its bound.",
-        found,
-        published=math.sqrt(hidden["parameters"].iloc[0] / linear["parameters"].iloc[0]),
-        no_effect=1.0,
-        note=f"Its gap over the linear classifier's, at n {linear['n'].iloc[0]:,}. {_INTERVAL}",
-        withheld=withheld,
-        control=True,
-    )
+        equals(math.sqrt(hidden["parameters"].iloc[0] / linear["parameters"].iloc[0]), 1.0),
+        f"Its gap over the linear classifier's, at n {linear['n'].iloc[0]:,}. {_INTERVAL}",
+    ).judge(*_of_logs(found, [hidden, linear], [found.value] * 2))
 
 
 def _below(name: str, cell: Any) -> Iterator[Finding]:
     for column, title in bounds_of(cell).items():
         bound = cell[column].iloc[0]
-        yield Finding(
-            f"At n {cell['n'].iloc[0]:,} the gap is below the {title}: {name}.",
-            _gap(cell),
-            expected="below",
-            no_effect=bound,
-            note=f"Training minus test accuracy, against a bound of {show(bound)}. {_INTERVAL}",
-            withheld=f"The bound, {show(bound)}, is vacuous: no gap can pass it." * int(bound >= 1),
-            control=True,
-        )
+        text = f"At n {cell['n'].iloc[0]:,} the gap is below the {title}: {name}."
+        note = f"Training minus test accuracy, against a bound of {show(bound)}. {_INTERVAL}"
+        vacuous = f"The bound, {show(bound)}, is vacuous: no gap can pass it." * int(bound >= 1)
+        yield Claim(text, below(bound), note).judge(_gap(cell), vacuous)
 
 
 def _note(name: str, part: Any) -> str:

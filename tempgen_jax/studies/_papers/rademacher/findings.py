@@ -1,7 +1,5 @@
 """The findings and tables of the `rademacher` study."""
 
-import dataclasses
-import functools
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,12 +9,24 @@ import pandas as pd
 import tempgen_jax as tg
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import Finding
+from tempgen_jax.studies._framework.claims import Claim, above, below, equals
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 from tempgen_jax.studies._papers.rademacher.figures import AXIS_WORDS, figure, shares_figure
 from tempgen_jax.studies._papers.rademacher.trial import AXES, DEEP, L1, L2, REFERENCE, TWO_LAYER
 
-_control = functools.partial(Finding, control=True)  # each is a check of ours
 _LOWER = "The estimate comes from a search, so the true complexity may be higher."
+_KHINCHINE = Claim(
+    "The linear l2 estimate is above 1/sqrt(2) of its bound, as Khinchine's inequality says.",
+    above(math.sqrt(0.5)),
+    "Estimate over bound, where that is lowest.",
+)
+_EXACT = "The true exponent is 1/2, since each unit can copy the best. This tests the search."
+_RATES = {  # by the class, and the axis of its exponent
+    **{(name, "n"): Claim("falls as n^-1/2", equals(-0.5)) for name in AXES},
+    (L1, "dimension"): Claim("grows more slowly than the root of the dimension", below(0.5)),
+    (TWO_LAYER, "width"): Claim("grows as the root of the width", equals(0.5), _EXACT),
+    (DEEP, "depth"): Claim("grows with depth more slowly than Golowich's bound", below()),
+}
 
 
 def analyse(archive: Archive) -> Analysis:
@@ -97,43 +107,20 @@ def _note(name: str, text: str) -> str:
 
 def _against_bounds(shares: Any) -> Iterator[Finding]:
     for name in AXES:
-        yield _control(
-            f"The {name} estimate stays below its bound.",
-            shares[name][-1],
-            expected="below",
-            no_effect=1.0,
-            note=_note(name, "Estimate over smallest bound, where that is highest."),
-        )
-    yield _control(
-        "The linear l2 estimate is above 1/sqrt(2) of its bound, as Khinchine's inequality says.",
-        shares[L2][0],
-        expected="above",
-        no_effect=math.sqrt(0.5),
-        note="Estimate over bound, where that is lowest.",
-    )
+        note = _note(name, "Estimate over smallest bound, where that is highest.")
+        claim = Claim(f"The {name} estimate stays below its bound.", below(1.0), note)
+        yield claim.judge(shares[name][-1])
+    yield _KHINCHINE.judge(shares[L2][0])
 
 
 def _rates(slices: Any, fallen: Mapping[Any, str]) -> Iterator[Finding]:
-    def rate(claim: str, name: str, axis: str, column: str = "estimate", **claimed: Any) -> Finding:
-        what = "the estimate" if column == "estimate" else "the estimate over Golowich's bound"
-        return _control(
-            claim,
-            _exponent(slices[name, axis], axis, column),
-            note=_note(name, f"The exponent of {axis} in {what}."),
-            withheld=fallen.get((name, axis), ""),
-            **claimed,
+    for (name, axis), (does, rule, more, _) in _RATES.items():
+        column, over = (
+            ("relative", " over Golowich's bound") if axis == "depth" else ("estimate", "")
         )
-
-    for name in AXES:
-        yield rate(f"The {name} estimate falls as n^-1/2.", name, "n", published=-0.5)
-    claim = "The linear l1 estimate grows more slowly than the root of the dimension."
-    yield rate(claim, L1, "dimension", expected="below", no_effect=0.5)
-    claim = "The two-layer ReLU estimate grows as the root of the width."
-    found = rate(claim, TWO_LAYER, "width", published=0.5)
-    exact = "The true exponent is 1/2, since each unit can copy the best. This tests the search."
-    yield dataclasses.replace(found, note=f"{found.note} {exact}")
-    claim = "The deep Frobenius estimate grows with depth more slowly than Golowich's bound."
-    yield rate(claim, DEEP, "depth", "relative", expected="below")
+        note = _note(name, f"The exponent of {axis} in the estimate{over}.")
+        claim = Claim(f"The {name} estimate {does}.", rule, f"{note} {more}")
+        yield claim.judge(_exponent(slices[name, axis], axis, column), fallen.get((name, axis), ""))
 
 
 def _estimates(table: Any) -> pd.DataFrame:

@@ -6,14 +6,14 @@ from typing import Any
 import pandas as pd
 
 import tempgen_jax as tg
-from tempgen_jax.reporting import Finding, show
+from tempgen_jax.reporting import show
 from tempgen_jax.stats import Estimate, over_time
-from tempgen_jax.studies._framework.evidence import Judged, Statistic, judge
+from tempgen_jax.studies._framework.claims import Claim, Judged, above, below, equals
+from tempgen_jax.studies._papers.depths import Statistic
 from tempgen_jax.studies._papers.scaling.trials import (
     FIXED,
     MATCHED,
     STEPS,
-    Basis,
     count_bounds,
     for_fit,
     for_limit,
@@ -27,6 +27,35 @@ RANGE_AT, RANGE = 16384, (0.01, 0.08)
 _FIRST, _SECOND = "version 1", "version 2"
 _CURVE = ("rho", "depth")
 
+_THEORY = Claim(
+    f"The gap falls as N_eff^{THEORY}, the rate of the paper's theory.",
+    equals(THEORY),
+    "The exponent over all rho, so the largest gaps weigh most.",
+    _FIRST,
+)
+_SHARE = Claim(
+    "The noise floor is most of the absolute gap.",
+    above(0.5, percent=True),
+    "The best predictor is never trained, so its gap is only sampling noise. This is its mean "
+    "absolute gap over the network's, on the fixed-N grid.",
+)
+_FLOOR = Claim(
+    "The noise floor falls with N_eff.",
+    below(),
+    f"Its exponent. The noise of the training loss falls as N^{THEORY}, and that of the test loss "
+    "stays, so the floor levels off once N passes the size of the test set.",
+)
+_EXPECTED = Claim(
+    "Without its sampling noise, the gap falls with N_eff.",
+    below(),
+    "The exponent of the expected gap: the signed gap less the best predictor's.",
+)
+# The paper draws these two in its figure 7, and gives no value.
+_NORM = Claim(
+    "The summed l2,1 norm grows with depth.", above(), "What a layer adds, over the fixed-N grid."
+)
+_NORM_N = Claim("The summed l2,1 norm grows with N.", above(), "The exponent of N at equal epochs.")
+
 
 def findings(tables: Mapping[str, Any]) -> dict[str, Judged]:
     """Each claim and control, under a key by which the summary can cite it."""
@@ -37,23 +66,6 @@ def findings(tables: Mapping[str, Any]) -> dict[str, Judged]:
 def exponent(along: str, column: str = "abs_gap") -> Statistic:
     """The exponent of the mean of `column`, as a function of the trials."""
     return lambda trials: tg.power_law(along, column, trials).exponent
-
-
-def _whole(claim: str, statistic: Statistic, basis: Basis, note: str, **claimed: Any) -> Judged:
-    """A finding that pools no effect over depths: it runs along them, or picks a cell."""
-    note, ours = f"{note} {basis.note}".strip(), statistic(basis.trials)
-    return Judged(Finding(claim, ours, note=note, withheld=basis.withheld, **claimed), {}, True)
-
-
-def _by_depth(claim: str, statistic: Statistic, basis: Basis, note: str, **claimed: Any) -> Judged:
-    """A finding over the depths together if they agree, and otherwise at each."""
-    note = f"{note} {basis.note}".strip()
-    return judge(
-        lambda ours: Finding(claim, ours, note=note, **claimed),
-        statistic,
-        basis.trials,
-        ["rho", "n"],
-    )
 
 
 def _slopes(tables: Mapping[str, Any]) -> dict[str, Judged]:
@@ -67,22 +79,10 @@ def _slopes(tables: Mapping[str, Any]) -> dict[str, Judged]:
             "ratio": ("the gap over the bound", "The bound is version 1's formula at R = 1."),
         }
         for column, (subject, note) in readings.items():
-            found[f"{column} {rho}"] = _by_depth(
-                f"At rho {rho} {subject} falls as N_eff^{SLOPES[rho]}.",
-                exponent("n_eff", column),
-                basis,
-                note,
-                published=SLOPES[rho],
-                source=_FIRST,
-            )
-    found["theory"] = _by_depth(
-        f"The gap falls as N_eff^{THEORY}, the rate of the paper's theory.",
-        exponent("n_eff"),
-        for_fit(matched, "n_eff", _CURVE),
-        "The exponent over all rho, so the largest gaps weigh most.",
-        published=THEORY,
-        source=_FIRST,
-    )
+            text = f"At rho {rho} {subject} falls as N_eff^{SLOPES[rho]}."
+            claim = Claim(text, equals(SLOPES[rho]), note, _FIRST)
+            found[f"{column} {rho}"] = basis.by_depth(claim, exponent("n_eff", column))
+    found["theory"] = for_fit(matched, "n_eff", _CURVE).by_depth(_THEORY, exponent("n_eff"))
     return found
 
 
@@ -91,23 +91,15 @@ def _depth(tables: Mapping[str, Any]) -> dict[str, Judged]:
         for_fit(tables[name][tables[name]["n_eff"] == DEPTH_AT], "depth", ["rho"])
         for name in (MATCHED, STEPS)
     )
-    claim = "the gap grows more slowly than the square root of the depth."
-    slower = {"expected": "below", "no_effect": 0.5}
+    text, slower = "the gap grows more slowly than the square root of the depth.", below(0.5)
     note = f"The exponent of depth at N_eff {DEPTH_AT:,}, over all rho."
+    flat = f"{note} The noise is the same at every depth, so it flattens the absolute gap."
+    expected = Claim(f"Without its sampling noise, {text}", slower, flat)
     return {
-        "depth": _whole(
-            claim.capitalize(), exponent("depth"), matched, note, source=_FIRST, **slower
-        ),
-        "depth, expected": _whole(
-            f"Without its sampling noise, {claim}",
-            exponent("depth", "gap_cv"),
-            matched,
-            f"{note} The noise is the same at every depth, so it flattens the absolute gap.",
-            control=True,
-            **slower,
-        ),
-        "depth, steps": _whole(
-            f"At equal steps {claim}", exponent("depth"), steps, note, control=True, **slower
+        "depth": matched.whole(Claim(text.capitalize(), slower, note, _FIRST), exponent("depth")),
+        "depth, expected": matched.whole(expected, exponent("depth", "gap_cv")),
+        "depth, steps": steps.whole(
+            Claim(f"At equal steps {text}", slower, note), exponent("depth")
         ),
     }
 
@@ -119,131 +111,84 @@ def _bounds(tables: Mapping[str, Any]) -> dict[str, Judged]:
         every = every._replace(withheld="No bound is below 1, so no gap could have broken it.")
     matched, point = for_limit(tables[MATCHED]), ["rho", "n_eff", "depth"]
     measured = matched.trials.assign(ratio=matched.trials["abs_gap"] / matched.trials["bound_v1"])
+    ratio = Claim(
+        f"The gap over the bound stays below {RATIO_LIMIT}.",
+        below(RATIO_LIMIT),
+        "The highest mean of any cell, with R = 1 as in the paper's appendix. With the measured "
+        f"norm as R it is {show(_extreme(measured, 'ratio', point, True)[0].value)}. The formula "
+        "is a reference curve, and no valid bound.",
+        _FIRST,
+    )
+    bound = Claim(
+        "The gap stays below the bound with its constants.",
+        below(1),
+        f"Each seed's largest clipped gap over its bound, on all grids. Of {total:,} trials, "
+        f"{count['too few anchors'] / total:.1%} have too few anchors for a bound, and "
+        f"{count['vacuous'] / total:.1%} have a vacuous one.",
+        _SECOND,
+    )
     return {
-        "ratio": _by_depth(
-            f"The gap over the bound stays below {RATIO_LIMIT}.",
-            lambda trials: _extreme(trials, "ratio", point, largest=True)[0],
-            matched,
-            "The highest mean of any cell, with R = 1 as in the paper's appendix. With the "
-            f"measured norm as R it is {show(_extreme(measured, 'ratio', point, True)[0].value)}. "
-            "The formula is a reference curve, and no valid bound.",
-            expected="below",
-            no_effect=RATIO_LIMIT,
-            source=_FIRST,
-        ),
-        "bound": _whole(
-            "The gap stays below the bound with its constants.",
-            lambda t: tg.stats.mean((t["gap_clipped"] / t["gap_bound"]).groupby(t["seed"]).max()),
-            every,
-            f"Each seed's largest clipped gap over its bound, on all grids. Of {total:,} trials, "
-            f"{count['too few anchors'] / total:.1%} have too few anchors for a bound, and "
-            f"{count['vacuous'] / total:.1%} have a vacuous one.",
-            expected="below",
-            no_effect=1,
-            source=_SECOND,
-        ),
+        "ratio": matched.by_depth(ratio, lambda t: _extreme(t, "ratio", point, largest=True)[0]),
+        "bound": every.whole(bound, _closest),
     }
 
 
 def _calibration(tables: Mapping[str, Any]) -> dict[str, Judged]:
-    basis = for_fit(tables[MATCHED], "n_eff", _CURVE)
-    return {
-        part: _by_depth(
-            f"The line of the gap on sqrt(D p ln N / N) has the {part} {published}.",
-            lambda trials, part=part: getattr(tg.stats.line("rate", "abs_gap", trials), part),
-            basis,
-            "Least squares on the matched grid, with D the depth and p the kernel size.",
-            published=published,
-            source=_FIRST,
-        )
-        for part, published in zip(("slope", "intercept"), CALIBRATION, strict=True)
-    }
+    found, basis = {}, for_fit(tables[MATCHED], "n_eff", _CURVE)
+    note = "Least squares on the matched grid, with D the depth and p the kernel size."
+    for part, value in zip(("slope", "intercept"), CALIBRATION, strict=True):
+        text = f"The line of the gap on sqrt(D p ln N / N) has the {part} {value}."
+        claim = Claim(text, equals(value), note, _FIRST)
+        found[part] = basis.by_depth(claim, _line(part, "rate", "abs_gap"))
+    return found
 
 
 def _range(tables: Mapping[str, Any]) -> dict[str, Judged]:
     found, basis = {}, for_limit(tables[FIXED][tables[FIXED]["n"] == RANGE_AT])
-    for limit, side in zip(RANGE, ("above", "below"), strict=True):
-        value, place = _extreme(basis.trials, "abs_gap", list(_CURVE), largest=side == "below")
-        found[side] = _whole(
-            f"At N {RANGE_AT:,} every cell's gap is {side} {limit}.",
-            lambda _, value=value: value,
-            basis,
-            f"The {'largest' if side == 'below' else 'smallest'} mean absolute gap ({place}). "
-            f"The published range is {RANGE[0]} to {RANGE[1]}.",
-            expected=side,
-            no_effect=limit,
-            source=_FIRST,
-        )
+    for rule, end in ((above(RANGE[0]), "smallest"), (below(RANGE[1]), "largest")):
+        value, place = _extreme(basis.trials, "abs_gap", list(_CURVE), largest=end == "largest")
+        text = f"At N {RANGE_AT:,} every cell's gap is {rule.expected} {rule.no_effect}."
+        note = f"The {end} mean absolute gap ({place})."
+        note += f" The published range is {RANGE[0]} to {RANGE[1]}."
+        found[end] = basis.whole(Claim(text, rule, note, _FIRST), lambda _, value=value: value)
     return found
 
 
 def _noise(tables: Mapping[str, Any]) -> dict[str, Judged]:
     """What the absolute gap is made of. Noise takes many seeds to measure, so fixed N gives it."""
     basis = for_fit(tables[MATCHED], "n_eff", _CURVE)
-    falls = {"expected": "below", "control": True}
+    untrained = basis._replace(withheld="")  # no network is in the floor
     return {
-        "share": _by_depth(
-            "The noise floor is most of the absolute gap.",
-            _floor_share,
-            for_fit(tables[FIXED], "n", _CURVE),
-            "The best predictor is never trained, so its gap is only sampling noise. This is its "
-            "mean absolute gap over the network's, on the fixed-N grid.",
-            expected="above",
-            no_effect=0.5,
-            percent=True,
-            control=True,
-        ),
-        "floor": _whole(
-            "The noise floor falls with N_eff.",
-            exponent("n_eff", "floor"),
-            basis._replace(withheld=""),  # no network is in it
-            f"Its exponent. The noise of the training loss falls as N^{THEORY}, and that of the "
-            "test loss stays, so the floor levels off once N passes the size of the test set.",
-            **falls,
-        ),
-        "expected": _by_depth(
-            "Without its sampling noise, the gap falls with N_eff.",
-            exponent("n_eff", "gap_cv"),
-            basis,
-            "The exponent of the expected gap: the signed gap less the best predictor's.",
-            **falls,
-        ),
+        "share": for_fit(tables[FIXED], "n", _CURVE).by_depth(_SHARE, _floor_share),
+        "floor": untrained.whole(_FLOOR, exponent("n_eff", "floor")),
+        "expected": basis.by_depth(_EXPECTED, exponent("n_eff", "gap_cv")),
     }
 
 
 def _steps(tables: Mapping[str, Any]) -> dict[str, Judged]:
-    return {
-        f"steps {rho}": _by_depth(
-            f"At rho {rho} and equal steps the gap falls with N_eff.",
-            exponent("n_eff"),
-            for_fit(part, "n_eff", _CURVE),
-            "Its exponent when a longer series gets no more training.",
-            expected="below",
-            control=True,
-        )
-        for rho, part in tables[STEPS].groupby("rho")
-    }
+    found, note = {}, "Its exponent when a longer series gets no more training."
+    for rho, part in tables[STEPS].groupby("rho"):
+        claim = Claim(f"At rho {rho} and equal steps the gap falls with N_eff.", below(), note)
+        found[f"steps {rho}"] = for_fit(part, "n_eff", _CURVE).by_depth(claim, exponent("n_eff"))
+    return found
 
 
 def _norms(tables: Mapping[str, Any]) -> dict[str, Judged]:
-    """The paper draws these in its figure 7, and gives no value."""
-    grows = {"expected": "above", "control": True}
+    fixed, rise = tables[FIXED], _line("slope", "depth", "l21_sum")
     return {
-        "norm": _whole(
-            "The summed l2,1 norm grows with depth.",
-            lambda trials: tg.stats.line("depth", "l21_sum", trials).slope,
-            for_fit(tables[FIXED], "depth", ["rho", "n"]),
-            "What a layer adds, over the fixed-N grid.",
-            **grows,
-        ),
-        "norm and n": _by_depth(
-            "The summed l2,1 norm grows with N.",
-            exponent("n", "l21_sum"),
-            for_fit(tables[FIXED], "n", _CURVE),
-            "The exponent of N at equal epochs.",
-            **grows,
-        ),
+        "norm": for_fit(fixed, "depth", ["rho", "n"]).whole(_NORM, rise),
+        "norm and n": for_fit(fixed, "n", _CURVE).by_depth(_NORM_N, exponent("n", "l21_sum")),
     }
+
+
+def _line(part: str, x: str, y: str) -> Statistic:
+    return lambda trials: getattr(tg.stats.line(x, y, trials), part)
+
+
+def _closest(trials: Any) -> Estimate:
+    return tg.stats.mean(
+        (trials["gap_clipped"] / trials["gap_bound"]).groupby(trials["seed"]).max()
+    )
 
 
 def _floor_share(trials: Any) -> Estimate:

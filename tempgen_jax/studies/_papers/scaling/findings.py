@@ -8,9 +8,9 @@ import pandas as pd
 import tempgen_jax as tg
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.reporting import Finding, cell_table, finished_trials, measures, trial_warnings
-from tempgen_jax.studies._framework.evidence import UNLEARNT, Judged
-from tempgen_jax.studies._framework.exponents import whole_curves
+from tempgen_jax.studies._framework.claims import Judged, Wording, reported, say
 from tempgen_jax.studies._framework.study import Analysis, Archive
+from tempgen_jax.studies._papers.depths import whole_curves
 from tempgen_jax.studies._papers.scaling.claims import SLOPES, exponent, findings
 from tempgen_jax.studies._papers.scaling.figures import figures
 from tempgen_jax.studies._papers.scaling.trials import (
@@ -30,7 +30,14 @@ _FITTED = {
     "gap_cv": "expected gap",
     "ratio": "gap over bound at R = 1",
 }
-_DEPTH = {
+_ANSWER: Wording = {
+    "unlearnt": "This run cannot say: its networks do not beat predicting the mean.",
+    "opposed": "How the gap changes with more data depends on the depth.",
+    "supported": "Doubling the data shrinks the gap by about {change:.0%}{paper}{rest}",
+    "contradicted": "Doubling the data widens the gap by about {change:.0%}{paper}{rest}",
+    "otherwise": "Doubling the data has no clear effect in this run{rest}",
+}
+_DEPTH: Wording = {
     "supported": ", and the gap grows more slowly than the square root of the depth",
     "contradicted": ", and the gap grows faster than the square root of the depth",
 }
@@ -58,7 +65,7 @@ def analyse(archive: Archive) -> Analysis:
     return Analysis(
         "How does a network's generalisation gap change with more data and more depth?",
         _summary(claims),
-        [finding for judged in claims.values() for finding in judged.reported],
+        reported(*claims.values()),
         warnings,
         figures(tables) | drawn,
         shown,
@@ -69,25 +76,16 @@ def analyse(archive: Archive) -> Analysis:
 
 
 def _summary(claims: Mapping[str, Judged]) -> str:
-    overall = claims["theory"].pooled
-    if all(found.withheld == UNLEARNT for found in claims["theory"].reported):
-        return "This run cannot say: its networks do not beat predicting the mean."
-    if overall is None:
-        return "How the gap changes with more data depends on the depth."
-    change = f"the gap by about {abs(2**overall.ours.value - 1):.0%}"
-    trend = {"supported": f"shrinks {change}", "contradicted": f"widens {change}"}
     rates = [claims[key].pooled for rho in SLOPES if (key := f"abs_gap {rho}") in claims]
-    effect = "has no clear effect in this run"
-    if overall.direction in trend:
-        effect = trend[overall.direction] + _against_paper(rates)
-    return f"Doubling the data {effect}{_growth(claims)}. {_noise(claims['share'])}".strip()
+    change = abs(2 ** claims["theory"].lead.ours.value - 1)
+    rest = f"{_growth(claims)}. {_noise(claims['share'])}".strip()
+    return say(claims["theory"], _ANSWER, change=change, paper=_against_paper(rates), rest=rest)
 
 
 def _growth(claims: Mapping[str, Judged]) -> str:
     """The growth with depth, if it holds without the noise floor too, which flattens it."""
-    both = (claims[key].pooled for key in ("depth", "depth, expected"))
-    verdict, *others = {(found and found.direction) or "" for found in both}
-    return "" if others else _DEPTH.get(verdict, "")
+    said, *others = {say(claims[key], _DEPTH) for key in ("depth", "depth, expected")}
+    return "" if others else said
 
 
 def _noise(judged: Judged) -> str:

@@ -8,8 +8,8 @@ import numpy as np
 import tempgen_jax as tg
 from tempgen_jax import bounds
 from tempgen_jax.reporting import finished_trials, show
-from tempgen_jax.studies._framework.evidence import UNLEARNT, learnt
-from tempgen_jax.studies._framework.exponents import whole_curves
+from tempgen_jax.studies._framework.claims import UNLEARNT, Claim, Judged
+from tempgen_jax.studies._papers.depths import Statistic, by_depth, learnt, whole_curves
 
 MATCHED, FIXED, STEPS = "matched", "fixed", "steps"  # the sweeps
 GRIDS = {MATCHED: "matched N_eff", FIXED: "fixed N", STEPS: "equal steps"}
@@ -25,6 +25,17 @@ class Basis(NamedTuple):
     trials: Any
     note: str = ""
     withheld: str = ""
+
+    def whole(self, claim: Claim, statistic: Statistic) -> Judged:
+        """A finding that pools no effect over depths: it runs along them, or picks a cell."""
+        return Judged(self._noted(claim).judge(statistic(self.trials), self.withheld))
+
+    def by_depth(self, claim: Claim, statistic: Statistic) -> Judged:
+        """A finding over the depths together if they agree, and otherwise at each."""
+        return by_depth(self._noted(claim).judge, statistic, self.trials, ["rho", "n"])
+
+    def _noted(self, claim: Claim) -> Claim:
+        return claim._replace(note=f"{claim.note} {self.note}")
 
 
 def with_unit_bound(table: Any, kernel_size: int) -> Any:

@@ -7,7 +7,8 @@ import pandas as pd
 import tempgen_jax as tg
 from tempgen_jax.reporting import Finding, show_estimate
 from tempgen_jax.stats import Estimate
-from tempgen_jax.studies._framework.paired import distance
+from tempgen_jax.studies._framework.claims import Claim, above, below
+from tempgen_jax.studies._framework.estimates import distance
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 from tempgen_jax.studies._papers.sharp_rates import trial
 from tempgen_jax.studies._papers.sharp_rates.figures import ARMS, cost_figure, figure
@@ -90,9 +91,11 @@ def _findings(case: str, at: str, path: Any, free: Any, cost: Estimate) -> list[
     if case != "glm":
         exact = path["limit"].mean() / free["limit"].mean()
         note = f"One trajectory's excess risk over that of independent samples. Limit: {exact:.3g}."
-        claim = f"{at} dependence raises the excess risk."
-        raised = Finding(claim, cost, expected="above", no_effect=1.0, note=note, control=True)
-        return [raised, predicted]
+        raised = Claim(f"{at} dependence raises the excess risk.", above(1.0), note)
+        return [raised.judge(cost), predicted]
+    note = "The ratio of the two. Blocking uses a proven upper bound on beta."
+    text = f"{at} the excess risk is below blocking's deflated rate."
+    faster = Claim(text, below(1.0), note, _SOURCE)
     limit = f"{(path['limit'] * path['n']).mean():.3g}/n"
     return [
         _near(
@@ -102,30 +105,16 @@ def _findings(case: str, at: str, path: Any, free: Any, cost: Estimate) -> list[
             _near(f"{at} on {name} the excess risk is", limit, over(arm, "limit"))
             for name, arm in zip(ARMS.values(), (path, free), strict=True)
         ),
-        Finding(
-            f"{at} the excess risk is below blocking's deflated rate.",
-            over(path, "blocking"),
-            expected="below",
-            no_effect=1.0,
-            note="The ratio of the two. Blocking uses a proven upper bound on beta.",
-            source=_SOURCE,
-        ),
+        faster.judge(over(path, "blocking")),
         predicted,
     ]
 
 
-def _near(subject: str, other: str, ratio: Estimate, source: str = "") -> Finding:
+def _near(subject: str, other: str, ratio: Estimate, by: str | None = None) -> Finding:
     """A claim of no difference is supported only if the whole interval is near 1."""
-    return Finding(
-        f"{subject} within {TOLERANCE:.0%} of {other}.",
-        distance(ratio, 1),
-        expected="below",
-        no_effect=TOLERANCE,
-        percent=True,
-        note=f"How far their ratio, {show_estimate(ratio)}, is from 1. The tolerance is ours.",
-        source=source,
-        control=not source,
-    )
+    text = f"{subject} within {TOLERANCE:.0%} of {other}."
+    note = f"How far their ratio, {show_estimate(ratio)}, is from 1. The tolerance is ours."
+    return Claim(text, below(TOLERANCE, percent=True), note, by).judge(distance(ratio, 1))
 
 
 def _row(case: str, rho: float, arm: Any, n: int) -> dict[str, Any]:

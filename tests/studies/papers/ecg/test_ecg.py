@@ -97,7 +97,7 @@ def test_opposite_exponents_are_not_pooled(analyse):
     table["gap"] = table["gap"].where(table["depth"] < 8, made_up(True)["gap"])
     found = analyse(table)
     assert -0.79 not in [one.published for one in found.findings]
-    assert "shrinks with N at depth 2, 4, but grows with N at depth 8" in found.summary
+    assert "shrinks with N at depth 2, 4 but grows with N at depth 8" in found.summary
 
 
 def test_the_influence_of_each_seed_gives_the_jackknifes_error():

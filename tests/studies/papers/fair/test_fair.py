@@ -11,9 +11,9 @@ from report_tools import assert_reads_at_a_glance
 
 import tempgen_jax as tg
 from tempgen_jax.studies._framework import archive
-from tempgen_jax.studies._framework.evidence import Judged
-from tempgen_jax.studies._framework.paired import reduction
+from tempgen_jax.studies._framework.claims import Judged
 from tempgen_jax.studies._framework.study import MAIN, Archive
+from tempgen_jax.studies._papers.depths import reduction
 from tempgen_jax.studies._papers.fair import ar2, design, noises, statistics
 from tempgen_jax.studies._papers.fair.arms import DIFFERENCES, WORDS
 
@@ -75,7 +75,7 @@ def test_every_verdict_follows_the_data(shrink, direction, size, reading):
 def test_opposite_depths_are_each_reported_and_nowhere_pooled():
     shallow, deep = (trials(0.76, **{"all equal": shrink}) for shrink in (0.22, -0.14))
     analysis = analysed(pd.concat([shallow.query("depth == 2"), deep.query("depth == 4")]))
-    assert "22% smaller at depth 2 and 14% larger at depth 4." in analysis.summary
+    assert "22% smaller at depth 2 but 14% larger at depth 4." in analysis.summary
     alone = [one for one in analysis.findings if one.claim.endswith(f"{WORDS['all equal']}.")]
     assert [one.claim[:8] for one in alone] == ["Depth 2:", "Depth 4:"]
     pooled = analysis.tables["The paper's statistics, where the depths do not oppose"]

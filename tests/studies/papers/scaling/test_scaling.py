@@ -8,7 +8,7 @@ import pytest
 from report_tools import assert_reads_at_a_glance
 
 import tempgen_jax as tg
-from tempgen_jax.studies._framework.evidence import UNLEARNT
+from tempgen_jax.studies._framework.claims import UNLEARNT
 from tempgen_jax.studies._framework.recipes import LEARN, PLAIN
 from tempgen_jax.studies._framework.study import Archive, Request
 from tempgen_jax.studies._papers.scaling import claims, design, findings, trials
@@ -118,10 +118,11 @@ def test_opposite_depths_are_not_pooled():
     found = claims._slopes(derived(tables))
     theory = found["theory"].reported
     assert [(f.claim[:7], round(f.ours.value)) for f in theory] == [("Depth 2", -1), ("Depth 4", 1)]
-    summary = findings._summary(found | {"depth": found["theory"], "share": found["theory"]})
+    rest = dict.fromkeys(["depth", "depth, expected", "share"], found["theory"])
+    summary = findings._summary(found | rest)
     assert summary == "How the gap changes with more data depends on the depth."
     unlearnt = claims._slopes(derived(fail(tables, "seed >= 0")))
-    assert findings._summary(unlearnt).startswith("This run cannot say")
+    assert findings._summary(unlearnt | rest).startswith("This run cannot say")
 
 
 def test_the_answer_gives_the_noise_of_depths_that_differ():
@@ -148,7 +149,7 @@ def test_a_fit_keeps_what_has_learnt(cells, sizes, depths, note):
 
 def test_a_limit_is_tested_on_cells_that_learn():
     tables = fail(made_up(lambda t: t["noise"] * np.where(t["depth"] == 4, 2, 0.05)), "depth == 4")
-    found = claims._range(derived(tables))["below"].pooled
+    found = claims._range(derived(tables))["largest"].pooled
     assert (found.ours.value, found.direction) == (pytest.approx(0.05), "supported")
     assert "leaves out" in found.note
 

@@ -2,34 +2,22 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tempgen_jax.reporting import Finding, beats_mean, finished_trials, show
 from tempgen_jax.stats import Estimate, over_time
+from tempgen_jax.studies._framework.claims import UNLEARNT, Judged
+from tempgen_jax.studies._framework.estimates import saving
 
+Judge = Callable[[Estimate], Finding]  # such as `Claim.judge`
 Statistic = Callable[[Any], Estimate]  # of a table of trials
 Influence = Callable[[Any], over_time.BySeed]  # whose mean moves as a statistic does
 
-UNLEARNT = "No verdict: these networks do not beat predicting the mean."
 CANNOT_TELL = "This run cannot tell, since its networks do not beat predicting the mean."
-
-
-class Judged(NamedTuple):
-    """A claim's finding over the depths together, unless they oppose, and at each depth."""
-
-    pooled: Finding | None
-    depths: Mapping[int, Finding]
-    agree: bool
-
-    @property
-    def reported(self) -> list[Finding]:
-        """What a report lists."""
-        alone = self.depths.values() if not self.agree else ()
-        return [*filter(None, [self.pooled]), *alone]
 
 
 def learnt(trials: Any, axes: Sequence[str]) -> Any:
@@ -45,8 +33,18 @@ def learnt_depths(trials: Any, axes: Sequence[str]) -> Any:
     return learnt(trials, [*axes, "depth"]).groupby(trials["depth"]).all()
 
 
-def judge(
-    claim: Callable[[Estimate], Finding],
+def whole_curves(table: Any, *curve: str) -> Any:
+    """Count as diverged each trial that shares its seed and the columns `curve` with one that did.
+
+    Every point of a fit then averages the same curves.
+    """
+    keys = [table[key] for key in ("seed", *curve)]
+    kept = (table["status"] == "ok").groupby(keys).transform("all")
+    return table.assign(status=table["status"].where(kept, "diverged"))
+
+
+def by_depth(
+    claim: Judge,
     statistic: Statistic,
     trials: Any,
     axes: Sequence[str],
@@ -101,6 +99,47 @@ def jackknifed(statistic: Statistic) -> Influence:
         return over_time.BySeed(values.dropna())
 
     return influence
+
+
+def reduction(trials: Any, column: str, axis: str, base: Any, other: Any) -> Estimate:
+    """1 - mean(column at `other`) / mean(column at `base`), paired by seed.
+
+    A diverged trial takes its partner of the same seed and depth with it, so that both sides
+    always average the same depths.
+    """
+    values, reference = _sides(trials, column, axis, (other, base))
+    return saving(values, reference)
+
+
+def judge_reduction(claim: Judge, trials: Any, column: str, axis: str, *sides: Any) -> Judged:
+    """`claim` of the `reduction` from the first of two sides to the second, depth by depth."""
+
+    def influence(part: Any) -> over_time.BySeed:
+        base, other = _sides(part, column, axis, sides)
+        ratio = other.value / base.value
+        return (base * ratio - other) * (1 / base.value) + (1 - ratio)
+
+    return by_depth(
+        claim, lambda part: reduction(part, column, axis, *sides), trials, [axis], influence
+    )
+
+
+def judge_skill(claim: Judge, trials: Any, baseline: str) -> Judged:
+    """`claim` of how much lower the test loss is than the column `baseline`, depth by depth."""
+    sides = [
+        trials.assign(side=column, loss=trials[column]).rename(
+            columns={over_time.cosines_name(column): over_time.cosines_name("loss")}
+        )
+        for column in (baseline, "test_loss")
+    ]
+    both = pd.concat(sides, ignore_index=True)
+    return judge_reduction(claim, both, "loss", "side", baseline, "test_loss")
+
+
+def _sides(trials: Any, column: str, axis: str, sides: Sequence[Any]) -> list[over_time.BySeed]:
+    trials = finished_trials(trials[trials[axis].isin(sides)])
+    trials = trials[trials.groupby(["seed", "depth"])[column].transform("count") == 2]
+    return [over_time.by_seed(trials[trials[axis] == side], column) for side in sides]
 
 
 def _side(finding: Finding, by_interval: bool) -> int:

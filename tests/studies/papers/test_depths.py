@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 
 import tempgen_jax as tg
-from tempgen_jax.studies._framework import evidence
-from tempgen_jax.studies._framework.paired import judge_reduction, reduction
+from tempgen_jax.studies._framework.claims import UNLEARNT, Claim, above
+from tempgen_jax.studies._papers import depths
+from tempgen_jax.studies._papers.depths import by_depth, judge_reduction, reduction
 
-CLAIM = functools.partial(tg.studies.Finding, "It shrinks.", expected="above")
+CLAIM = Claim("It shrinks.", above()).judge
 
 
 def trials(shrink, seed=0, noise=0.05):
@@ -41,7 +42,7 @@ def test_depths_are_pooled_listed_too_or_only_listed(shrink, listed):
     assert [one.claim[:6] for one in found.reported] == listed
     assert [one.ours.value for one in found.depths.values()] == pytest.approx(shrink, abs=0.06)
     statistic = functools.partial(reduction, column="gap", axis="side", base=0, other=1)
-    assert evidence.judge(CLAIM, statistic, table, ["side"]).agree == found.agree  # the jackknife
+    assert by_depth(CLAIM, statistic, table, ["side"]).agree == found.agree  # the jackknife
 
 
 def test_a_clear_effect_is_not_pooled_with_an_unclear_one_on_the_other_side():
@@ -54,7 +55,7 @@ def test_equal_groups_are_told_apart_at_most_one_time_in_twenty():
     random, runs = np.random.default_rng(0), 400
     draws = random.normal(size=(runs, 3, 8)) * [[1], [2], [4]] + random.normal(size=(runs, 1, 8))
     groups = ([tg.stats.over_time.BySeed(pd.Series(x)) for x in run] for run in draws)
-    alarms = np.mean([not evidence.agree(each) for each in groups])
+    alarms = np.mean([not depths.agree(each) for each in groups])
     assert 0.01 < alarms < 0.05 + 3 * np.sqrt(0.05 * 0.95 / runs)
 
 
@@ -65,4 +66,4 @@ def test_a_depth_that_has_not_learnt_weighs_on_no_verdict():
     assert found.pooled.ours == found.depths[2].ours
     assert (found.pooled.direction, found.depths[4].direction) == ("supported", "inconclusive")
     assert "It rests on depth 2" in found.pooled.note
-    assert judged(trials({2: 0.5}).assign(test_loss=1.0)).pooled.withheld == evidence.UNLEARNT
+    assert judged(trials({2: 0.5}).assign(test_loss=1.0)).pooled.withheld == UNLEARNT
