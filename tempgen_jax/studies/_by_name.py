@@ -14,8 +14,9 @@ from tempgen_jax.studies._forecast.trial import ranked
 from tempgen_jax.studies._framework import recipes
 from tempgen_jax.studies._framework.archive import DAMAGE, FILE, damaged, load
 from tempgen_jax.studies._framework.outcome import Outcome, bare, conclude
+from tempgen_jax.studies._framework.recipes import RecipeName
 from tempgen_jax.studies._framework.run import default_folder, describe, execute
-from tempgen_jax.studies._framework.study import Design, Request, Study
+from tempgen_jax.studies._framework.study import Design, PresetName, Request, Study
 from tempgen_jax.studies._framework.upgrade import upgraded
 from tempgen_jax.studies._grid import findings as grid
 from tempgen_jax.studies._grid.design import from_file
@@ -29,14 +30,14 @@ _FROM_STORE = {"forecast": ranked}  # what else an older record gets from its st
 def run(
     study: _Path,
     *,
-    preset: str | None = None,
+    preset: PresetName | None = None,
     out: _Path | None = None,
     data: _Path | Iterable[_Path] = (),
     columns: str | Iterable[str] = (),
     read: Mapping[str, Any] | None = None,
     progress: bool | None = None,
     horizon: int | None = None,
-    recipe: str | None = None,
+    recipe: RecipeName | None = None,
 ) -> Outcome:
     """Run a study, or the grid in a TOML file, and write its report. Run it again to resume.
 
@@ -75,13 +76,13 @@ def run(
 def plan(
     study: _Path,
     *,
-    preset: str | None = None,
+    preset: PresetName | None = None,
     out: _Path | None = None,
     data: _Path | Iterable[_Path] = (),
     columns: str | Iterable[str] = (),
     read: Mapping[str, Any] | None = None,
     horizon: int | None = None,
-    recipe: str | None = None,
+    recipe: RecipeName | None = None,
 ) -> str:
     """Check the arguments of `run` and describe what it would do. Nothing is trained or written.
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,24 +10,27 @@ import pandas as pd
 
 import tempgen_jax as tg
 from tempgen_jax import _checks
+from tempgen_jax.models import Model
 from tempgen_jax.studies._compare.design import PRESETS, design
 from tempgen_jax.studies._compare.findings import NAME, analyse
 from tempgen_jax.studies._framework.outcome import Outcome
 from tempgen_jax.studies._framework.run import default_folder, describe, execute
-from tempgen_jax.studies._framework.study import Design
+from tempgen_jax.studies._framework.study import Design, PresetName
 
 MAX_SERIES = 8
 _ONE_SOURCE = (str, os.PathLike, tg.Series, pd.DataFrame, pd.Series)
+_Source = str | os.PathLike[str] | tg.Series | pd.DataFrame | pd.Series
+_Data = _Source | Sequence[_Source] | Mapping[str, _Source]
 
 
 def compare(
-    data: Any,
+    data: _Data,
     columns: str | Iterable[str] = (),
     *,
     out: str | os.PathLike[str] | None = None,
-    preset: str = "quick",
+    preset: PresetName = "quick",
     read: Mapping[str, Any] | None = None,
-    model: Any = None,
+    model: Model | None = None,
     steps: int | None = None,
     seeds: int | None = None,
     progress: bool | None = None,
@@ -70,13 +73,13 @@ def compare(
 
 
 def plan_comparison(
-    data: Any,
+    data: _Data,
     columns: str | Iterable[str] = (),
     *,
     out: str | os.PathLike[str] | None = None,
-    preset: str = "quick",
+    preset: PresetName = "quick",
     read: Mapping[str, Any] | None = None,
-    model: Any = None,
+    model: Model | None = None,
     steps: int | None = None,
     seeds: int | None = None,
 ) -> str:

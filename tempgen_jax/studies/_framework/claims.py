@@ -87,7 +87,7 @@ Case = Literal[
     "withheld",  # for that reason or any other
     "no interval",
     "opposed",  # the depths are on both sides of no effect, so nothing is pooled
-    "mixed",  # the depths differ, and so do their verdicts
+    "mixed",  # the depths differ, and one has a clear verdict that is not shared
     "supported at a depth",
     "supported",
     "as published",  # these three divide "supported", if there is a published value
@@ -99,7 +99,9 @@ Case = Literal[
 Wording = Mapping[Case, str]
 
 
-def say(found: Finding | Judged, wording: Wording, effects: Wording | None = None, **values: Any) -> str:
+def say(
+    found: Finding | Judged, wording: Wording, effects: Wording | None = None, **values: Any
+) -> str:
     """The first entry of `wording` whose case holds, with its fields filled in.
 
     Besides `values`, the fields are `ours`, its absolute `size`, the `least` and `most` size in
@@ -142,13 +144,15 @@ def _cases(found: Judged) -> dict[Case, bool]:
     lead, direction = found.lead, found.pooled and found.pooled.direction
     sized = direction == "supported" and lead.published is not None
     beyond = abs(lead.ours.value - lead.no_effect) > abs((lead.published or 0) - lead.no_effect)
+    verdicts = {one.direction for one in found.reported if one.withheld != UNLEARNT}
+    at_depths = {one.direction for one in found.depths.values()}
     return {
         "unlearnt": lead.withheld == UNLEARNT,
         "withheld": bool(lead.withheld),
         "no interval": math.isnan(lead.ours.low),
         "opposed": found.pooled is None,
-        "mixed": len({one.direction for one in found.reported if not one.withheld}) > 1,
-        "supported at a depth": any(one.direction == "supported" for one in found.depths.values()),
+        "mixed": len(verdicts) > 1 and at_depths != {"inconclusive"},
+        "supported at a depth": "supported" in at_depths,
         "supported": direction == "supported",
         "as published": sized and lead.size == "supported",
         "beyond published": sized and lead.size != "supported" and beyond,

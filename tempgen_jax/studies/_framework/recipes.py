@@ -4,12 +4,14 @@ import contextlib
 import dataclasses
 import shlex
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import TCN
 from tempgen_jax.reporting import write_text
 from tempgen_jax.training import Training
+
+RecipeName = Literal["learn", "plain"]
 
 _FILE = "recipe.txt"  # written before any trial, so that a killed run keeps its recipe too
 _SHARE = 8  # training targets for each validation target

@@ -10,7 +10,7 @@ It goes in `_papers` if it reproduces a published result.
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -19,6 +19,7 @@ from tempgen_jax.reporting import Finding
 from tempgen_jax.studies._framework.checkpoints import Keep
 from tempgen_jax.studies._framework.recipes import LEARN, Recipe
 
+PresetName = Literal["quick", "paper"]
 MAIN = "main"  # the sweep or table of a study that has only one
 
 

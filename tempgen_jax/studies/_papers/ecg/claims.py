@@ -45,7 +45,7 @@ _NORM = Claim(
 )
 _ALONG_N: Wording = {
     "unlearnt": CANNOT_TELL,
-    "opposed": "It depends on the depth: the gap {by_depth}.",
+    "opposed": "It depends on the depth{trends}.",
     "contradicted": "No: the gap grows with N.",
     "supported": "The gap shrinks {pace} published, as N to the power {ours:.2f} against "
     "{published}{though}.",
@@ -53,11 +53,7 @@ _ALONG_N: Wording = {
     "its rate is not clear.",
     "otherwise": "These data do not show clearly whether the gap shrinks with N.",
 }
-_TREND: Wording = {
-    "supported": "shrinks with N",
-    "contradicted": "grows with N",
-    "otherwise": "has no clear trend",
-}
+_TREND: Wording = {"supported": "shrinks with N", "contradicted": "grows with N"}
 _PACE: Wording = {
     "as published": "at a rate consistent with that",
     "beyond published": "faster than",
@@ -93,7 +89,8 @@ def claims(table: Any) -> tuple[str, list[Finding]]:
         found.append(claim.judge(one.ours, one.withheld))
     growth, line = _along_depth(whole_curves(table, "n"))
     though = ", though the depths differ" * (not gap.agree)
-    along_n = say(gap, _ALONG_N, _TREND, pace=say(gap, _PACE), though=though)
+    trends = say(gap, {"mixed": ": the gap {by_depth}"}, _TREND)
+    along_n = say(gap, _ALONG_N, trends=trends, pace=say(gap, _PACE), though=though)
     return f"{along_n} {say(growth, _ALONG_DEPTH)}", reported(*found, signed, growth, line, norm)
 
 
