@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tempgen_jax import sweeps
 from tempgen_jax.reporting._cells import cell_names, cells_of
 from tempgen_jax.reporting._labels import short_label
 from tempgen_jax.reporting._text import pair_estimates
@@ -94,8 +95,6 @@ def contests(table: Any, axes: Sequence[str], saved_tasks: Any = None) -> Contes
 
 def _tasks(table: Any, axes: Sequence[str], saved: Any) -> tuple[list[str], Any, str]:
     """What `sweeps` says of each row's task and validation set, and what sets the tasks apart."""
-    from tempgen_jax import sweeps  # late, since it imports JAX and a plot needs none
-
     if saved is None:
         tasks = table[sweeps.task_axes(axes, over_time.is_recorded(table))]
         tasks = tasks.assign(**{sweeps.TARGETS: table.get(over_time.TARGETS, "")}).astype(str)

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from tempgen_jax import stats
+from tempgen_jax import stats, sweeps
 from tempgen_jax.reporting._cells import named, spread
 from tempgen_jax.reporting._contests import TASKS
 from tempgen_jax.reporting._plots.learning import draw_learning, with_curves
@@ -23,9 +23,8 @@ _CHANNELS = 20  # in one figure
 
 def details_of(results: Any) -> dict[str, pd.DataFrame]:
     """What a report needs beyond the table, small enough to save. Each has a column "trial"."""
-    from tempgen_jax.sweeps import tasks_of  # late, since it imports JAX and a plot needs none
-
-    found = {TASKS: tasks_of(results)} | ({"curves": results.curves} if len(results.curves) else {})
+    found = {TASKS: sweeps.tasks_of(results)}
+    found |= {"curves": results.curves} if len(results.curves) else {}
     for name in ("lead", "channel"):
         errors = results.errors.groupby(["trial", name], sort=False)["mse"].mean().reset_index()
         if errors["trial"].duplicated().any():

@@ -1,9 +1,11 @@
 """Losses reduced to their units of evidence: more series never replace more dates."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+
+Unit = Literal["step", "time", "cutoff", "record"]
 
 FEWEST_RECORDS = 3  # for an interval over records
 
@@ -12,7 +14,7 @@ class Units(NamedTuple):
     """Losses with a row for each unit, oldest first."""
 
     losses: Any  # of the type that was given
-    unit: str  # "step", "time" or "record"
+    unit: Unit
     horizon: int  # in units
     about: str  # what an interval over them speaks of. Empty for one series
 

@@ -18,6 +18,7 @@ from tempgen_jax.stats._backtests.rows import complete
 from tempgen_jax.stats._backtests.scores import Scored, scored
 from tempgen_jax.stats._backtests.skips import at_their_worst, skipped
 from tempgen_jax.stats._intervals import t_quantile
+from tempgen_jax.stats._units import Unit
 from tempgen_jax.stats._verdicts import rank as verdicts
 from tempgen_jax.stats._verdicts.columns import checked
 from tempgen_jax.stats._verdicts.ranking import Ranking, counted, listed
@@ -202,7 +203,7 @@ def _apart(means: Mapping[Hashable, np.ndarray], overlap: int) -> dict[Hashable,
 
 
 def _plain_t(
-    means: dict[Hashable, np.ndarray], confidence: float, unit: str, about: str, overlap: int
+    means: dict[Hashable, np.ndarray], confidence: float, unit: Unit, about: str, overlap: int
 ) -> Ranking:
     about = about or f"the mean loss under conditions like those of these {unit}s"
     found = verdicts.rank_seeds(means, confidence, unit=unit, about=about, warn=False)

@@ -12,11 +12,18 @@ import pandas as pd
 from tempgen_jax import _checks
 from tempgen_jax.caveats import Cause, Caveat, one_per_cause
 from tempgen_jax.errors import DataError, TempgenWarning
+from tempgen_jax.stats._units import Unit
 from tempgen_jax.stats._verdicts.columns import Losses, by_model, checked
-from tempgen_jax.stats._verdicts.intervals import Pair, contrast, loss_interval, pair_interval
+from tempgen_jax.stats._verdicts.intervals import (
+    Pair,
+    contrast,
+    loss_interval,
+    pair_interval,
+    seed_interval,
+    seed_pair,
+)
 from tempgen_jax.stats._verdicts.outlook import needed
 from tempgen_jax.stats._verdicts.ranking import Ranking, counted, listed
-from tempgen_jax.stats._verdicts.seeds import seed_interval, seed_pair
 from tempgen_jax.stats._verdicts.summary import FEWEST_WINDOWS, LossSummary
 
 _PAIRS_AT_ONCE = 4096
@@ -29,7 +36,7 @@ def rank(
     horizon: int = 1,
     confidence: float = 0.95,
     *,
-    unit: str = "step",
+    unit: Unit = "step",
     about: str = "",
     warn: bool = True,
 ) -> Ranking:
@@ -49,7 +56,7 @@ def rank_trials(
     horizon: int = 1,
     confidence: float = 0.95,
     *,
-    unit: str = "step",
+    unit: Unit = "step",
     about: str = "",
     warn: bool = True,
 ) -> Ranking:
@@ -64,7 +71,7 @@ def rank_seeds(
     losses: Mapping[Any, Any],
     confidence: float = 0.95,
     *,
-    unit: str = "step",
+    unit: Unit = "step",
     about: str = "",
     warn: bool = True,
 ) -> Ranking:
@@ -77,7 +84,7 @@ def _ranking(
     shape: str,
     horizon: int,
     confidence: float,
-    unit: str,
+    unit: Unit,
     about: str,
     warn: bool,
 ) -> Ranking:
@@ -101,7 +108,7 @@ def rank_summaries(
     models: Sequence[Hashable],
     means: LossSummary,
     confidence: float = 0.95,
-    unit: str = "step",
+    unit: Unit = "step",
     about: str = "",
     *,
     over_time: bool = True,
@@ -199,7 +206,7 @@ def _identical(names: Sequence[Hashable], means: LossSummary) -> dict[int, list[
     return groups
 
 
-def _heavy_tails(best: str, rivals: Any, unit: str) -> list[Caveat]:
+def _heavy_tails(best: str, rivals: Any, unit: Unit) -> list[Caveat]:
     if not (names := list(map(str, rivals))):
         return []
     text = (

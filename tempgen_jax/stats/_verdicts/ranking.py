@@ -9,6 +9,7 @@ import pandas as pd
 
 from tempgen_jax._display import Part, Table, displayed
 from tempgen_jax.caveats import Cause, Caveat
+from tempgen_jax.stats._units import Unit
 from tempgen_jax.stats._verdicts.summary import FEWEST_WINDOWS
 
 _MOST_PAIRS = 10  # that are printed in full
@@ -59,7 +60,7 @@ class Ranking:
     steps: int | None
     seeds: int
     horizon: int
-    unit: str
+    unit: Unit
     about: str
     steps_needed: float | None
     seeds_needed: float
