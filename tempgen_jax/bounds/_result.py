@@ -89,7 +89,8 @@ class Bound:
         return "\n".join([*self._claims(), "Print it for its terms and its assumptions."])
 
     def _display(self) -> list[Part]:
-        return [*self._claims(), self.terms, "Assumptions:", *(f"- {x}" for x in self.assumptions)]
+        terms = {name: f"{value:,.7g}" for name, value in self.terms.items()}
+        return [*self._claims(), terms, "Assumptions:", *(f"- {x}" for x in self.assumptions)]
 
     def _claims(self) -> list[str]:
         what = "average risk over the held-out steps" if self.held_out else f"true {self.quantity}"
