@@ -19,8 +19,8 @@ from ._capacity.paper import uncovered as uncovered
 from ._certify import certify as certify
 from ._holdout.sizing import points_needed as points_needed
 from ._inequalities import kl_inverse as kl_inverse
-from ._noise_level.estimate import NoiseLevel as NoiseLevel
-from ._noise_level.estimate import noise_level as noise_level
+from ._noise_level import NoiseLevel as NoiseLevel
+from ._noise_level import noise_level as noise_level
 from ._pac_bayes.fit import fit_posterior as fit_posterior
 from ._pac_bayes.posterior import Posterior as Posterior
 from ._result import Bound as Bound

@@ -67,7 +67,7 @@ def unbroken(values: Any, reach: int) -> np.ndarray:
     if (bad := ~np.isfinite(rows).all(axis=1)).any():
         raise NotCovered(
             f"The values are missing or infinite at row {bad.argmax():,}, and a bound needs an "
-            "unbroken path. Use an unbroken stretch, or give tg.certify losses with a 1 for "
+            "unbroken path. Use an unbroken period, or give tg.certify losses with a 1 for "
             "each broken window."
         )
     if len(rows) <= reach:

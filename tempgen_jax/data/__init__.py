@@ -5,8 +5,8 @@ from tempgen_jax.data._download import fetch, fetch_physionet
 from tempgen_jax.data._formats.idx import Digits, fetch_mnist, read_mnist
 from tempgen_jax.data._leaks import refuse_copies, refuse_shared_shocks
 from tempgen_jax.data._long import read_long
-from tempgen_jax.data._pieces import between, joined
 from tempgen_jax.data._read import columns, read
+from tempgen_jax.data._records import between, joined
 from tempgen_jax.data._series import Series, processed
 from tempgen_jax.data._splitting import (
     cut,

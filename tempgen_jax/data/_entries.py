@@ -77,7 +77,7 @@ class Notation:
 
     def __init__(self, decimal: str | None, missing: Iterable[str]) -> None:
         self.decimal = decimal
-        self.doubt_point = False  # whether 1.234 may mean 1234, as it may between semicolons
+        self.ambiguous_point = False  # whether 1.234 may mean 1234, as it may between semicolons
         missing = [text.strip() for text in missing]
         self.codes = [float(text) for text in missing if _FLOAT.fullmatch(text)]
         self.spellings = {case(s) for s in (*MISSING, *missing) for case in (str, str.lower)}
@@ -109,7 +109,7 @@ class Notation:
 
     def plain(self, entry: str) -> str | None:
         """A number as Python spells it, unless it has two readings or none."""
-        marks = self.decimal or (".," if self.doubt_point or "," in entry else ".")
+        marks = self.decimal or (".," if self.ambiguous_point or "," in entry else ".")
         found = {_THOUSANDS[m].sub("", entry) for m in marks if _NUMBER[m].fullmatch(entry)}
         return found.pop().replace(",", ".").replace(_MINUS, "-") if len(found) == 1 else None
 

@@ -168,8 +168,8 @@ def _load(
 
     frame: dict[str, Any] = {}
     for name in numbers + counted:
-        pieces = parts.pop(name)
-        frame[name] = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+        blocks = parts.pop(name)
+        frame[name] = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
     for name in numbers:
         table.warnings += _sentinels(name, frame[name], options)
     joined = {name: _joined(parts.pop(name)) for name in labels + dated}
@@ -194,8 +194,8 @@ def _at_once(path: Path, table: Any, options: Options, numbers: list[int], keys:
     from tempgen_jax.data._text.file import opener
 
     sep, start, width = table._structure.sep, table._structure.start, table._structure.width
-    doubtful = table.notation.decimal is None and table.notation.doubt_point
-    if sep == " " or doubtful or options.footer or width > len(table.names):
+    ambiguous = table.notation.decimal is None and table.notation.ambiguous_point
+    if sep == " " or ambiguous or options.footer or width > len(table.names):
         return None
     if not opener(path, options.encoding, False)[1].startswith("utf-8"):
         return None

@@ -16,7 +16,7 @@ from tempgen_jax._display import Part, Table, displayed
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data._channels import positions, roles
 from tempgen_jax.data._names import spelled
-from tempgen_jax.data._pieces import Piece, joined
+from tempgen_jax.data._records import Record, joined
 from tempgen_jax.data._splitting import cut, in_time, offsets, record_ids, records_of
 from tempgen_jax.data._steps import Seasonal, Step, as_steps
 from tempgen_jax.errors import DataError, SettingsError, TempgenWarning
@@ -48,7 +48,7 @@ class Series:
         notes: Every guess made in reading the file.
         warnings: What looks wrong with the values.
         stride: Use every `stride`-th row.
-        test_fraction: The share of rows, at the end, that is the test stretch.
+        test_fraction: The share of rows, at the end, that is the test period.
         buffer: Rows dropped between training and test. By default 2% of the rows.
         preprocess: Steps such as `BandPass` and `Difference`, or their texts, applied in order.
         scaling: How a sweep scales each channel, by its training rows: "standard" (mean and
@@ -60,7 +60,7 @@ class Series:
             was text in the file, or is trained on with a classification loss.
         times: The date or number of each row of `values`, if known.
         class_names: The text that each label stood for in the file.
-        folds: Cut the test stretch into this many successive ones, for rolling origins.
+        folds: Cut the test period into this many successive ones, for rolling origins.
         fold: Which of them is tested on, from 0. All rows before its buffer are trained on.
         units: The physical unit of each channel, by its name, where the file states one.
         ids: The ID of each record, if they have any.
@@ -160,7 +160,7 @@ class Series:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if self.times is not None:
-            sealed(self.times)
+            read_only(self.times)
 
     @classmethod
     def join(cls, records: Iterable["Series"]) -> "Series":
@@ -340,10 +340,10 @@ def frozen(values: Any, copy: bool | None = True) -> np.ndarray:
         raise DataError(
             f"The series is infinite at index {infinite.argmax():,}. Use NaN for a missing value."
         )
-    return sealed(array)
+    return read_only(array)
 
 
-def sealed(array: np.ndarray) -> np.ndarray:
+def read_only(array: np.ndarray) -> np.ndarray:
     """`array`, read-only from now on, and not to be copied or checked again."""
     array.flags.writeable = False
     _checked[id(array)] = array
@@ -370,10 +370,10 @@ def _fitted(times: Any, shape: tuple[int, ...]) -> np.ndarray | None:
         raise DataError(f"times must hold numbers or dates: {cause}.") from None
     if array.shape not in (shape, shape[-1:], (math.prod(shape),)):
         raise DataError(f"times has shape {array.shape}, not {shape}. Give one time for each row.")
-    return sealed(np.resize(array, math.prod(shape)))  # a panel's records may share their times
+    return read_only(np.resize(array, math.prod(shape)))  # a panel's records may share their times
 
 
-def processed(series: Series, train_stop: Any = None) -> list[Piece]:
+def processed(series: Series, train_stop: Any = None) -> list[Record]:
     """Each record after the series' steps, which are fitted before `train_stop`, and unthinned.
 
     All channels keep their places. Labels and unused channels are taken from the source rows.
@@ -384,23 +384,23 @@ def processed(series: Series, train_stop: Any = None) -> list[Piece]:
         return _stepped(series, values, stop)
     inputs = [i for i in used.columns[: used.inputs] if i != used.label]
     stepped = _stepped(series, values[:, inputs] if inputs else np.zeros((len(values), 1)), stop)
-    pieces = [piece._replace(values=values[piece.rows]) for piece in stepped]
-    for piece, done in zip(pieces, stepped, strict=True):
-        piece.values[:, inputs] = done.values
+    records = [record._replace(values=values[record.rows]) for record in stepped]
+    for record, done in zip(records, stepped, strict=True):
+        record.values[:, inputs] = done.values
     for i in set(used.columns[used.inputs :]) - {used.label}:  # alone, so its holes stay its own
-        for piece, done in zip(pieces, _stepped(series, values[:, [i]], stop), strict=True):
-            piece.values[:, i] = np.where(done.filled, np.nan, done.values[:, 0])
-    return pieces
+        for record, done in zip(records, _stepped(series, values[:, [i]], stop), strict=True):
+            record.values[:, i] = np.where(done.filled, np.nan, done.values[:, 0])
+    return records
 
 
-def _stepped(series: Series, values: np.ndarray, train_stop: Any) -> list[Piece]:
+def _stepped(series: Series, values: np.ndarray, train_stop: Any) -> list[Record]:
     edges = itertools.pairwise([*series.starts, len(series.values)])
     seasonal = any(isinstance(step, Seasonal) for step in series.preprocess)
     later = offsets(series) if seasonal else [0] * len(series.starts)
-    pieces = [
-        Piece(values[a:b], np.arange(a, b), np.zeros(b - a, bool), series.rate, offset)
+    records = [
+        Record(values[a:b], np.arange(a, b), np.zeros(b - a, bool), series.rate, offset)
         for (a, b), offset in zip(edges, later, strict=True)
     ]
     for step in series.preprocess:
-        pieces = step._apply(pieces, train_stop)
-    return pieces
+        records = step._apply(records, train_stop)
+    return records

@@ -73,7 +73,7 @@ def cut(series: Any) -> Cut:
         edges = range(rows - round(series.test_fraction * rows), rows + 1)
     if series.folds > max(len(edges) - 1, 1):
         raise DataError(
-            f"The test stretch has {len(edges) - 1:,} {'records' if whole else 'rows'}, "
+            f"The test period has {len(edges) - 1:,} {'records' if whole else 'rows'}, "
             f"too few for {series.folds:,} folds. Raise test_fraction, or lower folds."
         )
     start, stop = (edges[(len(edges) - 1) * (series.fold + i) // series.folds] for i in (0, 1))
@@ -119,7 +119,7 @@ def offsets(series: Any) -> np.ndarray:
 
 
 def embargo(series: Any, rows: Any) -> Any:
-    """The rows that are dropped before a held-out stretch, in a record of so many `rows`."""
+    """The rows that are dropped before a held-out period, in a record of so many `rows`."""
     return np.ceil(_BUFFER_SHARE * rows) if series.buffer is None else series.buffer + 0 * rows
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tempgen_jax import _checks
-from tempgen_jax.data._pieces import Piece, joined
+from tempgen_jax.data._records import Record, joined
 from tempgen_jax.errors import DataError, SettingsError
 
 
@@ -21,7 +21,7 @@ class Step(abc.ABC):
     """A preprocessing step. Subclasses are frozen dataclasses."""
 
     @abc.abstractmethod
-    def _apply(self, pieces: list[Piece], train_stop: Any) -> list[Piece]:
+    def _apply(self, records: list[Record], train_stop: Any) -> list[Record]:
         """Process each record. Only rows before `train_stop` may be used for fitting.
 
         Where records are split in time, that is an array with a row for each.
@@ -59,12 +59,12 @@ class BandPass(Step):
         high = _checks.real("high", self.high, above=low)
         vars(self).update(low=low, high=high, order=_checks.whole("order", self.order, 1, 20))
 
-    def _apply(self, pieces: list[Piece], train_stop: Any) -> list[Piece]:
-        rate = _rate(self, pieces)
+    def _apply(self, records: list[Record], train_stop: Any) -> list[Record]:
+        rate = _rate(self, records)
         if self.high >= rate / 2:
             raise SettingsError(f"{self} needs an upper edge below {rate / 2:g} Hz, half the rate.")
         band = [self.low, self.high] if self.low else self.high
-        return [p._replace(values=_filtered(p.values, self.order, band, rate)) for p in pieces]
+        return [r._replace(values=_filtered(r.values, self.order, band, rate)) for r in records]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,24 +87,24 @@ class Resample(Step):
     def __post_init__(self) -> None:
         vars(self).update(rate=_checks.real("rate", self.rate, above=0))
 
-    def _apply(self, pieces: list[Piece], train_stop: Any) -> list[Piece]:
-        old = _rate(self, pieces)
+    def _apply(self, records: list[Record], train_stop: Any) -> list[Record]:
+        old = _rate(self, records)
         if self.rate > old:
             raise SettingsError(
                 f"{self} would raise the rate from {old:g} Hz, and interpolated inputs would "
                 f"reveal the targets. Choose {old:g} or less."
             )
-        return pieces if self.rate == old else [self._one(piece, old) for piece in pieces]
+        return records if self.rate == old else [self._one(record, old) for record in records]
 
-    def _one(self, piece: Piece, old: float) -> Piece:
-        smooth = _filtered(piece.values, 8, 0.4 * self.rate, old)
+    def _one(self, record: Record, old: float) -> Record:
+        smooth = _filtered(record.values, 8, 0.4 * self.rate, old)
         at = np.arange(int((len(smooth) - 1) * self.rate / old) + 1) * old / self.rate
         before = np.floor(at).astype(int)
         after = np.minimum(np.ceil(at).astype(int), len(smooth) - 1)
         values = smooth[before] + (at - before)[:, None] * (smooth[after] - smooth[before])
-        filled = piece.filled[before] | piece.filled[after]
-        return Piece(
-            values, piece.rows[after], filled, self.rate, round(piece.offset * self.rate / old)
+        filled = record.filled[before] | record.filled[after]
+        return Record(
+            values, record.rows[after], filled, self.rate, round(record.offset * self.rate / old)
         )
 
 
@@ -126,14 +126,14 @@ class Difference(Step):
     def __post_init__(self) -> None:
         vars(self).update(lag=_checks.whole("lag", self.lag))
 
-    def _apply(self, pieces: list[Piece], train_stop: Any) -> list[Piece]:
-        def one(piece: Piece) -> Piece:
-            values, filled = np.full_like(piece.values, np.nan), piece.filled.copy()
-            values[self.lag :] = piece.values[self.lag :] - piece.values[: -self.lag]
-            filled[self.lag :] |= piece.filled[: -self.lag]
-            return piece._replace(values=values, filled=filled)
+    def _apply(self, records: list[Record], train_stop: Any) -> list[Record]:
+        def one(record: Record) -> Record:
+            values, filled = np.full_like(record.values, np.nan), record.filled.copy()
+            values[self.lag :] = record.values[self.lag :] - record.values[: -self.lag]
+            filled[self.lag :] |= record.filled[: -self.lag]
+            return record._replace(values=values, filled=filled)
 
-        return [one(piece) for piece in pieces]
+        return [one(record) for record in records]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -157,20 +157,20 @@ class Seasonal(Step):
     def __post_init__(self) -> None:
         vars(self).update(period=_checks.whole("period", self.period, 2, 10**8))
 
-    def _apply(self, pieces: list[Piece], train_stop: Any) -> list[Piece]:
-        lengths = [len(piece.rows) for piece in pieces]
-        values, rows, filled, *_ = joined(pieces, apart=False)
+    def _apply(self, records: list[Record], train_stop: Any) -> list[Record]:
+        lengths = [len(record.rows) for record in records]
+        values, rows, filled, *_ = joined(records, apart=False)
         values = values.copy()
-        phase = np.concatenate([np.arange(len(p.rows)) + p.offset for p in pieces]) % self.period
-        record = np.arange(len(pieces)).repeat(lengths)
-        known = (rows < np.broadcast_to(train_stop, len(pieces))[record]) & ~filled
+        phase = np.concatenate([np.arange(len(r.rows)) + r.offset for r in records]) % self.period
+        owner = np.arange(len(records)).repeat(lengths)
+        known = (rows < np.broadcast_to(train_stop, len(records))[owner]) & ~filled
         for column in values.T:
             if np.ndim(train_stop):
-                column -= self._own_cycles(np.where(known, column, np.nan), phase, record)
+                column -= self._own_cycles(np.where(known, column, np.nan), phase, owner)
             else:
                 column -= self._means(column[known], phase[known])[phase]
         parts = np.split(values, np.cumsum(lengths)[:-1])
-        return [p._replace(values=part) for p, part in zip(pieces, parts, strict=True)]
+        return [r._replace(values=part) for r, part in zip(records, parts, strict=True)]
 
     def _own_cycles(self, seen: np.ndarray, phase: np.ndarray, record: np.ndarray) -> np.ndarray:
         """level + amplitude * shape, fitted in turns, so that no record's units reach another."""
@@ -227,16 +227,16 @@ class FillGaps(Step):
     def __post_init__(self) -> None:
         vars(self).update(limit=_checks.whole("limit", self.limit, high=None))
 
-    def _apply(self, pieces: list[Piece], train_stop: Any) -> list[Piece]:
-        def one(piece: Piece) -> Piece:
-            seen, row = ~np.isnan(piece.values), np.arange(len(piece.values))[:, None]
+    def _apply(self, records: list[Record], train_stop: Any) -> list[Record]:
+        def one(record: Record) -> Record:
+            seen, row = ~np.isnan(record.values), np.arange(len(record.values))[:, None]
             last = np.maximum.accumulate(np.where(seen, row, -1))
             following = np.minimum.accumulate(np.where(seen, row, len(row))[::-1])[::-1]
             fill = ~seen & (last >= 0) & (following - last - 1 <= self.limit)
-            values = np.where(fill, np.take_along_axis(piece.values, last, axis=0), piece.values)
-            return piece._replace(values=values, filled=piece.filled | fill.any(axis=1))
+            values = np.where(fill, np.take_along_axis(record.values, last, axis=0), record.values)
+            return record._replace(values=values, filled=record.filled | fill.any(axis=1))
 
-        return [one(piece) for piece in pieces]
+        return [one(record) for record in records]
 
 
 _BY_NAME: dict[str, Any] = {
@@ -268,8 +268,8 @@ def _as_step(step: Any) -> Step:
         raise SettingsError(f"Write the step as {name}:{fields}, not {step!r}.") from None
 
 
-def _rate(step: Step, pieces: list[Piece]) -> float:
-    if (rate := pieces[0].rate) is None:
+def _rate(step: Step, records: list[Record]) -> float:
+    if (rate := records[0].rate) is None:
         raise SettingsError(
             f"{step} works in Hz, and the series has no rate. Set rate=, or rate=1 to work in "
             "cycles per row."

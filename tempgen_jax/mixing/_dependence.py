@@ -12,8 +12,7 @@ from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.mixing._channels import Channel, Pooled, channels
 from tempgen_jax.mixing._correlation import Correlogram, correlogram
 from tempgen_jax.mixing._distance import Distance, distance_size
-from tempgen_jax.mixing._doubts.cycles import find_cycle
-from tempgen_jax.mixing._doubts.reasons import MAX_GAIN, find_doubts, sizes
+from tempgen_jax.mixing._reliability import MAX_GAIN, find_caveats, find_cycle, sizes
 from tempgen_jax.mixing._spectrum import level_at_zero, levels
 
 _NAMED = 5  # further columns in a warning
@@ -175,23 +174,23 @@ def _measure(channel: Channel, records: int) -> Diagnosis:
     n_eff, low, high = sizes(count, value, *ends)
     cycle = find_cycle(channel.values, moments)
     (own,) = sizes(channel.count, level.value)
-    doubts = list(find_doubts(channel, moments, level, own, cycle))
+    caveats = list(find_caveats(channel, moments, level, own, cycle))
     tau = count / n_eff
     if pooled:
-        doubts = _of_records(doubts, pooled, channel.count / own)
+        caveats = _of_records(caveats, pooled, channel.count / own)
     elif channel.observed is not None:
         share = _share_paired(moments)
         tau = min(max(1 + (tau - 1) / share, least), moments.length)
         longest = 1 + (count / low - 1) / share
-        if not doubts and moments.scattered and longest > 2 * tau + 3:
+        if not caveats and moments.scattered and longest > 2 * tau + 3:
             text = (
                 f"Too few nearby rows are both observed to measure tau, which may be as long as "
                 f"{longest:,.0f} rows. The interval of N_eff still holds for the observed values. "
                 "Record more, or with fewer holes."
             )
-            doubts.append(Caveat(text, Cause.HOLES, longest_tau=longest))
+            caveats.append(Caveat(text, Cause.HOLES, longest_tau=longest))
     # A distance that is constant is that of two values, which is otherwise linear in them.
-    distance = distance_size(channel, doubts) or Distance(n_eff, (low, high), tuple(doubts))
+    distance = distance_size(channel, caveats) or Distance(n_eff, (low, high), tuple(caveats))
     caps = []
     if value < least:
         caps.append(f"N_eff is capped at {n_eff:,.0f}, since the values cancel almost exactly.")
@@ -213,8 +212,8 @@ def _measure(channel: Channel, records: int) -> Diagnosis:
         tau=tau,
         n_eff=n_eff,
         interval=(low, high),
-        reliable=not doubts,
-        warnings=(*doubts, *remarks),
+        reliable=not caveats,
+        warnings=(*caveats, *remarks),
         column=channel.name,
         distance_n_eff=distance.n_eff,
         distance_interval=distance.interval,
@@ -222,21 +221,21 @@ def _measure(channel: Channel, records: int) -> Diagnosis:
         distance_warnings=distance.warnings,
         records=records,
     )
-    reasons = frozenset(doubt.code for doubt in doubts)
+    reasons = frozenset(caveat.code for caveat in caveats)
     return Diagnosis(found, moments, cycle.period if cycle else None, reasons)
 
 
-def _of_records(doubts: list[Caveat], pooled: Pooled, tau: float) -> list[Caveat]:
-    """The doubts about the sums at each time, as doubts about the records."""
-    doubts = [one.reworded(f"With the records summed at each time: {one}") for one in doubts]
-    if not doubts and (lifetime := pooled.panel.lifetime) < _LIFETIMES * max(tau, 1):
+def _of_records(caveats: list[Caveat], pooled: Pooled, tau: float) -> list[Caveat]:
+    """The caveats about the sums at each time, as caveats about the records."""
+    caveats = [one.reworded(f"With the records summed at each time: {one}") for one in caveats]
+    if not caveats and (lifetime := pooled.panel.lifetime) < _LIFETIMES * max(tau, 1):
         needed = math.ceil(_LIFETIMES * max(tau, 1))
         text = (
             f"The records are too short: {lifetime:,.0f} steps cannot show how long their "
             f"dependence lasts. Use records of at least {needed:,}."
         )
-        doubts.append(Caveat(text, Cause.SHORT, count=round(lifetime), needed=needed))
-    return doubts
+        caveats.append(Caveat(text, Cause.SHORT, count=round(lifetime), needed=needed))
+    return caveats
 
 
 def _share_paired(moments: Correlogram) -> float:

@@ -10,8 +10,7 @@ import numpy as np
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.mixing._channels import Channel, standardised
 from tempgen_jax.mixing._correlation import correlogram
-from tempgen_jax.mixing._doubts.cycles import find_cycle
-from tempgen_jax.mixing._doubts.reasons import find_doubts, in_brief, sizes
+from tempgen_jax.mixing._reliability import find_caveats, find_cycle, in_brief, sizes
 from tempgen_jax.mixing._spectrum import level_at_zero, levels
 
 _BLOCKS = 2**15
@@ -28,8 +27,8 @@ class Distance(NamedTuple):
     warnings: tuple[Caveat, ...]
 
 
-def distance_size(channel: Channel, doubts: Iterable[Caveat]) -> Distance | None:
-    """Of |x - mean|, given the doubts about x. None if it is constant.
+def distance_size(channel: Channel, caveats: Iterable[Caveat]) -> Distance | None:
+    """Of |x - mean|, given the caveats about x. None if it is constant.
 
     A long series is first summed in blocks. That keeps the variance of the total, and spares a
     second long transform.
@@ -63,10 +62,10 @@ def distance_size(channel: Channel, doubts: Iterable[Caveat]) -> Distance | None
     level = dataclasses.replace(level, high=level.value * (level.high / level.value) ** _UNSEEN)
     summed = step > 1 or channel.pooled
     n_eff, low, high = sizes(count, *levels(level, moments, share if summed else None))
-    found = [doubt for doubt in doubts if doubt.code in _INHERITED]
+    found = [caveat for caveat in caveats if caveat.code in _INHERITED]
     if not found:
         (own,) = sizes(blocks.count, level.value)
-        found = find_doubts(blocks, moments, level, own, find_cycle(blocks.values, moments))
+        found = find_caveats(blocks, moments, level, own, find_cycle(blocks.values, moments))
     why = in_brief(found).items()
     warnings = (Caveat(f"The distance from the mean {phrase}.", cause) for cause, phrase in why)
     return Distance(n_eff, (low, high), tuple(warnings))

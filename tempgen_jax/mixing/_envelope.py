@@ -9,8 +9,7 @@ from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.mixing._beta_estimate import pair_histograms
 from tempgen_jax.mixing._channels import Channel, channels
 from tempgen_jax.mixing._correlation import Correlogram, correlogram
-from tempgen_jax.mixing._doubts.cycles import find_cycle
-from tempgen_jax.mixing._doubts.reasons import find_doubts, in_brief, sizes
+from tempgen_jax.mixing._reliability import find_caveats, find_cycle, in_brief, sizes
 from tempgen_jax.mixing._spectrum import level_at_zero
 
 _BINS = 8
@@ -68,8 +67,8 @@ def _of_channel(channel: Channel) -> tuple[float, float, str | None]:
     scale, rate = _widen(channel, *_fit(moments))
     level, cycle = level_at_zero(moments), find_cycle(channel.values, moments)
     (n_eff,) = sizes(channel.count, level.value)
-    doubts = find_doubts(channel, moments, level, n_eff, cycle)
-    lasting = " and ".join(in_brief(x for x in doubts if x.code in _LASTING).values())
+    caveats = find_caveats(channel, moments, level, n_eff, cycle)
+    lasting = " and ".join(in_brief(x for x in caveats if x.code in _LASTING).values())
     subject = "the series" if channel.name is None else f"column {channel.name!r}"
     failure = None
     if lasting:

@@ -72,8 +72,8 @@ def level_at_zero(moments: Correlogram, noisy: bool = False) -> Level:
     if noisy or moments.scattered or (moments.count < moments.length and not narrowed):
         ends += _interval(moments, _fit(moments, top, generous=True, least=_TAIL))
     value = band.model.at_zero
-    stretches = band.length * band.variance / value  # independent ones, of what the band holds
-    resolved = settled and stretches >= 10
+    spans = band.length * band.variance / value  # independent ones, of what the band holds
+    resolved = settled and spans >= 10
     lowest = moments.power[1 : math.ceil(2 * narrowest)]
     rising = lowest[: lowest.size // 8 + 1].mean() > lowest.mean()
     return Level(value, min(ends), max(ends), resolved, bool(rising))

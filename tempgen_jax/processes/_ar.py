@@ -15,11 +15,10 @@ from tempgen_jax import _checks, _random
 from tempgen_jax._settings import assign
 from tempgen_jax._windows import checked_reach
 from tempgen_jax.processes import _ar_law, _arrays
-from tempgen_jax.processes._ar_law import Law
-from tempgen_jax.processes._base import recurrence
-from tempgen_jax.processes._base.process import Process
+from tempgen_jax.processes import _recurrence as recurrence
+from tempgen_jax.processes._ar_law import Law, peak_gain
 from tempgen_jax.processes._contraction import Contraction
-from tempgen_jax.processes._gain import peak_gain
+from tempgen_jax.processes._process import Process
 
 
 @_arrays.array_pytree("coefficients", "covariance", "_law", "_leap", static=("scale",))

@@ -13,8 +13,8 @@ from scipy.special import ndtr
 from tempgen_jax import _checks, _random
 from tempgen_jax._settings import TRACED, assign, pytree
 from tempgen_jax._windows import checked_reach
-from tempgen_jax.processes._base import recurrence
-from tempgen_jax.processes._base.process import Process
+from tempgen_jax.processes import _recurrence as recurrence
+from tempgen_jax.processes._process import Process
 
 
 @pytree

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from tempgen_jax import _checks
 from tempgen_jax._settings import assign
-from tempgen_jax.processes._base.process import Process
+from tempgen_jax.processes._process import Process
 
 BLOCK = 256  # steps of the past that are drawn at a time
 SLOWEST = 0.9999  # of any decay that a path's start must wait for

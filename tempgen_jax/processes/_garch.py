@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from tempgen_jax import _checks, _random
 from tempgen_jax._settings import assign
-from tempgen_jax.processes._base import recurrence
+from tempgen_jax.processes import _recurrence as recurrence
 from tempgen_jax.processes._driven import BLOCK, SLOWEST, Driven, blocks_to_forget
 
 

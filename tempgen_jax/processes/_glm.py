@@ -16,7 +16,7 @@ from tempgen_jax import _checks, _random
 from tempgen_jax._settings import assign
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.processes import _arrays
-from tempgen_jax.processes._base.process import Process
+from tempgen_jax.processes._process import Process
 
 _MAX_RHO = 0.999
 _BURN_IN_ERROR = 1e-9

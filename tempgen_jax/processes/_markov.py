@@ -15,9 +15,9 @@ from tempgen_jax import _checks, _random
 from tempgen_jax._settings import assign
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.processes import _arrays
-from tempgen_jax.processes._base import recurrence
-from tempgen_jax.processes._base.process import Process
+from tempgen_jax.processes import _recurrence as recurrence
 from tempgen_jax.processes._contraction import Contraction
+from tempgen_jax.processes._process import Process
 
 _MAX_MODULUS = 1 - 1e-6  # float32 uniforms resolve a probability to about 1e-7
 

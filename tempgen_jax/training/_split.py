@@ -1,4 +1,4 @@
-"""Cut a recording into a training stretch and a later test stretch, without leaks."""
+"""Cut a recording into a training period and a later test period, without leaks."""
 
 import dataclasses
 import math
@@ -156,8 +156,8 @@ def split(
         series: The recording.
         context: The history that each target needs.
         horizon: How far ahead the target lies. With `context`, it affects only the counts and the
-            length of a validation stretch.
-        validation_size: Set aside the last stretch before the test buffer that holds this many
+            length of a validation period.
+        validation_size: Set aside the last period before the test buffer that holds this many
             targets, or the last whole records that do. Records that are split in time each give
             their share of it. It sets no scale and fits no step. Leave it out
             for a sweep's default validation set, which is the end of `train`.
@@ -178,17 +178,17 @@ def split(
         return np.flatnonzero(target_rows(*arranged(series, values, filled), reach, task.span))
 
     train_stop, test_start, test_stop = _checked_cut(series)
-    pieces = processed(series)
+    records = processed(series)
     ends = {"train": (0, train_stop), "test": (test_start, test_stop)}
     buffer = int(np.max(test_start - train_stop))
     if validation_size is not None:
         size = _checks.whole("validation_size", validation_size)
-        earlier = joined(between(pieces, 0, train_stop), series.stride)
+        earlier = joined(between(records, 0, train_stop), series.stride)
         last = targets(earlier.values, earlier.filled)
         stop, start = _validation_cut(series, earlier.rows, last, size, reach, task.span, buffer)
         ends |= {"train": (0, stop), "validation": (start, train_stop)}
-        pieces = processed(series, stop)
-    seen = joined(between(pieces, *ends["train"]))
+        records = processed(series, stop)
+    seen = joined(between(records, *ends["train"]))
     if in_time(series):
         mean, scale = fit_by_record(series, seen)
         kept = ~np.isnan(scale[:, 0])
@@ -202,7 +202,7 @@ def split(
         mean, scale = fit_scaling(series, seen.values)
     fields = {}
     for name, end in ends.items():
-        part = joined(between(pieces, *end), series.stride)
+        part = joined(between(records, *end), series.stride)
         at = records_of(series, part.rows) if mean.ndim > 1 else ...
         scaled = np.where(np.isinf(scale[at]), 0, (part.values - mean[at]) / scale[at])
         scaled = as_float32(scaled, "The scaled series")
@@ -259,7 +259,7 @@ def _validation_cut(
     if np.sum(stop - first) < 2:
         raise DataError(
             f"The series is too short for a validation_size of {size:,}: the rows before its test "
-            f"stretch hold {len(targets):,} targets, the validation set has a buffer of "
+            f"period hold {len(targets):,} targets, the validation set has a buffer of "
             f"{buffer:,} rows, and some must be left to train on. Lower validation_size, or use a "
             "shorter context or more data."
         )

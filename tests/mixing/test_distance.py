@@ -48,7 +48,7 @@ def test_two_values_have_one_size():
     assert (found.distance_n_eff, found.distance_interval) == (found.n_eff, found.interval)
 
 
-def test_each_figure_has_its_own_channel_and_its_own_doubts():
+def test_each_figure_has_its_own_channel_and_its_own_caveats():
     noise = np.random.default_rng(0).normal(size=20_000)
     growing = noise * np.linspace(1, 2, noise.size)
     found = tg.dependence(pd.DataFrame({"slow": lfilter([1], [1, -0.5], noise), "wider": growing}))

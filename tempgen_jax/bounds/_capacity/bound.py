@@ -81,7 +81,7 @@ def bound(
         method: One of the above, which `tg.bounds.METHODS` lists.
         model: The model. All but "counting" need a built-in one, with one output.
         params: Its weights.
-        values: An unbroken stretch of the series, oldest first.
+        values: An unbroken period of the series, oldest first.
         mixing: A process, or a `Mixing`.
         horizon: How many steps ahead of the newest input the target lies.
         loss: "clipped", which is min(1, err^2 / 4). "counting" also takes a function from errors

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy import special
+from scipy import ndimage, special
 
 from tempgen_jax.bounds._capacity import factors
 from tempgen_jax.bounds._capacity.logs import NORM_RATIO, exp, log, round_up
-from tempgen_jax.bounds._capacity.scales import Scales, input_scales
 from tempgen_jax.bounds._capacity.weights import Weights
 from tempgen_jax.bounds._inequalities import deviation
 from tempgen_jax.mixing import Blocking
@@ -20,6 +19,34 @@ from tempgen_jax.models import Params
 # Guesses that choose the spacing. They see no data and no weights, and affect only tightness.
 _GUESSED_CAPACITY = 4.0  # sqrt(blocks) times the Rademacher complexity
 _GUESSED_NATS = 10.0  # for each parameter of a cover
+
+
+class Scales(NamedTuple):
+    """Root mean squares over each sequence: one for anchors, else one for each shift.
+
+    A scale that is pooled over all windows can be too small for a bound.
+    """
+
+    window: np.ndarray  # of the whole window's length
+    step: np.ndarray  # of one step's length, at the largest lag
+    entry: np.ndarray  # of one value, at the largest lag and channel
+
+
+def input_scales(rows: np.ndarray, field: int, found: Blocking) -> Scales:
+    """For windows that read `field` rows, of which window t starts at row t."""
+    spacing, blocks = int(found.spacing), int(found.blocks)
+    # Sequence s reads, at its j-th input, rows s + j, s + j + spacing, and so on.
+    starts = spacing * np.arange(blocks)[:, None] + np.arange(spacing + field - 1)
+    squares = np.mean(rows[starts] ** 2, axis=0)
+    steps = squares.sum(axis=1)
+    totals = np.concatenate([[0], np.cumsum(steps)])
+
+    def largest(x: np.ndarray) -> np.ndarray:
+        return ndimage.maximum_filter1d(x, field, origin=-(field // 2))[:spacing]
+
+    each = totals[field:] - totals[:-field], largest(steps), largest(squares.max(axis=1))
+    first = spacing - 1 if found.route == "anchors" else 0
+    return Scales(*(np.sqrt(x[first:]) for x in each))
 
 
 class Gap(NamedTuple):

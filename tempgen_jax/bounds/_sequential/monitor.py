@@ -123,7 +123,7 @@ def monitor(
     if rows.size <= horizon:
         raise DataError(
             f"At horizon {horizon:,} nothing can be said from fewer than {horizon + 1:,} {unit}s "
-            f"with a loss, and there are {rows.size:,}. Score a longer stretch."
+            f"with a loss, and there are {rows.size:,}. Score a longer period."
         )
     columns = columns[:, rows]
 

@@ -61,7 +61,7 @@ def _open(path: Path, options: Options, wanted: list[str], head: bool) -> _Sheet
                 rows[at[0]][at[1]], faults[at] = _FAULT, _UNSAVED
     notation = Notation(options.decimal, ())  # of the numbers that are stored as text
     notation.learn(spelled.values())
-    notation.doubt_point = any("," in entry for entry in spelled.values())
+    notation.ambiguous_point = any("," in entry for entry in spelled.values())
     for (r, c), entry in spelled.items():
         rows[r][c] = notation.plain(entry) or _FAULT
         if rows[r][c] == _FAULT:

@@ -64,13 +64,13 @@ def _read(record: Path, wanted: list[str]) -> Series:
     each = ", ".join(f"{name} in {unit}" for name, unit in units)
     summed = "The header gives no checksum." if verdicts else "Checksums match."
     notes = (f"WFDB record at {rate:g} Hz: {each}.", summed)
-    doubts = (_PLACEHOLDER,) * ("zero" in verdicts)
+    caveats = (_PLACEHOLDER,) * ("zero" in verdicts)
     return Series(
         values,
         tuple(names[i] for i in chosen),
         rate=rate,
         notes=notes,
-        warnings=doubts,
+        warnings=caveats,
         units=dict(units),
     )
 

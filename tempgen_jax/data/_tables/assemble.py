@@ -7,7 +7,7 @@ from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data._channels import MAX_CLASSES
 from tempgen_jax.data._names import AS_THEY_STAND, find_each, fold, listing, only
 from tempgen_jax.data._options import Options, check_size
-from tempgen_jax.data._series import Series, frozen, sealed
+from tempgen_jax.data._series import Series, frozen, read_only
 from tempgen_jax.data._tables.clock import Clock
 from tempgen_jax.data._tables.roles import ID_NAME, Roles
 from tempgen_jax.data._tables.table import Table
@@ -32,7 +32,7 @@ def to_series(table: Table, wanted: list[str], options: Options, targets: list[i
         if table.kinds[i] in ("date", "clock") or i in roles.time + roles.id:
             held = "IDs" if i in roles.id else "times"
             raise DataError(f"Column {names[i]!r} holds {held}, not a signal. Choose another.")
-    warnings += roles.doubts(chosen)
+    warnings += roles.caveats(chosen)
     clock = Clock(table, roles.time, options)
     worded = len(targets) == 1 and table.kinds[targets[0]] == "text"
     text = targets[0] if worded and targets[0] not in roles.signals() else None  # "$3" is no class
@@ -71,7 +71,7 @@ def to_series(table: Table, wanted: list[str], options: Options, targets: list[i
         starts=tuple(starts.tolist()),
         ids=named,
         concurrent=bool(times and _overlap(times.values, starts)),
-        times=times and sealed(times.values.view("datetime64[us]" if times.dated else float)),
+        times=times and read_only(times.values.view("datetime64[us]" if times.dated else float)),
         class_names=tuple(classes),
         notes=(*table.notes, *notes),
         warnings=(*table.warnings, *warnings),

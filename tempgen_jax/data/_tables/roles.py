@@ -83,7 +83,7 @@ class Roles:
         head = self._heads.get(column) if self._table.kinds[column] == "number" else None
         return head is not None and (_is_counter(head) or _is_time(head) or _is_stamp(head))
 
-    def doubts(self, chosen: list[int]) -> list[Caveat]:
+    def caveats(self, chosen: list[int]) -> list[Caveat]:
         """Warnings of a signal that may be the time, and of a clock that places no row."""
         table, names = self._table, self._table.names
         counting = [names[i] for i in chosen if self._is_index(i)]
@@ -101,9 +101,9 @@ class Roles:
                 agrees = table.complete and _is_counter(head) and (head.steps > 0).all()
                 if i not in taken and not agrees and _ticks(head, 0.25):
                     fix = f"time={names[i]!r}" + " and date_format=" * (table.kinds[i] == "text")
-                    doubt = f"Column {names[i]!r} steps like a clock, but was not read as the time."
-                    doubt += f" If it is, pass {fix}. Otherwise {AS_THEY_STAND}."
-                    return [*found, Caveat(doubt, Cause.UNREAD_TIME, column=names[i])]
+                    text = f"Column {names[i]!r} steps like a clock, but was not read as the time."
+                    text += f" If it is, pass {fix}. Otherwise {AS_THEY_STAND}."
+                    return [*found, Caveat(text, Cause.UNREAD_TIME, column=names[i])]
         return found
 
     def refuse_coarse_times(self, chosen: list[int]) -> None:

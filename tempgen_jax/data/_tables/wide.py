@@ -11,7 +11,7 @@ from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data._entries import Notation
 from tempgen_jax.data._names import fold, listing
 from tempgen_jax.data._options import Options
-from tempgen_jax.data._series import Series, frozen, sealed
+from tempgen_jax.data._series import Series, frozen, read_only
 from tempgen_jax.data._tables import assemble
 from tempgen_jax.data._tables.clock import Clock
 from tempgen_jax.data._tables.frame import FrameTable
@@ -78,7 +78,7 @@ def read_rows(table: Table, wanted: list[str], options: Options) -> Series:
     if times:  # without times, only its empty cells can say that a series starts late
         inside = inside & np.logical_or.accumulate(seen, axis=1)
         stamps = times.values.view("datetime64[us]" if times.dated else float)
-        times = sealed(np.broadcast_to(stamps, values.shape)[inside])
+        times = read_only(np.broadcast_to(stamps, values.shape)[inside])
     values, lengths = values[inside], inside.sum(axis=1)[filled]
     warnings += assemble.sentinels(VALUE, values, refuse=options.missing is None)
     return Series(

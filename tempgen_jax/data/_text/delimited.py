@@ -91,7 +91,7 @@ class TextTable(Grid):
 
     def _parse(self, data: bytes, numbers: list[int], texts: list[int], pad: bool = False) -> Any:
         sep, width, notation = self._structure.sep, self._structure.width, self.notation
-        if notation.decimal is None and notation.doubt_point and b"." in data:
+        if notation.decimal is None and notation.ambiguous_point and b"." in data:
             texts = texts + numbers  # 1.234 must be looked at before it becomes a float
         columns = {*numbers, *texts, *range(len(self.names), width)}
         labels = [i for i in texts if self.kinds[i] != "date"]

@@ -36,7 +36,7 @@ class Grid:
             rows.pop()
         self.sample = pd.DataFrame([c for _, c in rows], [n for n, _ in rows], dtype=object)
         self.sample = self.sample.reindex(columns=range(len(self.names)), fill_value="")
-        self.notation.doubt_point = sep == ";"
+        self.notation.ambiguous_point = sep == ";"
         numeric = [i for i, kind in enumerate(self.kinds) if kind == "number"]
         self.notation.learn(self.sample.to_numpy()[:, numeric].ravel().tolist())
         # Alone in its column a blank is a missing value, unless the text is double-spaced.

@@ -148,7 +148,7 @@ def fit_online(
             f"{delay:,}, its {len(rows):,} rows give no feedback. Use more data or a shorter delay."
         )
     if not _checks.is_traced(rows) and (missing := np.isnan(rows).any(axis=1)).any():
-        raise DataError(f"Row {missing.argmax():,} is missing. Use an unbroken stretch.")
+        raise DataError(f"Row {missing.argmax():,} is missing. Use an unbroken period.")
     check_room(model, Task(rows.shape[1]))
     _checks.instance("comparator", comparator, Mapping | None, "a dict of the model's weights")
     numbers = (

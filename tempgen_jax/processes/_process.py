@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError
-from tempgen_jax.processes._base.leaves import finish
+from tempgen_jax.processes._leaves import finish
 
 SAMPLE_FIX = "It takes a JAX key and a Python int, and returns (length,) or (length, channels)."
 

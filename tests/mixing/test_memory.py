@@ -4,7 +4,7 @@ from scipy.optimize import minimize
 from scipy.signal import fftconvolve, lfilter
 
 import tempgen_jax as tg
-from tempgen_jax.mixing._doubts.memory import _MEMORIES, _least_costs
+from tempgen_jax.mixing._reliability import _MEMORIES, _least_costs
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 N = 16_384

@@ -9,7 +9,7 @@ import scipy.signal
 
 import tempgen_jax as tg
 from tempgen_jax import _random
-from tempgen_jax.processes._base import recurrence
+from tempgen_jax.processes import _recurrence as recurrence
 
 KEY = jax.random.key(3)
 CHAIN = tg.MarkovChain([[0.999, 0.001, 0], [0, 0.99, 0.01], [0.5, 0.25, 0.25]], [4, -1, 2])

@@ -1,20 +1,33 @@
 """The variance that sets the rate of least squares on dependent data."""
 
 import dataclasses
+import math
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.flatten_util import ravel_pytree
 
 from tempgen_jax import _checks
+from tempgen_jax._arrays import OVER_TIME, as_numbers
 from tempgen_jax._display import Part, displayed, fields
-from tempgen_jax.bounds._noise_level import long_run
-from tempgen_jax.bounds._noise_level.jacobians import given, of_model
+from tempgen_jax._windows import reach_of
+from tempgen_jax.bounds._losses import check_one_path, check_task, check_window, predict_ahead
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.errors import DataError, SettingsError
-from tempgen_jax.models import ModelLike, Params
+from tempgen_jax.models import ModelLike, Params, as_model, check_model, kind
+from tempgen_jax.training import check_plain
 
 _RANGE = 1e-10  # of the top eigenvalue; float32 rounding gives about 1e-14
 _AMPLE = 10
+
+_MAX_PARAMETERS = 4096
+_MAX_ENTRIES = 20_000_000
+_SLOPES = ("time", "time parameters", "time outputs parameters")
+
+_QUIET_LAGS = 5
+_ECHO, _ECHO_ERRORS = 0.1, 6  # the least correlation that counts after a gap, and standard errors
 
 
 @displayed
@@ -120,9 +133,9 @@ def noise_level(
             "params=."
         )
     if model is None or params is None:
-        residuals, slopes = given(data, jacobians)
+        residuals, slopes = _given(data, jacobians)
     else:
-        residuals, slopes = of_model(model, params, data, horizon)
+        residuals, slopes = _of_model(model, params, data, horizon)
     n = len(residuals)
     if bandwidth is not None:
         bandwidth = _checks.whole("bandwidth", bandwidth, 1, n)
@@ -130,14 +143,14 @@ def noise_level(
     scores = _whitened_scores(residuals, slopes)
     rank, gradient = scores.shape[1], scores.mean(axis=0)
     scores -= gradient
-    bandwidth = long_run.best_bandwidth(scores) if bandwidth is None else bandwidth
-    covariance = long_run.newey_west(scores, bandwidth)
+    bandwidth = _best_bandwidth(scores) if bandwidth is None else bandwidth
+    covariance = _newey_west(scores, bandwidth)
     trace, top = float(np.trace(covariance)), float(np.linalg.eigvalsh(covariance)[-1])
 
     warnings = []
     if n < _AMPLE * rank * bandwidth:
         text = (
-            f"Only {n // bandwidth:,} stretches of one bandwidth estimate {rank:,} direction(s), "
+            f"Only {n // bandwidth:,} blocks of one bandwidth estimate {rank:,} direction(s), "
             "so sigma^2 is noisy, and biased up if there are several. The trace is steadier."
         )
         warnings.append(Caveat(text, Cause.NOISY_NOISE_LEVEL, stretches=n // bandwidth, rank=rank))
@@ -167,3 +180,120 @@ def _whitened_scores(residuals: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         )
     scores = np.einsum("top,to->tp", slopes, residuals)
     return scores @ (vectors[:, kept] / np.sqrt(eigenvalues[kept]))
+
+
+def _given(data: Any, jacobians: Any) -> tuple[np.ndarray, np.ndarray]:
+    """A user's residuals and Jacobians, checked against each other."""
+    residuals = _rows(data, "The residuals")
+    jacobians = _finite(jacobians, "The jacobians", _SLOPES)
+    slopes = jacobians if jacobians.ndim == 3 else jacobians.reshape(len(jacobians), 1, -1)
+    if slopes.shape[:2] != residuals.shape:
+        n, outputs = residuals.shape
+        raise DataError(
+            f"The jacobians must have shape ({n}, {outputs}, parameters) to match the residuals, "
+            f"not {jacobians.shape}. For one output, the middle axis may be left out."
+        )
+    _check_size(*slopes.shape)
+    return residuals, slopes
+
+
+def _of_model(
+    model: ModelLike, params: Params, data: Any, horizon: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The residuals and Jacobians on each complete window, with dropout off."""
+    check_plain(data)
+    model = as_model(model)
+    values, field = _rows(data, "The values"), check_model(model)
+    check_task(model, params, values.shape[1])
+    if not jax.tree.leaves(params):
+        raise DataError(f"{kind(model)} has no weights here, so nothing was fitted. Use tg.Ridge.")
+    reach = reach_of(field, horizon)
+    if (n := len(values) - reach) < 2:
+        raise DataError(f"{len(values):,} rows are too few for windows of {reach + 1:,}. Use more.")
+    check_window(model, params, values, horizon)
+    flat, unravel = ravel_pytree(params)
+
+    def output(weights: Any, window: Any) -> Any:
+        return predict_ahead(model, horizon, unravel(weights), window)[0]
+
+    window = jax.ShapeDtypeStruct((field, values.shape[1]), np.float32)
+    (outputs,) = jax.eval_shape(output, flat, window).shape
+    _check_size(n, outputs, flat.size)
+    inputs = jnp.asarray(values, jnp.float32)
+
+    def one(start: Any) -> tuple[Any, Any]:
+        window = jax.lax.dynamic_slice_in_dim(inputs, start, field)
+        return output(flat, window), jax.jacrev(output)(flat, window)
+
+    batch = min(n, 128)  # starts past the end are clamped, and spare a second program
+    with jax.default_matmul_precision("highest"):
+        found = jax.lax.map(one, jnp.arange(n + -n % batch), batch_size=batch)
+    predictions = _finite(np.asarray(found[0])[:n], "The model's predictions", OVER_TIME)
+    slopes = _finite(np.asarray(found[1])[:n], "The model's derivatives", _SLOPES)
+    # A derivative that is zero but for rounding must not count as a direction.
+    sizes = np.abs(slopes).max(axis=(0, 1))
+    return values[reach:, :outputs] - predictions, slopes * (sizes > 1e-6 * sizes.max())
+
+
+def _rows(data: Any, name: str) -> np.ndarray:
+    check_one_path(data, name)
+    array = _finite(data, name, OVER_TIME)
+    return array.reshape(len(array), -1)
+
+
+def _finite(values: Any, name: str, shapes: tuple[str, ...]) -> np.ndarray:
+    array = as_numbers(values, name, shapes, fix="Give a row for each step.")
+    bad = ~(np.abs(array) < 1e100)  # larger squares could overflow
+    if bad.any():
+        raise DataError(
+            f"{name} are missing, infinite or above 1e100 at row {np.argwhere(bad)[0, 0]:,}. Use "
+            "an unbroken period of finite numbers."
+        )
+    return array
+
+
+def _check_size(n: int, outputs: int, parameters: int) -> None:
+    if parameters > _MAX_PARAMETERS or n * outputs * parameters > _MAX_ENTRIES:
+        raise SettingsError(
+            f"{parameters:,} parameters and {n * outputs:,} predictions are past the limits of "
+            f"{_MAX_PARAMETERS:,} parameters and {_MAX_ENTRIES:,} derivatives. Use a smaller "
+            "model, or a shorter period and divide its trace by your own n."
+        )
+
+
+def _newey_west(scores: np.ndarray, bandwidth: int) -> np.ndarray:
+    """Two rows k apart share `bandwidth - k` moving sums, which gives Bartlett's weights."""
+    totals = np.cumsum(np.pad(scores, ((bandwidth, bandwidth - 1), (0, 0))), axis=0)
+    sums = totals[bandwidth:] - totals[:-bandwidth]
+    return sums.T @ sums / (len(scores) * bandwidth)
+
+
+def _best_bandwidth(scores: np.ndarray) -> int:
+    """The bandwidth of least squared error, from the autocorrelation of all directions pooled."""
+    n = len(scores)
+    limit, size = n // 4, 1 << (n + n // 4).bit_length()
+    power = sum(np.abs(np.fft.rfft(column, size)) ** 2 for column in scores.T)
+    covariances = np.fft.irfft(power, size)[: limit + 1]
+    if limit < _QUIET_LAGS or covariances[0] <= 0:
+        return 1
+    correlations = covariances[1:] / covariances[0]
+    loud = np.abs(correlations) > 2 * math.sqrt(math.log10(n) / n)
+    quiet = np.convolve(loud, np.ones(_QUIET_LAGS), "valid") == 0
+    last = int(quiet.argmax()) if quiet.any() else limit
+    if (last := max(last, _last_echo(scores, correlations, last, size))) == 0:
+        return 1
+    lags = np.arange(1, limit + 1)
+    tapered = np.clip(2 - lags / last, 0, 1) * correlations
+    spread = 2 * (lags @ tapered) / max(abs(1 + 2 * tapered.sum()), 1 / n)
+    # The rule's two sums can cancel, so never stop short of a lag that was seen to matter.
+    return min(limit, max(last + 1, math.ceil((1.5 * spread**2 * n) ** (1 / 3))))
+
+
+def _last_echo(scores: np.ndarray, correlations: np.ndarray, last: int, size: int) -> int:
+    """The longest lag with a clear correlation, as at a season's, which the rule stops short of."""
+    # Errors from the squares, since under heavy tails two large rows alone make a correlation.
+    squares = np.einsum("tp,tp->t", scores, scores)
+    pairs = np.fft.irfft(np.abs(np.fft.rfft(squares / squares.sum(), size)) ** 2, size)
+    variances = pairs[1 : len(correlations) + 1] * (1 + 2 * np.sum(correlations[: 2 * last] ** 2))
+    clear = correlations**2 > np.maximum(_ECHO_ERRORS**2 * variances, _ECHO**2)
+    return int(np.flatnonzero(clear).max(initial=-1)) + 1

@@ -8,8 +8,8 @@ import numpy as np
 
 from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError
-from tempgen_jax.processes._base.leaves import forget
-from tempgen_jax.processes._base.process import SAMPLE_FIX, Process, is_ours, path
+from tempgen_jax.processes._leaves import forget
+from tempgen_jax.processes._process import SAMPLE_FIX, Process, is_ours, path
 
 _KEYS = 8
 _SHORT, _LONG = 300, 777  # share no round block size, and neither is a multiple of the other

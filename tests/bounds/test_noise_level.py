@@ -94,7 +94,7 @@ def test_it_says_what_it_is_and_when_it_is_noisy():
     x = ar1(0.5, 5000)
     assert "not a certificate" in str(fitted(x[:-1], x[1:]))
     assert not fitted(x[:-1], x[1:]).warnings
-    assert "Only 4 stretches" in fitted(x[:-1], x[1:], bandwidth=1000).warnings[0]
+    assert "Only 4 blocks" in fitted(x[:-1], x[1:], bandwidth=1000).warnings[0]
 
 
 def test_no_noise_predicts_no_excess_risk():

@@ -40,7 +40,7 @@ def test_a_transient_and_a_burst_are_unreliable():
     time = np.arange(5000)
     assert "The first 5%" in tg.dependence(NOISE + 500 * 0.9**time).warnings[0]
     burst = NOISE * np.where(abs(time - 2000) < 80, 30, 1)
-    assert "One stretch" in "".join(tg.dependence(burst).warnings)
+    assert "One period" in "".join(tg.dependence(burst).warnings)
 
 
 def test_squared_errors_of_air_quality_keep_their_figure_and_show_their_tail(real_data):

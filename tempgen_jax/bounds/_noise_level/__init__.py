@@ -1,1 +1,0 @@
-"""The variance that sets the rate of least squares on dependent data."""
