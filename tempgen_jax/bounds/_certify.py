@@ -1,16 +1,17 @@
 """The entry point for certificates."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 from jaxtyping import PRNGKeyArray
+from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks
 from tempgen_jax._windows import checked_reach, reach_of
 from tempgen_jax.bounds import _losses
-from tempgen_jax.bounds._holdout.certificate import Holdout
+from tempgen_jax.bounds._holdout.certificate import Holdout, Trained
 from tempgen_jax.bounds._holdout.trivial import paired
+from tempgen_jax.bounds._inequalities import Inequality
 from tempgen_jax.bounds._losses import Loss
 from tempgen_jax.bounds._pac_bayes.certificate import certify_posterior
 from tempgen_jax.bounds._pac_bayes.posterior import Posterior
@@ -19,26 +20,26 @@ from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import if_slower, stated
 from tempgen_jax.bounds._units import steps_of
 from tempgen_jax.errors import SettingsError
-from tempgen_jax.mixing import Mixing
+from tempgen_jax.mixing import Mixing, MixingLike, Route
 from tempgen_jax.models import ModelLike, Params, as_model, check_model
 
 
 def certify(
-    data: Any,
+    data: ArrayLike,
     *,
-    mixing: Any = None,
+    mixing: MixingLike | None = None,
     window: int | None = None,
     model: ModelLike | None = None,
     params: Params | Posterior | None = None,
     horizon: int = 1,
     loss: Loss = "clipped",
     delta: float = 0.05,
-    method: str = "betting",
-    route: str = "auto",
-    trained: str = "before",
+    method: Inequality = "betting",
+    route: Route = "auto",
+    trained: Trained = "before",
     gap: int = 0,
-    pilot: Any = None,
-    trivial: Any = None,
+    pilot: ArrayLike | None = None,
+    trivial: ArrayLike | None = None,
     key: PRNGKeyArray | None = None,
 ) -> Bound:
     """An upper bound on a forecaster's risk that holds on dependent data.

@@ -10,7 +10,7 @@ Independent data have it with size = n, and `blocking` says with what size depen
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import scipy
@@ -104,7 +104,8 @@ def betting(data: Evidence) -> float:
     return _betting(data, _histogram(data.losses, data.slack), rates)
 
 
-INEQUALITIES: dict[str, Callable[[Evidence], float]] = {
+Inequality = Literal["betting", "bernstein", "kl", "hoeffding"]
+INEQUALITIES: dict[Inequality, Callable[[Evidence], float]] = {
     "betting": betting,
     "bernstein": bernstein,
     "kl": kl,

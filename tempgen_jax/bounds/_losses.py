@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks
 from tempgen_jax._arrays import OVER_TIME, as_numbers
@@ -25,7 +26,7 @@ from tempgen_jax.models import (
 from tempgen_jax.training import LOSSES, check_plain, clipped_loss
 
 # "clipped", or a function from errors of shape (windows, outputs) to losses in [0, 1].
-Loss = str | Callable[[np.ndarray], Any]
+Loss = Literal["clipped"] | Callable[[np.ndarray], ArrayLike]
 
 _BLOCK = CHECKED_WINDOWS
 _CLIP = "Clip it, as in min(1, err^2 / 4), or divide by a limit that was known before the data."

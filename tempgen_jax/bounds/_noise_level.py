@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
+from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks
 from tempgen_jax._arrays import OVER_TIME, as_numbers
@@ -82,9 +83,9 @@ class NoiseLevel:
 
 
 def noise_level(
-    data: Any,
+    data: ArrayLike,
     *,
-    jacobians: Any = None,
+    jacobians: ArrayLike | None = None,
     model: ModelLike | None = None,
     params: Params | None = None,
     horizon: int = 1,

@@ -4,9 +4,11 @@ import dataclasses
 import decimal
 import textwrap
 from collections.abc import Mapping
+from typing import Literal
 
 from tempgen_jax._display import Part, displayed
 from tempgen_jax.caveats import Cause
+from tempgen_jax.mixing import Basis
 
 
 @displayed
@@ -44,9 +46,9 @@ class Bound:
 
     value: float
     method: str
-    quantity: str
+    quantity: Literal["risk", "gap"]
     delta: float
-    mixing: str
+    mixing: Basis
     terms: Mapping[str, float]
     assumptions: tuple[str, ...]
     reference: bool = False

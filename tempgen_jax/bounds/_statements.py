@@ -1,15 +1,14 @@
 """What every bound on dependent data reports about the mixing."""
 
 from collections.abc import Callable
-from typing import Any
 
 from tempgen_jax.errors import NotCovered, SettingsError
-from tempgen_jax.mixing import Blocking, Mixing
+from tempgen_jax.mixing import Blocking, Mixing, MixingLike
 
 _SLOWER = (2, 5)
 
 
-def stated(mixing: Any) -> Mixing:
+def stated(mixing: MixingLike | None) -> Mixing:
     """The user's `mixing`, or the way on for someone who knows none."""
     if mixing is None:
         raise SettingsError(

@@ -35,7 +35,7 @@ def read_table(
 
     if losses and (actual is not None or loss is not None):
         raise tg.SettingsError("--actual and --loss score forecasts, so leave out --losses.")
-    options = read_options(read, id=id) | ({} if time is None else {"time": time})
+    options: dict[str, Any] = read_options(read, id=id) | ({} if time is None else {"time": time})
     stated: dict[str, Any] = {"actual": False if losses else actual or options.pop("target", None)}
     stated |= {"id": options.get("id"), "cutoff": cutoff, "models": models, "forecasts": bool(loss)}
     head = read_long(file, [*(models or ()), *filter(None, (actual, cutoff))], **options)

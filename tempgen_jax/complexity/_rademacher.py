@@ -2,12 +2,13 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
+from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks, _random
 from tempgen_jax._arrays import as_numbers
@@ -61,19 +62,21 @@ class Rademacher:
     log_value: Scalar
     suprema: Float[Array, " draws"]
     norm: str = dataclasses.field(metadata={"static": True})
-    label: str = dataclasses.field(metadata={"static": True})
+    label: Literal["exact supremum", "lower estimate"] = dataclasses.field(
+        metadata={"static": True}
+    )
 
 
 def rademacher(
     key: PRNGKeyArray,
     model: ModelLike,
-    windows: Any,
+    windows: ArrayLike,
     *,
-    norm: str | None = None,
-    radius: Any = None,
+    norm: Literal["path", "frobenius", "l21", "tap", "filter", "l2", "l1"] | None = None,
+    radius: ArrayLike | None = None,
     params: Params | None = None,
     draws: int = 64,
-    signs: Any = None,
+    signs: ArrayLike | None = None,
     steps: int = 200,
     restarts: int = 2,
     c: float = 1.0,
@@ -117,30 +120,28 @@ def rademacher(
             f"{kind(model)} has no norm ball, since its wiring is not that of one plain network. "
             "tg.rademacher covers tg.TCN, tg.MLP, tg.Linear and tg.Ridge, and tg.certify any model."
         )
-    windows = _checked_windows(windows, field)
-    if (model.outputs or windows.shape[2]) != 1:
+    inputs = _checked_windows(windows, field)
+    if (model.outputs or inputs.shape[2]) != 1:
         raise NotCovered("The complexity is that of one output. Give the model outputs=1.")
     if params is not None and (shape := readout_shape(model, params)) not in (None, (1,)):
         raise NotCovered(
             f"The complexity is that of one output at one lead, but these weights predict shape "
             f"{shape}. Train with one horizon and one target."
         )
-    shapes = _shapes(model, windows.shape[2])
-    norm, c = _checked_norm(norm, shapes), _checks.real("c", c, above=0)
+    shapes = _shapes(model, inputs.shape[2])
+    ball, c = _checked_norm(norm, shapes), _checks.real("c", c, above=0)
     if (radius is None) == (params is None):
         raise SettingsError("Give the ball's radius, or params for it to pass through; not both.")
     if params is None:
-        log_radius = _log_radius(radius, norm, len(shapes.layers))
+        log_radius = _log_radius(radius, ball, len(shapes.layers))
     else:
-        log_radius = _log_size(model.network(params), norm, c)
-    if signs is not None:
-        signs = _checked_signs(signs, len(windows))
-        draws = len(signs)
-    counts = {"draws": draws, "steps": steps, "restarts": restarts}
+        log_radius = _log_size(model.network(params), ball, c)
+    given = None if signs is None else _checked_signs(signs, len(inputs))
+    counts = {"draws": draws if given is None else len(given), "steps": steps, "restarts": restarts}
     counts = {name: _checks.whole(name, value, 1, _MAX_COUNT) for name, value in counts.items()}
     estimate = jitted(model, _estimate, *range(4))
     key = _random.stream(key, "rademacher")
-    return estimate(norm, *counts.values(), key, windows, signs, log_radius, c)
+    return estimate(ball, *counts.values(), key, inputs, given, log_radius, c)
 
 
 _log_size = jax.jit(log_size, static_argnums=1)

@@ -2,16 +2,17 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from tempgen_jax import _checks
 from tempgen_jax.data._channels import positions
 from tempgen_jax.data._names import find_each, spelled
-from tempgen_jax.data._options import Options, as_names
-from tempgen_jax.data._series import Series
+from tempgen_jax.data._options import as_names
+from tempgen_jax.data._series import Scaling, Series, SplitBy
 from tempgen_jax.data._splitting import split_note
+from tempgen_jax.data._steps import Step
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,10 +21,46 @@ _SERIES_SETTINGS = ("rate", "stride", "test_fraction", "buffer", "preprocess", "
 _SERIES_SETTINGS += ("target", "exclude", "labels", "split_by")
 
 
+_Names = str | Sequence[str]
+
+
+class Overrides(TypedDict, total=False):
+    """The keywords of `read`, which describes them. None is as if one were left out."""
+
+    encoding: str | None
+    sep: str | None
+    header: int | Literal[False] | None
+    footer: int | None
+    blank_rows: Literal["skip", "missing"] | None
+    decimal: Literal[".", ","] | None
+    missing: str | float | Sequence[str | float] | None
+    time: _Names | Literal[False] | None
+    dayfirst: bool | None
+    date_format: str | None
+    gaps: Literal["calendar", "missing", "close"] | None
+    repeats: Literal["first", "last", "mean"] | None
+    where: Mapping[str, Hashable] | None
+    id: _Names | None
+    sheet: str | int | None
+    key: str | None
+    time_axis: Literal[0, 1] | None
+    partial: bool | None
+    rate: float | None
+    stride: int | None
+    test_fraction: float | None
+    buffer: int | None
+    preprocess: Step | str | Sequence[Step | str] | None
+    scaling: Scaling | None
+    target: _Names | None
+    exclude: _Names | None
+    labels: bool | None
+    split_by: SplitBy | None
+
+
 def read(
     path: "str | os.PathLike[str] | pd.DataFrame | pd.Series",
     column: str | Sequence[str] | None = None,
-    **overrides: Any,
+    **overrides: Unpack[Overrides],
 ) -> Series:
     """Read a recording from text (gzipped too), Excel, Parquet, NumPy, WFDB, EDF or pandas.
 
@@ -74,12 +111,12 @@ def read(
     from tempgen_jax.data._tables.assemble import to_series
     from tempgen_jax.data._tables.roles import Roles
 
-    overrides, settings = _sorted(overrides)
+    given, settings = _sorted(overrides)
     wanted = [] if column is None else as_names("column", column)
     target = as_names("target", settings["target"]) if settings.get("target") else []
     by_role = target or settings.get("exclude")
     with detect.located(path) as (kind, source):
-        options = kind.options(overrides)
+        options = kind.options(given)
         if kind.across(options):
             series = wide.read_rows(kind.read(source, options, [], False), wanted, options)
         elif kind.names is None:
@@ -95,7 +132,7 @@ def read(
             if by_role:
                 names = kind.names(source)
                 wanted = _with_roles(wanted, names, range(len(names)), settings)
-            series = kind.read(source, wanted, **overrides)
+            series = kind.read(source, wanted, **given)
     if series.class_names:
         settings.setdefault("labels", True)
     if isinstance(path, str | os.PathLike):
@@ -110,7 +147,7 @@ def read(
 
 
 def columns(
-    path: "str | os.PathLike[str] | pd.DataFrame | pd.Series", **overrides: Any
+    path: "str | os.PathLike[str] | pd.DataFrame | pd.Series", **overrides: Unpack[Overrides]
 ) -> list[str]:
     """The names of a file's signals, each of which `read` takes as `column`.
 
@@ -131,9 +168,9 @@ def columns(
     from tempgen_jax.data._tables.roles import Roles
     from tempgen_jax.data._tables.wide import VALUE
 
-    overrides, _ = _sorted(overrides)
+    given, _ = _sorted(overrides)
     with detect.located(path) as (kind, source):
-        options = kind.options(overrides)
+        options = kind.options(given)
         if kind.across(options):
             return [VALUE]
         if kind.names is None:
@@ -155,10 +192,9 @@ def _with_roles(
     return spelled(chosen, names)
 
 
-def _sorted(keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _sorted(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The keywords for the reader, and those for the `Series`."""
-    known = [*(field.name for field in dataclasses.fields(Options)), *_SERIES_SETTINGS]
     for name in keywords:
-        _checks.choice("keyword", name, known)
-    keywords = {name: value for name, value in keywords.items() if value is not None}
-    return keywords, {name: keywords.pop(name) for name in _SERIES_SETTINGS if name in keywords}
+        _checks.choice("keyword", name, Overrides.__annotations__)
+    given = {name: value for name, value in keywords.items() if value is not None}
+    return given, {name: given.pop(name) for name in _SERIES_SETTINGS if name in given}

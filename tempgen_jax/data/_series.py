@@ -6,7 +6,7 @@ import warnings
 import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from tempgen_jax.errors import DataError, SettingsError, TempgenWarning
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Scaling = Literal["standard", "robust", "none"]
+SplitBy = Literal["time", "record"]
 
 _DESCRIPTIVE = {"descriptive": True}
 
@@ -88,7 +91,7 @@ class Series:
     test_fraction: float = field(default=0.2, kw_only=True)
     buffer: int | None = field(default=None, kw_only=True)
     preprocess: tuple[Step, ...] = field(default=(), kw_only=True)
-    scaling: str = field(default="standard", kw_only=True)
+    scaling: Scaling = field(default="standard", kw_only=True)
     starts: tuple[int, ...] = field(default=(0,), metadata=_DESCRIPTIVE, kw_only=True)
     target: tuple[str, ...] = field(default=(), kw_only=True)
     exclude: tuple[str, ...] = field(default=(), kw_only=True)
@@ -100,7 +103,7 @@ class Series:
     units: Mapping[str, str] = field(default_factory=dict, metadata=_DESCRIPTIVE, kw_only=True)
     ids: tuple[str, ...] = field(default=(), metadata=_DESCRIPTIVE, kw_only=True)
     concurrent: bool = field(default=False, metadata=_DESCRIPTIVE, kw_only=True)
-    split_by: str | None = field(default=None, kw_only=True)
+    split_by: SplitBy | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         given = self.values if _is_checked(self.values, 2) else _numbers(self.values)
@@ -136,7 +139,7 @@ class Series:
             "test_fraction": _checks.real("test_fraction", self.test_fraction, above=0, below=1),
             "buffer": None if self.buffer is None else _checks.whole("buffer", self.buffer, low=0),
             "preprocess": as_steps(self.preprocess),
-            "scaling": _checks.choice("scaling", self.scaling, ("standard", "robust", "none")),
+            "scaling": _checks.choice("scaling", self.scaling, get_args(Scaling)),
             "starts": _starts(range(0, len(values), steps) if panel else self.starts, len(values)),
             "target": tuple(spelled(positions("target", self.target, names), names)),
             "exclude": tuple(spelled(positions("exclude", self.exclude, names), names)),
@@ -152,7 +155,7 @@ class Series:
             "ids": ids if len(ids) == len(cleaned["starts"]) else (),  # `replace` may outdate them
             "concurrent": _checks.flag("concurrent", self.concurrent)
             and len(cleaned["starts"]) > 1,
-            "split_by": None if by is None else _checks.choice("split_by", by, ("time", "record")),
+            "split_by": None if by is None else _checks.choice("split_by", by, get_args(SplitBy)),
         }
         vars(self).update(cleaned)
         roles(self)  # refuses settings that conflict

@@ -1,19 +1,22 @@
 """How dependent a series is: autocorrelation, effective sample size, mixing and blocking."""
 
 from tempgen_jax.mixing._beta_estimate import BetaEstimate, estimate_beta
-from tempgen_jax.mixing._blocking import ROUTES, Blocking, blocking, paper_delay
+from tempgen_jax.mixing._blocking import ROUTES, Blocking, Route, blocking, paper_delay
 from tempgen_jax.mixing._correlation import autocorrelation
 from tempgen_jax.mixing._dependence import Dependence, Diagnosis, dependence, diagnose
 from tempgen_jax.mixing._envelope import fit_envelope
-from tempgen_jax.mixing._mixing import Mixing
+from tempgen_jax.mixing._mixing import Basis, Mixing, MixingLike
 
 __all__ = [
     "ROUTES",
+    "Basis",
     "BetaEstimate",
     "Blocking",
     "Dependence",
     "Diagnosis",
     "Mixing",
+    "MixingLike",
+    "Route",
     "autocorrelation",
     "blocking",
     "dependence",

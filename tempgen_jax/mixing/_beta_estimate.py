@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Iterable
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,7 +35,7 @@ class BetaEstimate:
     lags: np.ndarray
     beta: np.ndarray
     floor: np.ndarray
-    label: str = dataclasses.field(default="estimated", init=False)
+    label: Literal["estimated"] = dataclasses.field(default="estimated", init=False)
 
     def _display(self) -> list[Part]:
         return [Table(fields(self, "label"), "Estimated from histograms, which certify nothing:")]

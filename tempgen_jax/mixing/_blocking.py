@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from tempgen_jax import _checks
 from tempgen_jax._display import displayed
 from tempgen_jax._windows import checked_reach
 from tempgen_jax.errors import NotCovered
-from tempgen_jax.mixing._mixing import Mixing
+from tempgen_jax.mixing._mixing import Mixing, MixingLike
 
-ROUTES = ("auto", "gaussian", "blocking", "coupling", "slack", "anchors")
+Route = Literal["auto", "gaussian", "blocking", "coupling", "slack", "anchors"]
+ROUTES = get_args(Route)
 _TRIED = {"auto": ("gaussian", "coupling", "slack"), "blocking": ("coupling", "slack")}
 _MIN_BLOCKS = 2
 
@@ -60,13 +61,13 @@ class Blocking:
 
 
 def blocking(
-    mixing: Any,
+    mixing: MixingLike,
     n: int,
     *,
     window: int | None = None,
     horizon: int = 1,
     delta: float = 0.05,
-    route: str = "blocking",
+    route: Route = "blocking",
     spacing: int | None = None,
     width: Width | None = None,
 ) -> Blocking:
@@ -100,7 +101,8 @@ def blocking(
         16
     """
     mixing, n = Mixing.of(mixing), _checks.whole("n", n, 1, 2**53)
-    reach, route = checked_reach(window, horizon), _checks.choice("route", route, ROUTES)
+    reach = checked_reach(window, horizon)
+    _checks.choice("route", route, ROUTES)
     delta = _checks.probability("delta", delta)
     width = _hoeffding_width if width is None else width
     _checks.instance("width", width, Callable, "a function")
@@ -129,7 +131,7 @@ def blocking(
     return min(options, key=lambda option: option[0])[1]
 
 
-def paper_delay(mixing: Any, n: int) -> int:
+def paper_delay(mixing: MixingLike, n: int) -> int:
     """The delay d = ceil(ln n / c0) of Gahtan and Bronstein, whose spacing is d + 1.
 
     It ignores the model's receptive field, and leaves a failure probability of the order of C0 / d.

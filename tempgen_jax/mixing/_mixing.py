@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,17 @@ from tempgen_jax._display import displayed
 from tempgen_jax._windows import checked_reach
 from tempgen_jax.errors import NotCovered, SettingsError
 from tempgen_jax.mixing._envelope import fit_envelope
+
+Basis = Literal["known", "assumed", "estimated"]
+
+
+class MixingLike(Protocol):
+    """A `Mixing`, or a `Process`, which this layer does not import."""
+
+    @property
+    def envelope(self) -> tuple[float, float] | None: ...
+
+    def gaussian_tau(self, window: int, horizon: int = 1) -> float | None: ...
 
 
 @displayed
@@ -36,7 +47,7 @@ class Mixing:
         ('assumed', 0.135, 0.368)
     """
 
-    label: str
+    label: Basis
     description: str
     envelope: tuple[float, float] | None
     _beta: Callable[[np.ndarray], Any] = dataclasses.field(repr=False)
@@ -45,7 +56,7 @@ class Mixing:
     )
 
     @classmethod
-    def of(cls, process: Any, *, assumed: bool = False) -> "Mixing":
+    def of(cls, process: MixingLike, *, assumed: bool = False) -> "Mixing":
         """The mixing of `process`. Pass `assumed=True` if it is only a model of your data."""
         if isinstance(process, Mixing):
             return process
@@ -54,7 +65,7 @@ class Mixing:
                 "mixing must be a process, such as tg.AR1(rho=0.8), or a tg.Mixing, such as "
                 f"tg.Mixing.exponential(rate=0.2), not {type(process).__name__}."
             )
-        envelope, beta = process.envelope, process.beta
+        envelope, beta = process.envelope, process.beta  # pyright: ignore[reportAttributeAccessIssue]
         if not callable(beta):  # left out, or the name of a field
             if envelope is None:
                 raise SettingsError(
@@ -88,7 +99,7 @@ class Mixing:
         return cls("assumed", "the values are independent", (1.0, math.inf), np.zeros_like)
 
     @classmethod
-    def estimate(cls, path: Any) -> "Mixing":
+    def estimate(cls, path: ArrayLike) -> "Mixing":
         """An exponential envelope fitted to one path.
 
         No path can certify its own mixing: a regime that switches rarely enough is never seen to

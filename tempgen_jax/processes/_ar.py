@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -45,9 +45,9 @@ class AR(Process):
         (100, 2)
     """
 
-    coefficients: Any
-    covariance: Any = None
-    scale: str | None = None
+    coefficients: ArrayLike
+    covariance: ArrayLike | None = None
+    scale: Literal["marginal", "innovation"] | None = None
 
     _law = Law(None, None, None)
 
@@ -92,7 +92,7 @@ class AR(Process):
         scale, rate = self._contraction.envelope
         return scale * math.exp(-rate * (self.order - 1)), rate
 
-    def beta(self, k: ArrayLike) -> Any:
+    def beta(self, k: ArrayLike) -> float | np.ndarray:
         """An upper bound on the beta-mixing coefficient at lag `k`, or at each lag of an array.
 
         It is min(1, F, F sqrt(1 + 3 F^2) / 2), where F^2 is the sum of the squared canonical

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -38,7 +38,7 @@ class AR1(Process):
     """
 
     rho: float = dataclasses.field(default=0.5, metadata=TRACED)
-    scale: str = "marginal"
+    scale: Literal["marginal", "innovation"] = "marginal"
 
     def __post_init__(self) -> None:
         assign(
@@ -78,7 +78,7 @@ class AR1(Process):
         """At row t, the mean of `x[t + horizon]` given the past: rho^horizon x[t]."""
         return jnp.asarray(self.rho, jnp.float32) ** _checks.whole("horizon", horizon) * x
 
-    def beta(self, k: ArrayLike) -> Any:
+    def beta(self, k: ArrayLike) -> float | np.ndarray:
         """The exact beta-mixing coefficient at lag `k`, or at each lag of an array.
 
         It is the total variation between the law of (X[0], X[k]) and that of an independent

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -59,7 +58,7 @@ class StableGLM(Process):
     negative_slope: float = 0.5
     noise: float = 0.1
     matrix_seed: int | None = None
-    matrix: Any = None
+    matrix: ArrayLike | None = None
 
     _weights = np.zeros((0, 0))
     _burn_in = 0
@@ -103,7 +102,7 @@ class StableGLM(Process):
         scale = math.sqrt(self.channels / (math.pi * (1 - rho**2)))
         return scale, -math.log(rho) if rho else math.inf
 
-    def beta(self, k: ArrayLike) -> Any:
+    def beta(self, k: ArrayLike) -> float | np.ndarray:
         """An upper bound on the beta-mixing coefficient: the envelope, or 1 if that is less."""
         lags, (scale, rate) = _checks.lags(k), self.envelope
         beta = np.where(lags >= 1, np.minimum(scale * math.exp(-rate) ** lags, 1), 1.0)

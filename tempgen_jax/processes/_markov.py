@@ -47,8 +47,8 @@ class MarkovChain(Process):
         (19.0, 0.405)
     """
 
-    transition: Any
-    values: Any = None
+    transition: ArrayLike
+    values: ArrayLike | None = None
 
     _law = _Law(None, None, None, None)
     _hidden = False
@@ -102,7 +102,7 @@ class MarkovChain(Process):
         scale, rate = self._contraction.envelope
         return scale / 2, rate
 
-    def beta(self, k: ArrayLike) -> Any:
+    def beta(self, k: ArrayLike) -> float | np.ndarray:
         """The states' exact beta-mixing coefficient: sum_ij pi_i |P^k[i, j] - pi_j| / 2.
 
         For a hidden chain, and once it is below 1e-40, it is an upper bound.

@@ -309,7 +309,7 @@ def _means(table: Any, axes: list[str]) -> pd.DataFrame:
     losses = table.reindex(columns=_LOSSES).dropna(axis=1, how="all").astype(float).where(ok)
     cell = table["trial"].str.rpartition("-")[0]  # two settings may look alike on the axes
     setting = table.groupby([*shown, cell], sort=False, dropna=False).ngroup()
-    counts = pd.DataFrame({"seeds": ok} | ({} if ok.all() else {"diverged": ~ok}))
+    counts: Any = pd.DataFrame({"seeds": ok} | ({} if ok.all() else {"diverged": ~ok}))
     names = table[shown].astype(object).where(table[shown].notna(), None).groupby(setting).first()
     return pd.concat([names, counts.groupby(setting).sum(), losses.groupby(setting).mean()], axis=1)
 

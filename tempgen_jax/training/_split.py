@@ -2,9 +2,11 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks
 from tempgen_jax._display import Part, Table, displayed
@@ -121,7 +123,9 @@ class Split:
             **{name: getattr(series, name) for name in kept},
         )
 
-    def restore(self, forecasts: Any, rows: Any = None) -> np.ndarray:
+    def restore(
+        self, forecasts: ArrayLike, rows: np.ndarray | Sequence[int] | None = None
+    ) -> np.ndarray:
         """Forecasts of the targets, on the last axis, with the scaling undone but no other step.
 
         Args:
@@ -145,7 +149,10 @@ class Split:
 
 
 def split(
-    series: Series, context: int = 1, horizon: Any = 1, validation_size: int | None = None
+    series: Series,
+    context: int = 1,
+    horizon: int | Sequence[int] = 1,
+    validation_size: int | None = None,
 ) -> Split:
     """Preprocess `series`, split it by time or by record, and scale it, as its settings say.
 

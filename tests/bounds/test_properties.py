@@ -1,6 +1,7 @@
 """A bound never gains from less data, more confidence, slower mixing or a larger class."""
 
 import functools
+import typing
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from property_tools import seeded
 
 import tempgen_jax as tg
 from tempgen_jax import bounds
+from tempgen_jax.bounds._capacity.bound import _BY_NORMS
+from tempgen_jax.bounds._inequalities import INEQUALITIES, Inequality
 
 # Each pair is (easier, harder).
 SIZES = st.integers(200, 20_000)
@@ -110,3 +113,8 @@ def test_the_kl_inverse_grows_with_both_arguments_and_beats_pinsker(means, budge
     found = bounds.kl_inverse(mean, budget)
     assert mean <= found <= min(1, mean + np.sqrt(budget / 2) + 1e-7)
     assert min(bounds.kl_inverse(higher, budget), bounds.kl_inverse(mean, larger)) >= found - 1e-7
+
+
+def test_the_typed_options_are_those_that_work():
+    assert set(tg.bounds.METHODS) == {"counting", "paper-v1", *_BY_NORMS}
+    assert set(typing.get_args(Inequality)) == set(INEQUALITIES)

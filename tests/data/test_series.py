@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import tempgen_jax as tg
+from tempgen_jax.data._options import Options
+from tempgen_jax.data._read import _SERIES_SETTINGS, Overrides
 
 
 def test_values_are_a_frozen_copy_that_replace_shares():
@@ -67,3 +69,8 @@ def test_warnings_keep_their_cause_and_figures_through_join():
     assert (coded, coded.code) == ("a.csv: It holds -99.", tg.Cause.SENTINEL)
     assert coded.figures == {"value": -99, "origin": "a.csv"}
     assert (own.code, joined.units) == (tg.Cause.UNKNOWN, {"x": "mV"})
+
+
+def test_the_typed_keywords_of_read_are_those_that_it_passes_on():
+    options = {field.name for field in dataclasses.fields(Options)}
+    assert set(Overrides.__annotations__) == options | set(_SERIES_SETTINGS)

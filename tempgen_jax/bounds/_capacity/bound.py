@@ -2,9 +2,10 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks
 from tempgen_jax._windows import reach_of
@@ -19,7 +20,7 @@ from tempgen_jax.bounds._refutation import refutation
 from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import blocking_terms, if_slower, mixing_assumptions, stated
 from tempgen_jax.errors import DataError, NotCovered, SettingsError
-from tempgen_jax.mixing import ROUTES, Mixing, blocking
+from tempgen_jax.mixing import ROUTES, Mixing, MixingLike, Route, blocking
 from tempgen_jax.models import Model, ModelLike, Params, as_model, check_model, is_builtin, kind
 from tempgen_jax.training import clipped_loss
 
@@ -32,7 +33,18 @@ _BY_NORMS = {
     "bartlett": classes.bartlett,
     "neyshabur-2018": classes.neyshabur_2018,
 }
-METHODS = ("counting", *_BY_NORMS, "paper-v1")
+Method = Literal[
+    "counting",
+    "covering",
+    "path",
+    "tcn",
+    "golowich",
+    "neyshabur",
+    "bartlett",
+    "neyshabur-2018",
+    "paper-v1",
+]
+METHODS: tuple[Method, ...] = get_args(Method)
 
 _UNION_BOUNDS = ("counting", "covering")  # over finite sets, which the Gaussian route covers
 _CENTRED = ("bartlett", "covering")
@@ -44,16 +56,16 @@ _FIXED = (
 
 
 def bound(
-    method: str,
+    method: Method,
     model: ModelLike,
     params: Params,
-    values: Any,
+    values: ArrayLike,
     *,
-    mixing: Any,
+    mixing: MixingLike,
     horizon: int = 1,
     loss: Loss = "clipped",
     delta: float = 0.05,
-    route: str = "auto",
+    route: Route = "auto",
     spacing: int | None = None,
     initial: Params | None = None,
     norm_floor: float = 1.0,
@@ -106,8 +118,10 @@ def bound(
         >>> round(found.value, 2), found.vacuous
         (0.17, False)
     """
-    method, mixing = _checks.choice("method", method, METHODS), stated(mixing)
-    delta, route = _checks.probability("delta", delta), _checks.choice("route", route, ROUTES)
+    _checks.choice("method", method, METHODS)
+    mixing = stated(mixing)
+    delta = _checks.probability("delta", delta)
+    _checks.choice("route", route, ROUTES)
     floor = _checks.real("norm_floor", norm_floor, above=0)
     limit = _checks.real("input_limit", input_limit, above=0)
     model = as_model(model)

@@ -7,6 +7,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks
 from tempgen_jax.bounds._capacity import factors
@@ -71,7 +72,7 @@ def rademacher_two_layer(
     return _scaled(_log_size("readout", readout) + _log_size("unit", unit) + factor, n, scale)
 
 
-def rademacher_golowich(norms: Any, n: int, *, scale: float = 1.0) -> float:
+def rademacher_golowich(norms: ArrayLike, n: int, *, scale: float = 1.0) -> float:
     """K matrices with ReLU between: prod(norms) scale (1 + sqrt(2 K ln 2)) / sqrt(n).
 
     From Golowich, Rakhlin and Shamir (2018, arXiv 1712.06541). There are no biases or skips.
@@ -90,7 +91,7 @@ def rademacher_golowich(norms: Any, n: int, *, scale: float = 1.0) -> float:
     return _scaled(logs.sum() + factors.golowich_factor(len(logs)), n, scale)
 
 
-def rademacher_neyshabur(norms: Any, n: int, *, scale: float = 1.0) -> float:
+def rademacher_neyshabur(norms: ArrayLike, n: int, *, scale: float = 1.0) -> float:
     """K matrices with ReLU between: 2^(K - 1) prod(norms) scale / sqrt(n).
 
     From Neyshabur, Tomioka and Srebro (2015, arXiv 1503.00036). There are no biases or skips.
@@ -160,7 +161,13 @@ def rademacher_path(
 
 
 def rademacher_bartlett(
-    spectral: Any, l21: Any, n: int, *, width: int, scale: float = 1.0, lipschitz: float = 1.0
+    spectral: ArrayLike,
+    l21: ArrayLike,
+    n: int,
+    *,
+    width: int,
+    scale: float = 1.0,
+    lipschitz: float = 1.0,
 ) -> float:
     """The complexity of a network's losses, which lie in [0, 1]: (12 Q / n)(1 + ln(n / (3 Q))).
 

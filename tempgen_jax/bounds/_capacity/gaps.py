@@ -13,7 +13,7 @@ from tempgen_jax.bounds._inequalities import deviation
 from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import blocking_terms, mixing_assumptions
 from tempgen_jax.errors import NotCovered, SettingsError
-from tempgen_jax.mixing import ROUTES, Mixing, blocking
+from tempgen_jax.mixing import ROUTES, Mixing, MixingLike, Route, blocking
 
 
 def finite_class(
@@ -22,10 +22,10 @@ def finite_class(
     *,
     delta: float = 0.05,
     two_sided: bool = False,
-    mixing: Any = None,
+    mixing: MixingLike | None = None,
     window: int | None = None,
     horizon: int = 1,
-    route: str = "auto",
+    route: Route = "auto",
 ) -> Bound:
     """Hoeffding's bound over `size` predictors: gap <= sqrt((ln size + ln(1 / delta)) / (2 n)).
 
@@ -61,10 +61,10 @@ def parameter_counting(
     bits: int = 32,
     delta: float = 0.05,
     two_sided: bool = False,
-    mixing: Any = None,
+    mixing: MixingLike | None = None,
     window: int | None = None,
     horizon: int = 1,
-    route: str = "auto",
+    route: Route = "auto",
 ) -> Bound:
     """`finite_class` for every setting of a model's bits: ln size = parameters * bits * ln 2.
 
@@ -100,10 +100,10 @@ def vc(
     *,
     delta: float = 0.05,
     two_sided: bool = False,
-    mixing: Any = None,
+    mixing: MixingLike | None = None,
     window: int | None = None,
     horizon: int = 1,
-    route: str = "blocking",
+    route: Route = "blocking",
 ) -> Bound:
     """For the 0-1 loss: gap <= sqrt(2 V ln(e n / V) / n) + sqrt(ln(1 / delta) / (2 n)).
 
@@ -143,10 +143,10 @@ def rademacher_gap(
     lipschitz: float = 1.0,
     delta: float = 0.05,
     two_sided: bool = False,
-    mixing: Any = None,
+    mixing: MixingLike | None = None,
     window: int | None = None,
     horizon: int = 1,
-    route: str = "blocking",
+    route: Route = "blocking",
 ) -> Bound:
     """From a Rademacher complexity R: gap <= 2 lipschitz R + sqrt(ln(1 / delta) / (2 n)).
 
@@ -196,7 +196,7 @@ def rademacher_gap(
     return _bound("Rademacher", n, delta, two_sided, mixing, window, horizon, route, capacity, note)
 
 
-def _not_gaussian(route: str) -> str:
+def _not_gaussian(route: Route) -> Route:
     if _checks.choice("route", route, ROUTES) == "gaussian":
         raise NotCovered(
             'The Gaussian route is not proved for this bound. Use route="blocking", or '
@@ -210,10 +210,10 @@ def _bound(
     n: int,
     delta: float,
     two_sided: bool,
-    mixing: Any,
+    mixing: MixingLike | None,
     window: int | None,
     horizon: int,
-    route: str,
+    route: Route,
     capacity: Callable[[Any], Any] = lambda _: 0.0,
     note: str = "",
     nats: float = 0.0,

@@ -5,18 +5,19 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from tempgen_jax import _checks
-from tempgen_jax.bounds._inequalities import INEQUALITIES, TOP_RATE, Evidence
+from tempgen_jax.bounds._inequalities import INEQUALITIES, TOP_RATE, Evidence, Inequality
 from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import blocking_terms, mixing_assumptions
 from tempgen_jax.errors import NotCovered
-from tempgen_jax.mixing import Blocking, Mixing, blocking
+from tempgen_jax.mixing import Blocking, Mixing, Route, blocking
 
-_SIDES = {"elsewhere": 0, "before": 1, "around": 2}
+Trained = Literal["elsewhere", "before", "around"]
+_SIDES: dict[Trained, int] = {"elsewhere": 0, "before": 1, "around": 2}
 _BUFFER_SHARES = (0.002, 0.02, 0.2)  # of delta, of which the best is taken
 _GUESSED_RISK, _GUESSED_VARIANCE = 0.2, 0.04  # without a pilot; they affect only tightness
 
@@ -73,9 +74,9 @@ class Holdout:
     mixing: Mixing
     reach: int
     delta: float
-    method: str
-    route: str
-    trained: str
+    method: Inequality
+    route: Route
+    trained: Trained
     distance: int  # from the last window that was used to the first held-out one
     pilot: np.ndarray | None
 

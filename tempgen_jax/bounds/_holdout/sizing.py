@@ -1,17 +1,18 @@
 """How much held-out data a certificate of a given width takes."""
 
 import bisect
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks
 from tempgen_jax._windows import checked_reach
-from tempgen_jax.bounds._holdout.certificate import Holdout, running_means
-from tempgen_jax.bounds._inequalities import INEQUALITIES
+from tempgen_jax.bounds._holdout.certificate import Holdout, Trained, running_means
+from tempgen_jax.bounds._inequalities import INEQUALITIES, Inequality
 from tempgen_jax.bounds._statements import stated
 from tempgen_jax.bounds._units import steps_of
 from tempgen_jax.errors import NotCovered, SettingsError
+from tempgen_jax.mixing import MixingLike, Route
 
 _MAX_WINDOWS = 2**50
 
@@ -19,15 +20,15 @@ _MAX_WINDOWS = 2**50
 def points_needed(
     width: float,
     *,
-    mixing: Any,
+    mixing: MixingLike,
     window: int,
     horizon: int = 1,
     risk: float | None = None,
-    pilot: Any = None,
+    pilot: ArrayLike | None = None,
     delta: float = 0.05,
-    method: str | None = None,
-    route: str = "auto",
-    trained: str = "before",
+    method: Inequality | None = None,
+    route: Route = "auto",
+    trained: Trained = "before",
 ) -> int:
     """The held-out losses that `certify` needs to come within `width` of their mean.
 

@@ -7,7 +7,7 @@ import numpy as np
 from tempgen_jax.bounds._holdout.certificate import Holdout
 from tempgen_jax.bounds._result import Bound
 from tempgen_jax.errors import NotCovered
-from tempgen_jax.mixing import Mixing
+from tempgen_jax.mixing import Mixing, Route
 
 
 def paired(holdout: Holdout, losses: np.ndarray, trivial: np.ndarray) -> float:
@@ -16,7 +16,7 @@ def paired(holdout: Holdout, losses: np.ndarray, trivial: np.ndarray) -> float:
     return 2 * untuned.certify((1 + losses - trivial) / 2).value - 1
 
 
-def beside_zero(found: Bound, trivial: np.ndarray, mixing: Mixing, route: str) -> Bound:
+def beside_zero(found: Bound, trivial: np.ndarray, mixing: Mixing, route: Route) -> Bound:
     """`found`, for a model that saw these windows, compared with predicting zero on them."""
     found = dataclasses.replace(found, trivial_risk=float(trivial.mean()))
     if found.reference:

@@ -25,7 +25,7 @@ from tempgen_jax.bounds._refutation import refutation
 from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import if_slower, mixing_assumptions
 from tempgen_jax.errors import NotCovered, SettingsError
-from tempgen_jax.mixing import Mixing
+from tempgen_jax.mixing import Mixing, Route
 from tempgen_jax.models import Model, jitted
 
 _DRAWS = 2**14
@@ -40,7 +40,7 @@ def certify_posterior(
     horizon: int,
     loss: _losses.Loss,
     delta: float,
-    route: str,
+    route: Route,
     key: PRNGKeyArray | None,
 ) -> Bound:
     """The certificate of `posterior`, from the whole path that it was fitted on."""

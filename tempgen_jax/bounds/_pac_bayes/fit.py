@@ -9,6 +9,7 @@ import numpy as np
 import optax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PRNGKeyArray
+from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks, _random
 from tempgen_jax._settings import AUTO
@@ -18,7 +19,7 @@ from tempgen_jax.bounds._losses import check_window, checked_values
 from tempgen_jax.bounds._pac_bayes.posterior import Posterior, fingerprint
 from tempgen_jax.bounds._pac_bayes.rows import padded, run_errors
 from tempgen_jax.errors import NotCovered, SettingsError
-from tempgen_jax.mixing import blocking
+from tempgen_jax.mixing import MixingLike, Route, blocking
 from tempgen_jax.models import (
     Model,
     ModelLike,
@@ -41,14 +42,14 @@ _STEP = 0.03  # Adam's, in units of the prior's scale
 def fit_posterior(
     key: PRNGKeyArray,
     model: ModelLike,
-    values: Any,
+    values: ArrayLike,
     training: Training | None = None,
     *,
-    mixing: Any,
+    mixing: MixingLike,
     prefix: float = 0.15,
     prior_scale: float | None = None,
     steps: int = 500,
-    route: str = "auto",
+    route: Route = "auto",
 ) -> Posterior:
     """Train a randomised forecaster that `certify` can vouch for with no held-out data.
 

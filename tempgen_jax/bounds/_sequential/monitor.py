@@ -2,10 +2,12 @@
 
 import math
 import warnings
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks
 from tempgen_jax._arrays import as_numbers
@@ -15,12 +17,13 @@ from tempgen_jax.errors import DataError, NotCovered, SettingsError, TempgenWarn
 from tempgen_jax.stats import backtests
 
 _LARGEST = 1e100  # of a limit, and the inverse of the narrowest range: sums and ratios stay floats
+_Columns = pd.DataFrame | Mapping[Any, ArrayLike]
 _UNNAMED = {"the loss": "losses", "the first": "losses", "the second": "versus"}
 
 
 def monitor(
-    losses: Any,
-    versus: Any = None,
+    losses: ArrayLike | _Columns,
+    versus: ArrayLike | Hashable = None,
     horizon: int | None = None,
     limits: tuple[float, float] = (0, 1),
     cap: float | None = None,
@@ -29,13 +32,13 @@ def monitor(
     v_opt: float = 10,
     *,
     null: float | None = None,
-    column: Any = None,
-    actual: Any = None,
-    id: Any = None,
-    time: Any = None,
-    cutoff: Any = None,
-    loss: str | None = None,
-    history: Any = None,
+    column: Hashable = None,
+    actual: Hashable = None,
+    id: Hashable | Sequence[Hashable] = None,
+    time: Hashable = None,
+    cutoff: Hashable = None,
+    loss: Literal["squared", "absolute", "mase", "pinball"] | None = None,
+    history: _Columns | None = None,
     season: int = 1,
 ) -> Monitor:
     """Bound a forecaster's average risk so far, at every step at once, with no mixing rate.

@@ -1,7 +1,8 @@
 """From the losses of a learner with delayed feedback to the risk of its iterates."""
 
 import math
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks
 from tempgen_jax._windows import checked_reach
@@ -11,19 +12,19 @@ from tempgen_jax.bounds._refutation import refutation
 from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import blocking_terms, mixing_assumptions, stated
 from tempgen_jax.errors import NotCovered, SettingsError
-from tempgen_jax.mixing import blocking
+from tempgen_jax.mixing import MixingLike, blocking
 from tempgen_jax.training import OnlineFit
 
 
 def online(
-    run: Any,
+    run: OnlineFit | ArrayLike,
     *,
-    mixing: Any,
+    mixing: MixingLike,
     delta: float = 0.05,
     delay: int | None = None,
     window: int | None = None,
     horizon: int | None = None,
-    values: Any = None,
+    values: ArrayLike | None = None,
 ) -> Bound:
     """Bound the mean risk of an online learner's iterates. It needs no hold-out and no norm.
 
@@ -102,7 +103,9 @@ def online(
     )
 
 
-def online_delay(mixing: Any, n: int, *, window: int, horizon: int = 1, delta: float = 0.05) -> int:
+def online_delay(
+    mixing: MixingLike, n: int, *, window: int, horizon: int = 1, delta: float = 0.05
+) -> int:
     """The delay that makes `online` narrowest. It looks at no data, so it costs nothing.
 
     Args:

@@ -116,7 +116,8 @@ def certify(
     losses = tg.read(file, column, **options)
     print_remarks(losses)
     trivial = None if trivial_column is None else tg.read(file, trivial_column, **options)
-    found = tg.certify(losses, method=method, gap=gap, trivial=trivial, **keywords)
+    keywords |= {"method": method, "gap": gap, "trivial": trivial}
+    found = tg.certify(losses, **keywords)
     facts = dataclasses.asdict(found) | {
         name: getattr(found, name) for name in ("certified", "vacuous", "beats_trivial")
     }

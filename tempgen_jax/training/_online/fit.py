@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
+from numpy.typing import ArrayLike
 
 from tempgen_jax import _checks, _random
 from tempgen_jax._display import Part, batch_of, count_weights, displayed, fields
@@ -69,7 +70,7 @@ class OnlineFit:
     regret: Float[Array, ""]
     regret_bound: Float[Array, ""] | None
     comparator: Params
-    against: str = dataclasses.field(metadata=_STATIC)
+    against: Literal["best", "given", "last"] = dataclasses.field(metadata=_STATIC)
     delay: int = dataclasses.field(metadata=_STATIC)
     window: int = dataclasses.field(metadata=_STATIC)
     horizon: int = dataclasses.field(metadata=_STATIC)
@@ -82,12 +83,12 @@ class OnlineFit:
 def fit_online(
     key: PRNGKeyArray,
     model: ModelLike,
-    values: Any,
+    values: ArrayLike,
     *,
     delay: int,
     learning_rate: float = 0.01,
     radius: float | None = None,
-    loss: str = "squared",
+    loss: Literal["squared", "absolute", "huber", "clipped"] = "squared",
     horizon: int = 1,
     copies: bool = False,
     comparator: Params | None = None,

@@ -10,7 +10,7 @@ import numpy as np
 import tempgen_jax as tg
 
 L2, L1, TWO_LAYER, DEEP = "linear l2", "linear l1", "two-layer ReLU", "deep Frobenius"
-_NORMS = {L2: "l2", L1: "l1", TWO_LAYER: "filter", DEEP: "frobenius"}
+_NORMS: dict[str, Any] = {L2: "l2", L1: "l1", TWO_LAYER: "filter", DEEP: "frobenius"}
 AXES = {
     L2: ("n", "dimension"),
     L1: ("n", "dimension"),
