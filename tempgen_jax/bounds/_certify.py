@@ -52,7 +52,7 @@ def certify(
     and its `params`; or, with a `Posterior` as `params`, the whole path that it was fitted on.
 
     Choose every setting before seeing the result. Keeping the best of K tries needs `delta / K`.
-    The window, the horizon and the split set the buffer, so no value of this path may choose them.
+    The window, the horizon and the split set the embargo, so no value of this path may choose them.
 
     A module of your own must pass `check_causality` with these weights. If the losses or the values
     refute `mixing`, or the losses rise, the result is not `certified`, and says why.
@@ -75,8 +75,8 @@ def certify(
         route: As in `blocking`. "auto" takes the Gaussian route for a Gaussian process.
         trained: Where the data lie that shaped the model in any way: "before" the hold-out on the
             same path, "around" it, or "elsewhere", on an independent path. On the same path, the
-            nearest held-out windows are dropped to make a buffer, and the buffer is paid for.
-        gap: The buffer that you have already left: the unused rows between those data and `data`.
+            nearest held-out windows are dropped as an embargo, which is paid for.
+        gap: The embargo that you have already left: the unused rows between those data and `data`.
             It is a count of rows, not a difference of losses.
         pilot: Consecutive losses from those data, such as the training losses. They tune the bound
             for free: its bet, and how many neighbouring losses it averages first.

@@ -52,7 +52,7 @@ class Series:
         warnings: What looks wrong with the values.
         stride: Use every `stride`-th row.
         test_fraction: The share of rows, at the end, that is the test period.
-        buffer: Rows dropped between training and test. By default 2% of the rows.
+        buffer: The embargo: rows dropped between training and test. By default 2% of the rows.
         preprocess: Steps such as `BandPass` and `Difference`, or their texts, applied in order.
         scaling: How a sweep scales each channel, by its training rows: "standard" (mean and
             standard deviation), "robust" (median and interquartile range) or "none".
@@ -63,7 +63,7 @@ class Series:
             was text in the file, or is trained on with a classification loss.
         times: The date or number of each row of `values`, if known.
         class_names: The text that each label stood for in the file.
-        folds: Cut the test period into this many successive ones, for rolling origins.
+        folds: Cut the test period into this many successive ones, for a rolling backtest.
         fold: Which of them is tested on, from 0. All rows before its buffer are trained on.
         units: The physical unit of each channel, by its name, where the file states one.
         ids: The ID of each record, if they have any.

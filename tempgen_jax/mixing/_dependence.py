@@ -33,7 +33,7 @@ class Dependence:
             rows for each effective value.
         n_eff: How many independent values would give as precise a mean. It is n / tau if none
             is missing, and exceeds n under negative correlation.
-        interval: The 95% interval of `n_eff`, as (low, high).
+        interval: The 95% confidence interval of `n_eff`, as (low, high).
         reliable: False if, for any channel, these numbers should not be used to match series.
         warnings: Each reason, with what to do about it, and any cap that was applied. Channels
             that share a cause share a warning, whose figure "columns" names them.
@@ -41,7 +41,7 @@ class Dependence:
         distance_n_eff: The `n_eff` of |x - mean|. It suits losses and variances, as `n_eff` suits
             the mean of the values, and is far smaller where large values come in clusters. Of
             several channels it is the smallest, which need not be that of `column`.
-        distance_interval: Its 95% interval.
+        distance_interval: Its 95% confidence interval.
         distance_reliable: Whether to trust it. It has no part in `reliable`.
         distance_warnings: If not, why.
         records: How many records the rows are in.

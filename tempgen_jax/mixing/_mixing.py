@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -116,7 +116,13 @@ class Mixing:
         description = f"{fitted.description}, as fitted to one path"
         return dataclasses.replace(fitted, label="estimated", description=description)
 
-    def beta(self, k: ArrayLike, window: int = 0, horizon: int = 1) -> Any:
+    @overload
+    def beta(self, k: int, window: int = 0, horizon: int = 1) -> float: ...
+    @overload
+    def beta(self, k: np.ndarray, window: int = 0, horizon: int = 1) -> np.ndarray: ...
+    @overload
+    def beta(self, k: ArrayLike, window: int = 0, horizon: int = 1) -> float | np.ndarray: ...
+    def beta(self, k: ArrayLike, window: int = 0, horizon: int = 1) -> float | np.ndarray:
         """The bound at lag `k`, for the values, or for a model's windows with their targets.
 
         `window` is the receptive field. With w = window + horizon - 1, windows k apart are only

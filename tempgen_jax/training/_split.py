@@ -45,7 +45,7 @@ class Split:
             each, which is NaN if too few of their training rows vary: those are left out.
         scale: What each channel was divided by, likewise. It is infinite for a covariate that never
             varies in training, which is 0 in every part.
-        buffer: The rows of the recording that were dropped between the two.
+        buffer: The embargo: the rows of the recording that were dropped between the two.
         n_train: The targets in `train` that have a full window.
         n_test: The same for `test`. No window reaches into the buffer.
         train_rows: The row of the series' `values` behind each row of `train`.

@@ -33,7 +33,7 @@ def points_needed(
     """The held-out losses that `certify` needs to come within `width` of their mean.
 
     That holds for all of them and for their last quarter, since `certify` gives the larger bound.
-    The buffer after training is included. The series needs `window + horizon - 1` more rows.
+    The embargo after training is included. The series needs `window + horizon - 1` more rows.
 
     Args:
         width: The certificate less the held-out loss.
