@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Self, TextIO
 
-_FIRST_LINE = 4.0  # seconds, which leaves time for imports and planning within a program's first 10
+_FIRST_LINE = 3.0  # seconds, which leaves time for imports and planning within a program's first 10
 _GROWTH = 5  # of the time from one line to the next, so that a day's run takes seven
 _REDRAW = 0.5  # seconds, for a bar
 
