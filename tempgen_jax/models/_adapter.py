@@ -74,15 +74,18 @@ def predict(
     task: Task | None = None,
     dropout_key: PRNGKeyArray | None = None,
     depth: Int[Array, ""] | None = None,
+    dropout: Float[Array, ""] | None = None,
     native: bool = False,
 ) -> Float[Array, "windows *leads outputs"]:
     """One prediction for each full window of the inputs `x`. A `dropout_key` means training.
 
-    `native` asks for the CPU kernel, if `kernel_for` allows it. That is for training steps alone:
-    it has one reverse derivative, and its rounding lets a later input move an earlier output.
+    `depth` and `dropout` stand in for a built-in model's own, and may be traced. `native` asks for
+    the CPU kernel, if `kernel_for` allows it. Its rounding lets a later input move an earlier
+    output.
     """
     task = Task(x.shape[1]) if task is None else task
-    y = call(model, params, x, dropout_key, task=task, valid=True, depth=depth, native=native)
+    extras = {"task": task, "valid": True, "depth": depth, "dropout": dropout, "native": native}
+    y = call(model, params, x, dropout_key, **extras)
     windows, shape = len(x) - model.receptive_field + 1, getattr(y, "shape", ())
     if not (
         len(shape) >= 2

@@ -5,11 +5,13 @@ what is measured cannot drift from what is computed.
 """
 
 import dataclasses
-from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from tempgen_jax import _random
 
 Signal = Float[Array, "_channels _time"]  # the sizes differ from layer to layer
 
@@ -53,13 +55,26 @@ class Network:
         return jax.tree.leaves(self, is_leaf=lambda node: isinstance(node, Layer))
 
 
+class Dropout(NamedTuple):
+    """The masks of one forward pass."""
+
+    key: PRNGKeyArray
+    rate: Float[Array, ""] | float
+
+    def __call__(self, h: Signal, layer: int) -> Signal:
+        # Drawn from the newest step backwards, so a longer context leaves the mask unchanged.
+        key = jax.random.fold_in(self.key, layer)
+        draws = _random.rows(key, *h.shape[::-1], draw=jax.random.uniform)
+        return jnp.where(self.rate <= draws[::-1].T, h / (1 - self.rate), 0)
+
+
 def forward(
     network: Network,
     x: Float[Array, "time channels"],
     *,
     valid: bool = False,
     depth: Int[Array, ""] | None = None,
-    drop: Callable[[Signal, int], Signal] | None = None,
+    drop: Dropout | None = None,
 ) -> Float[Array, "_ outputs"]:
     """Apply `network` to `x`.
 

@@ -17,7 +17,7 @@ from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import _starts
 from tempgen_jax.models._conventions import checked_input, needs_weights, weights_of
 from tempgen_jax.models._native.convolution import native_forward
-from tempgen_jax.models._network import Layer, Network, Signal, forward
+from tempgen_jax.models._network import Dropout, Layer, Network, forward
 
 Shape = tuple[int, int, int]  # taps, inputs, outputs
 MakeLayer = Callable[[str, Shape, int], Layer]  # from a name, a shape and a dilation
@@ -57,6 +57,7 @@ class Stack(nn.Module):
         *,
         valid: bool = False,
         depth: Int[Array, ""] | None = None,
+        dropout: Float[Array, ""] | None = None,
         task: Task | None = None,
         native: bool = False,
     ) -> Float[Array, "..."]:
@@ -71,8 +72,9 @@ class Stack(nn.Module):
             valid: Return only the rows that have a full window. Otherwise there is a row per
                 input row, and the first `receptive_field - 1` read zeros from before the start.
             depth: Use only this many blocks. It may be traced.
+            dropout: Use this rate in place of the model's own. It may be traced.
             task: Sizes the read-out of fresh weights. Weights that exist tell their own size.
-            native: With `valid`, use the CPU kernel if it fits. A sweep's training steps do.
+            native: With `valid`, use the CPU kernel if it fits.
         """
         x = checked_input(x, self.receptive_field if valid else 0, batches=True)
         if needs_weights(self):
@@ -86,17 +88,20 @@ class Stack(nn.Module):
 
         weights = self.variables.get("params", {})
         network = self._network(weights, x.shape[-1])
-        rate = getattr(self, "dropout", 0.0) if train else 0.0
+        rate = getattr(self, "dropout", 0.0) if dropout is None else dropout
+        drops = train and (dropout is not None or bool(rate))
 
         def run(x: Array, key: PRNGKeyArray | None) -> Array:
             if x.ndim > 2:
                 return jax.vmap(run)(x, None if key is None else jax.random.split(key, len(x)))
-            drop = None if key is None else functools.partial(_dropout, key, rate)
-            path = native_forward if native and valid else functools.partial(forward, valid=valid)
-            y = path(network, x, depth=depth, drop=drop)
+            drop = None if key is None else Dropout(key, rate)
+            if native and valid:
+                y = native_forward(network, x, depth=depth, drop=drop, train=train)
+            else:
+                y = forward(network, x, valid=valid, depth=depth, drop=drop)
             return y.reshape(len(y), *weights["readout"]["kernel"].shape[2:])
 
-        return run(x, self.make_rng("dropout") if rate else None)
+        return run(x, self.make_rng("dropout") if drops else None)
 
     @nn.nowrap
     def network(self, params: Mapping[str, Any]) -> Network:
@@ -208,9 +213,3 @@ def _applied(weights: Mapping[str, Array], dilation: int) -> Layer:
 def _filter_norms(kernel: Array) -> Array:
     # The floor keeps the value and the gradient of an all-zero filter finite.
     return jnp.sqrt(jnp.maximum(jnp.sum(kernel**2, axis=(0, 1)), 1e-20))
-
-
-def _dropout(key: PRNGKeyArray, rate: float, h: Signal, layer: int) -> Signal:
-    # Drawn from the newest step backwards, so a longer context leaves the mask unchanged.
-    draws = _random.rows(jax.random.fold_in(key, layer), *h.shape[::-1], draw=jax.random.uniform)
-    return jnp.where(rate <= draws[::-1].T, h / (1 - rate), 0)

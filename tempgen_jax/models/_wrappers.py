@@ -70,6 +70,7 @@ class PerChannel(nn.Module):
         *,
         valid: bool = False,
         depth: Int[Array, ""] | None = None,
+        dropout: Float[Array, ""] | None = None,
         task: Task | None = None,
         native: bool = False,
     ) -> Float[Array, "_ *leads outputs"]:
@@ -82,7 +83,7 @@ class PerChannel(nn.Module):
             for name, weights in start.get("params", {}).items():
                 self.put_variable("params", name, weights)
         params = {"params": self.variables.get("params", {})}
-        extras = {"task": task, "valid": valid, "depth": depth, "native": native}
+        extras = {"task": task, "valid": valid, "depth": depth, "dropout": dropout, "native": native}
 
         def one(column: Array, key: PRNGKeyArray | None) -> Array:
             y = call(inner, params, column[:, None], key, **extras)

@@ -1,4 +1,5 @@
-// relu(valid dilated convolution + bias) and its gradient, channels last, as XLA custom calls.
+// dropout(relu(valid dilated convolution + bias)) and its gradient, channels last, as XLA custom
+// calls.
 //
 // Toom-Cook on the points 0, 1, -1, 2, -2, 1/2, -1/2 and infinity: a tile of 8 input rows gives
 // 4 outputs of 5 taps, or 6 outputs of 3 taps, for 8 matrix products in place of 20 or 18.
@@ -28,6 +29,7 @@ constexpr int LANES = 4, ROWS = 4;
 #endif
 constexpr int BLOCK = 48;  // tiles that are transformed, multiplied and stored while in cache
 typedef float V __attribute__((vector_size(4 * LANES), aligned(4)));
+typedef std::uint32_t Bits __attribute__((vector_size(4 * LANES)));
 using Size = std::int64_t;
 
 // ---- Matrix products ----
@@ -116,7 +118,6 @@ INLINE void interpolate_transposed(const V* c, V* at) {
 // ---- One layer on one series ----
 
 INLINE V relu(V v) { return v < V{} ? V{} : v; }  // in this order, a NaN stays one
-INLINE V relu_gradient(V y, V dy) { return y > V{} ? dy : V{}; }
 
 template <int N>
 INLINE void load(const V* from, Size stride, V* to, int count = N) {
@@ -132,7 +133,10 @@ struct Layer {
   Size rows, taps, inputs, outputs, dilation;  // rows of y
   const V *x, *kernel, *bias, *dy;
   V *y, *dx, *dkernel, *dbias, *scratch;
+  float rate;  // of dropout
 
+  // A dropped output is 0, so it has no gradient either.
+  V gradient(V y, V dy) const { return y > V{} ? dy * (1 / (1 - rate)) : V{}; }
   bool is_direct() const { return inputs % 16; }
   Size in() const { return inputs / LANES; }
   Size out() const { return outputs / LANES; }
@@ -233,7 +237,7 @@ void backward_toom_cook(const Layer l) {
         V y[M], dy[M], at[8];
         load<M>(l.y + first * l.out() + c, l.dilation * l.out(), y, count);
         load<M>(l.dy + first * l.out() + c, l.dilation * l.out(), dy, count);
-        UNROLL for (int j = 0; j < M; j++) dy[j] = relu_gradient(y[j], dy[j]);
+        UNROLL for (int j = 0; j < M; j++) dy[j] = l.gradient(y[j], dy[j]);
         evaluate<M>(dy, at);
         l.dbias[c] += at[1];
         store<8>(at, m + t * l.out() + c, l.m_plane());
@@ -283,11 +287,52 @@ void backward_direct(const Layer l) {
     for (Size c = 0; c < l.out(); c++) {
       V sum{};
       for (Size i = c; i < size * l.out(); i += l.out())
-        sum += l.scratch[i] = relu_gradient(l.y[start + i], l.dy[start + i]);
+        sum += l.scratch[i] = l.gradient(l.y[start + i], l.dy[start + i]);
       l.dbias[c] += sum;
     }
     product<true>({(const float*)l.x + first * l.inputs, 1, l.inputs}, l.taps * l.inputs, size,
                   l.scratch, l.dkernel, l.out());
+  }
+}
+
+// ---- Dropout, with the very draws of `Dropout` in _network.py ----
+
+template <class T>
+struct Pair {
+  T a, b;
+};
+using Key = Pair<std::uint32_t>;
+
+// Threefry-2x32 (Salmon et al. 2011) of the counter (0, count), as JAX applies it.
+template <class T>
+INLINE Pair<T> threefry(Key key, T count) {
+  constexpr int TURNS[8] = {13, 15, 26, 6, 17, 29, 16, 24};
+  const std::uint32_t keys[3] = {key.a, key.b, key.a ^ key.b ^ 0x1BD11BDA};
+  T a = T{} + key.a, b = count + key.b;
+  UNROLL for (std::uint32_t group = 1; group <= 5; group++) {
+    UNROLL for (int i = 0; i < 4; i++) {
+      int turn = TURNS[(group - 1) % 2 * 4 + i];
+      a += b, b = (b << turn | b >> (32 - turn)) ^ a;
+    }
+    a += keys[group % 3], b += keys[(group + 1) % 3] + group;
+  }
+  return {a, b};
+}
+
+void drop(const Layer l, Key key, std::uint32_t layer) {
+  constexpr Size ROWS_A_KEY = 256;
+  Key of_layer = threefry(key, layer), of_block{};
+  Bits lane;
+  for (int i = 0; i < LANES; i++) lane[i] = i;
+  for (Size back = 0; back < l.rows; back++) {
+    if (back % ROWS_A_KEY == 0) of_block = threefry(of_layer, std::uint32_t(back / ROWS_A_KEY));
+    V* y = l.y + (l.rows - 1 - back) * l.out();
+    for (Size c = 0; c < l.out(); c++) {
+      std::uint32_t first = back % ROWS_A_KEY * l.outputs + c * LANES;
+      auto [a, b] = threefry(of_block, lane + first);
+      V uniform = (V)((a ^ b) >> 9 | 0x3F800000) - 1;
+      y[c] = uniform >= l.rate ? y[c] * (1 / (1 - l.rate)) : V{};
+    }
   }
 }
 
@@ -307,7 +352,8 @@ V* series(Buffer buffer, Buffer result, int leading, Size index) {
   return (V*)((float*)buffer->data + offset);
 }
 
-// Forward: x, kernel, bias -> y. Backward: x, kernel, y, dy -> dx, dkernel, dbias.
+// Forward: x, kernel, bias, rate, key, layer -> y.
+// Backward: x, kernel, y, rate, dy -> dx, dkernel, dbias.
 XLA_FFI_Error* run(XLA_FFI_CallFrame* frame, bool backward) {
   if (frame->extension_start && frame->extension_start->type == XLA_FFI_Extension_Metadata) {
     // Only the oldest parts of the interface are used, so a jaxlib older than the headers will do.
@@ -333,9 +379,9 @@ XLA_FFI_Error* run(XLA_FFI_CallFrame* frame, bool backward) {
   for (int axis = 0; axis < leading; axis++) count *= results[0]->dims[axis];
   for (Size index = 0; index < count; index++) {
     auto of = [&](Buffer buffer) { return series(buffer, results[0], leading, index); };
-    l.x = of(args[0]), l.kernel = of(args[1]);
+    l.x = of(args[0]), l.kernel = of(args[1]), l.rate = *(float*)of(args[3]);
     if (backward) {
-      l.y = of(args[2]), l.dy = of(args[3]);
+      l.y = of(args[2]), l.dy = of(args[4]);
       l.dx = of(results[0]), l.dkernel = of(results[1]), l.dbias = of(results[2]);
       std::memset(l.dbias, 0, l.out() * sizeof(V));
       if (l.is_direct()) backward_direct(l);
@@ -346,6 +392,7 @@ XLA_FFI_Error* run(XLA_FFI_CallFrame* frame, bool backward) {
       if (l.is_direct()) forward_direct(l);
       else if (l.taps == 3) forward_toom_cook<3>(l);
       else forward_toom_cook<5>(l);
+      if (l.rate > 0) drop(l, *(Key*)of(args[4]), *(std::uint32_t*)of(args[5]));
     }
   }
   std::free(memory);
