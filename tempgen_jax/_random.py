@@ -23,12 +23,12 @@ def key_of(seed: Any) -> PRNGKeyArray:
 
 def stream(key: PRNGKeyArray, name: str) -> PRNGKeyArray:
     """The key of the stream called `name`."""
-    return jax.random.fold_in(_checked(key), _codes([name])[0])
+    return jax.random.fold_in(checked(key), _codes([name])[0])
 
 
 def streams(key: PRNGKeyArray, names: Sequence[str]) -> PRNGKeyArray:
     """`stream` for each name. On CPU each separate draw is another loop to compile."""
-    return jax.vmap(jax.random.fold_in, (None, 0))(_checked(key), _codes(names))
+    return jax.vmap(jax.random.fold_in, (None, 0))(checked(key), _codes(names))
 
 
 def normals(key: PRNGKeyArray, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Array]:
@@ -55,13 +55,14 @@ def rows(
     _checks.whole("The length of a path", length, 0, 2**31 - 1)
 
     def block(index: Array) -> Array:
-        return draw(jax.random.fold_in(_checked(key), index), (_BLOCK, width), dtype=jnp.float32)
+        return draw(jax.random.fold_in(checked(key), index), (_BLOCK, width), dtype=jnp.float32)
 
     blocks = jax.vmap(block)(jnp.arange(-(-length // _BLOCK), dtype=jnp.uint32))
     return blocks.reshape(-1, width)[:length]
 
 
-def _checked(key: PRNGKeyArray) -> PRNGKeyArray:
+def checked(key: PRNGKeyArray) -> PRNGKeyArray:
+    """`key`, if it is one random key."""
     try:
         single = jax.random.key_data(key).ndim == 1
     except (TypeError, ValueError):

@@ -1,14 +1,17 @@
 """Windows, splits, losses and the pure training loop."""
 
-from tempgen_jax.training._descent.learner import Learner, State
-from tempgen_jax.training._descent.norm_control import check_norm_control
-from tempgen_jax.training._descent.optimizers import Optimizer, is_per_weight, rate_factor
+from tempgen_jax.training._learner import Learner, State
+from tempgen_jax.training._norm_control import check_norm_control
+from tempgen_jax.training._optimizers import Optimizer, is_per_weight, rate_factor
 from tempgen_jax.training._faults import FAULTS, RIVALS, Losses
-from tempgen_jax.training._fit import Fitted, fit
+from tempgen_jax.training._fit import fit
+from tempgen_jax.training._fitted import Fitted
+from tempgen_jax.training._loops import advance, segment
 from tempgen_jax.training._footprint import footprint
 from tempgen_jax.training._losses import (
     LOSSES,
     Metrics,
+    MetricsLike,
     as_metrics,
     clipped_loss,
     metric_of,
@@ -19,15 +22,13 @@ from tempgen_jax.training._predict import predict, predict_rows
 from tempgen_jax.training._rows import arranged, check_plain, for_loss, may_be_labels, task_of
 from tempgen_jax.training._scaling import varies
 from tempgen_jax.training._score import (
-    SCORE_BLOCK,
     Predictor,
-    baselines,
     has_diverged,
     score,
 )
 from tempgen_jax.training._settings import Training, as_training, check_training, settled
 from tempgen_jax.training._split import Split, split
-from tempgen_jax.training._targets import Targets, select_targets, target_rows, usable_rows
+from tempgen_jax.training._targets import SCORE_BLOCK, Targets, run_lengths, select_targets, target_rows, usable_rows
 from tempgen_jax.training._validation import (
     check_steps,
     held_out,
@@ -45,6 +46,7 @@ __all__ = [
     "Learner",
     "Losses",
     "Metrics",
+    "MetricsLike",
     "OnlineFit",
     "Optimizer",
     "Predictor",
@@ -52,10 +54,10 @@ __all__ = [
     "State",
     "Targets",
     "Training",
+    "advance",
     "arranged",
     "as_metrics",
     "as_training",
-    "baselines",
     "check_norm_control",
     "check_plain",
     "check_steps",
@@ -75,7 +77,9 @@ __all__ = [
     "predict",
     "predict_rows",
     "rate_factor",
+    "run_lengths",
     "score",
+    "segment",
     "select_targets",
     "settled",
     "simulated_size",

@@ -1,9 +1,15 @@
 """Why a trained model does badly, told from its losses, and what to do about it."""
 
 import math
-from typing import NamedTuple
+import warnings
+from typing import Any, NamedTuple
 
-from tempgen_jax.caveats import Cause
+import jax
+
+from tempgen_jax.caveats import Cause, Caveat
+from tempgen_jax.errors import TempgenWarning
+from tempgen_jax.training._fitted import Fitted
+from tempgen_jax.training._score import Scores
 
 RIVALS = {"mean": "predicting the mean", "persistence": "repeating the last value"}
 _ROUNDING = 1e-4
@@ -65,3 +71,29 @@ class Losses(NamedTuple):
             return Cause.UNDERFITTED
         like_training = self.validation**2 < self.train * self.held_out  # on a log scale
         return Cause.SHIFTED if like_training else Cause.OVERFITTED
+
+
+def warn_if_poor(fitted: Fitted, scores: Scores, counts: list[Any]) -> None:
+    """Warn of the first fault, on the validation targets and then on the training targets."""
+    if fitted.diverged:
+        text = "Training diverged. Lower learning_rate, or set clip_norm."
+        return warnings.warn(Caveat(text, Cause.DIVERGED), TempgenWarning, stacklevel=3)
+    means, spreads = jax.device_get((scores.losses, scores.spread))
+    train = float(fitted.train_loss)
+    kept_step = int(fitted.steps if fitted.kept_step is None else fitted.kept_step)
+    for at in reversed(range(len(counts))):
+        part, loss = ("train", "validation")[at], float(means["model"][at])
+        rivals = {k: float(means[k][at]) if k in means else math.nan for k in RIVALS}
+        spread = float(spreads[at]) if fitted.steps else math.nan  # a solution cannot collapse
+        losses = Losses(train, loss, rivals, spread, kept_step)
+        noise = (2 / int(counts[at])) ** 0.5  # the relative error of a mean of squares
+        if cause := losses.fault() if part == "train" else losses.fault(noise):
+            (what, remedy), rival, best = FAULTS[cause], RIVALS[losses.rival], rivals[losses.rival]
+            trained = f"{train:.3g} in training and " * (part != "train")
+            text = (
+                f"The model {what.format(rival=rival)}: its {part} loss is {loss:.3g}, against "
+                f"{trained}{best:.3g} for {rival}. {remedy}"
+            )
+            figures = {"train_loss": train, f"{part}_loss": loss, "rival_loss": best}
+            caveat = Caveat(text, cause, rival=losses.rival, **figures)
+            return warnings.warn(caveat, TempgenWarning, stacklevel=3)

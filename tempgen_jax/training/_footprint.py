@@ -18,7 +18,7 @@ from tempgen_jax.models import (
     predict,
     weight_shapes,
 )
-from tempgen_jax.training._score import SCORE_BLOCK
+from tempgen_jax.training._targets import SCORE_BLOCK
 from tempgen_jax.training._settings import Training
 from tempgen_jax.training._validation import check_count
 

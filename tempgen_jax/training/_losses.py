@@ -1,8 +1,8 @@
 """Losses and metrics: ours by name, and any function of a prediction and its target."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,8 @@ from tempgen_jax.errors import SettingsError
 
 Measure = Callable[[Any, Any], Any]  # of a prediction and a target
 Metrics = tuple[tuple[str, Measure], ...]
+MetricName = Literal["mse", "mae", "accuracy", "cross_entropy"]
+MetricsLike = Mapping[str, Measure | MetricName] | Sequence[MetricName] | MetricName
 
 _FIX = (
     "It takes (prediction, target), and returns a value for each entry or for each target, as "

@@ -1,5 +1,6 @@
 """Mean losses over many targets, a block at a time so that memory does not grow with them."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,9 +11,8 @@ from jaxtyping import Array, Bool, Float
 
 from tempgen_jax._windows import Task
 from tempgen_jax.training._losses import LOSSES, Metrics, aligned, metric_of, target_losses
-from tempgen_jax.training._targets import Run, Targets, run_reader
+from tempgen_jax.training._targets import SCORE_BLOCK, Run, Targets, read_run
 
-SCORE_BLOCK = 2048
 _BLOW_UP = 1e6
 
 # From input rows to predictions, (rows, *leads, outputs). The last is from the newest input.
@@ -55,12 +55,15 @@ def score(
     loss: Any,
     metrics: Metrics = (),
     each: bool = False,
+    fixed: bool = False,
 ) -> Scores:
     """Score the predictor called "model" and its rivals, at the highest matmul precision.
 
-    `field` is the most rows that any of them reads. All are scored on the model's outputs.
+    `field` is the most rows that any of them reads. All are scored on the model's outputs. With
+    `fixed`, the loop's length does not depend on the data.
     """
-    read = run_reader(targets, field, task, SCORE_BLOCK)
+    blocks = targets.tiles[SCORE_BLOCK]
+    read = functools.partial(read_run, targets, field, task, SCORE_BLOCK)
 
     @jax.jit  # traced once, for its shapes and for the loop
     def sums(run: Run) -> tuple[Any, Array, Array]:
@@ -88,9 +91,10 @@ def score(
 
     def add_block(block: Array, carry: Any) -> Any:
         (totals, (mean, scatter)), count, rows = carry
-        start = targets.first + block * SCORE_BLOCK
-        run = read(start)
-        new, (new_mean, new_scatter), losses = sums(run)
+        run = read(start := blocks.starts[block])
+        if fixed:
+            run = run._replace(scored=run.scored & (block < blocks.count))
+        new, (new_mean, new_scatter), losses = (jax.checkpoint(sums) if fixed else sums)(run)
         if each:
             rows = jax.lax.dynamic_update_slice_in_dim(rows, losses.astype(rows.dtype), start, 0)
         # Chan's update. A sum of squares would cancel on just the constant outputs that it is for.
@@ -99,12 +103,12 @@ def score(
         merged = jnp.stack([mean + share * shift, scatter + new_scatter + count * share * shift**2])
         return (jax.tree.map(jnp.add, totals, new), merged), count + added, rows
 
-    blocks = -(-(targets.stop - targets.first) // SCORE_BLOCK)
     with jax.default_matmul_precision("highest"):
-        zeros = jax.tree.map(jnp.zeros_like, sums.eval_shape(read(targets.first))[:2])
-        rows = jnp.zeros(len(targets.rank) + SCORE_BLOCK, jnp.float32) if each else None
+        zeros = jax.tree.map(jnp.zeros_like, sums.eval_shape(read(0))[:2])
+        rows = jnp.zeros(len(targets.rank), jnp.float32) if each else None
+        limits = (0, len(blocks.starts)) if fixed else (jnp.int32(0), blocks.count)
         (totals, (_, scatter)), _, rows = jax.lax.fori_loop(
-            jnp.int32(0), blocks, add_block, (zeros, jnp.float32(0), rows)
+            *limits, add_block, (zeros, jnp.float32(0), rows)
         )
     losses, measured, *errors = jax.tree.map(lambda x: x / targets.count.astype(x.dtype), totals)
     spread = jnp.sqrt(scatter[0].sum() / scatter[1].sum())

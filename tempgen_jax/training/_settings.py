@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jaxtyping import ArrayLike
 
 from tempgen_jax import _checks
 from tempgen_jax._settings import AUTO, TRACED, assign, pytree
@@ -17,8 +18,17 @@ from tempgen_jax._windows import MAX_COUNT, as_horizon
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.training._losses import LOSSES
 
+LossName = Literal["squared", "absolute", "huber", "cross_entropy", "clipped"]
+OptimizerLike = (
+    str  # any of optax's names
+    | optax.GradientTransformation
+    | optax.MultiSteps
+    | Callable[..., optax.GradientTransformation | optax.MultiSteps]
+)
+
 DIRECTIONS = {
-    "adam": optax.scale_by_adam(),
+    # Too small to change a step, it keeps the derivative of a step finite at a zero gradient.
+    "adam": optax.scale_by_adam(eps_root=1e-36),
     "sgd": optax.identity(),
     "momentum": optax.trace(decay=0.9),
 }
@@ -94,24 +104,24 @@ class Training:
     steps: int | None = dataclasses.field(default=None, metadata=TRACED)
     batch: int = 1
     chunk: int = 512
-    optimizer: Any = "adam"
+    optimizer: OptimizerLike = "adam"
     learning_rate: float = dataclasses.field(default=1e-3, metadata=TRACED)
     weight_decay: float = dataclasses.field(default=0.0, metadata=TRACED)
-    schedule: str | Callable[[Any], Any] = "constant"
+    schedule: Literal["constant", "cosine", "linear"] | Callable[[jax.Array], ArrayLike] = "constant"
     clip_norm: float | None = dataclasses.field(default=None, metadata=TRACED)
-    loss: str | Callable[[Any, Any], Any] = "squared"
+    loss: LossName | Callable[[jax.Array, jax.Array], jax.Array] = "squared"
     horizon: int | Sequence[int] = 1
     context: int | None = dataclasses.field(default=None, metadata=TRACED)
     test_size: int | None = dataclasses.field(default=None, metadata=TRACED)
     norm_penalty: float | None = dataclasses.field(default=None, metadata=TRACED)
     norm_cap: float | None = dataclasses.field(default=None, metadata=TRACED)
-    norm_kind: str = "path"
+    norm_kind: Literal["path", "l21", "frobenius"] = "path"
     validation_size: int | Literal["auto"] | None = dataclasses.field(
         default="auto", metadata=TRACED
     )
     checks: int | None = None
     keep: Literal["auto", "best", "last"] = "auto"
-    precision: str | None = None
+    precision: Literal["float32", "tf32", "bf16"] | None = None
     check_start: bool = True
 
     def __post_init__(self) -> None:
@@ -149,6 +159,10 @@ class Training:
             check_start=_checks.flag("check_start", self.check_start),
             norm_kind=_checks.choice("norm_kind", self.norm_kind, ("path", "l21", "frobenius")),
         )
+
+    @property
+    def _is_ours(self) -> bool:
+        return all(isinstance(x, str) for x in (self.optimizer, self.schedule, self.loss))
 
     def steps_for(self, n: Any) -> Any:
         """The number of steps taken on `n` training targets."""

@@ -6,7 +6,7 @@ from scipy import stats
 import tempgen_jax as tg
 from tempgen_jax._windows import Task
 from tempgen_jax.training import score, select_targets, usable_rows
-from tempgen_jax.training._descent.shuffle import shuffled
+from tempgen_jax.training._shuffle import shuffled
 
 
 @pytest.mark.parametrize(

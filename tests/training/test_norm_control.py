@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import brentq
 
 import tempgen_jax as tg
-from tempgen_jax.training._descent.norm_control import penalty, within_layer_caps
+from tempgen_jax.training._norm_control import penalty, within_layer_caps
 
 KEY = jax.random.key(0)
 NOISE = np.random.default_rng(0).standard_normal(514)

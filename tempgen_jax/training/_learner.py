@@ -1,0 +1,411 @@
+"""One trial, from its first weights to its scores. `fit` and every sweep are loops over this."""
+
+import contextlib
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
+
+from tempgen_jax import _checks, _random, models
+from tempgen_jax._windows import Task
+from tempgen_jax.data import Series
+from tempgen_jax.models import Model, Params
+from tempgen_jax.training._faults import warn_if_poor
+from tempgen_jax.training._fitted import Fitted
+from tempgen_jax.training._inputs import checked_weights, prepare
+from tempgen_jax.training._losses import MetricsLike, Metrics, aligned, as_metrics, target_losses
+from tempgen_jax.training._norm_control import penalty, within_layer_caps, within_path_cap
+from tempgen_jax.training._optimizers import Optimizer, evaluation_point
+from tempgen_jax.training._score import Predictor, Scores, baselines, has_diverged, score
+from tempgen_jax.training._settings import PRECISIONS, Training, as_training
+from tempgen_jax.training._shuffle import shuffled
+from tempgen_jax.training._solve import solve
+from tempgen_jax.training._targets import (
+    SCORE_BLOCK,
+    Count,
+    Run,
+    Targets,
+    check_block,
+    read_run,
+    stacked,
+)
+from tempgen_jax.training._validation import check_count, check_steps
+
+_SUBSET = 8  # a curve's training loss is on one block of targets in this many
+_MOST_SOLVED = 2048  # inputs of a least-squares start, whose cost grows with their cube
+
+
+class State(NamedTuple):
+    """All that changes during training. Its shapes do not."""
+
+    step: Array
+    params: Params
+    optimizer: Any
+    checked: Array  # how many rows of the curve are filled
+    curve: Array  # (checks, 2): the training and the validation loss
+    kept: Params | None  # with early stopping, the best weights so far
+    kept_step: Array
+    kept_loss: Array
+    keys: PRNGKeyArray  # of the order of the runs, and of the dropout
+
+
+@dataclasses.dataclass(frozen=True)
+class _Static:
+    """What shapes a learner's programs. A user's code may read any global, so it equals no other."""
+
+    model: Model = dataclasses.field(compare=False)
+    metrics: Metrics = dataclasses.field(compare=False)
+    settings: Any = dataclasses.field(compare=False)  # the structure of the `Training`
+    task: Task
+    native: bool
+    steps: int | None  # if tracing lets them be seen
+    code: Hashable
+
+
+@jax.tree_util.register_pytree_node_class
+class Learner:
+    """The training of one model on one series, as three pure functions.
+
+    `init` makes a state, `step` advances it, and `finish` scores it. They are compiled on first
+    use, and `jit`, `vmap`, `scan` and `grad` work through them in any order. A learner is a pytree,
+    and may be made from traced values and settings. The arguments are those of `tg.fit`.
+
+    The state is a pytree too. It has the weights as `state.params`, and the steps taken as
+    `state.step`. The learning curve and a solved model's weights have no reverse derivative.
+
+    Example:
+        >>> import jax
+        >>> import tempgen_jax as tg
+        >>> x = tg.AR1(rho=0.8).sample(jax.random.key(0), 2000)
+        >>> learner = tg.Learner(tg.TCN(depth=2), x, tg.Training(steps=100))
+        >>> state = learner.init(jax.random.key(1))
+        >>> for _ in range(learner.steps):
+        ...     state = learner.step(state)
+        >>> round(float(learner.finish(state).train_loss), 1)
+        0.4
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        values: ArrayLike | Series,
+        training: Training | None = None,
+        *,
+        n: Count | None = None,
+        metrics: MetricsLike | None = None,
+    ) -> None:
+        model, measures = models.as_model(model), as_metrics(metrics)
+        task, training, parts, steps = prepare(model, values, as_training(training), n)
+        native, kernel = models.kernel_for(model)
+        native = native and jax.default_backend() == "cpu"
+        ours = models.is_ours(model) and training._is_ours and not measures
+        ours = ours and not any(_checks.is_traced(x.value) for x in models.settings(model))
+        structure = jax.tree.structure(training)
+        code = (model, structure, kernel) if ours else object()
+        self._static = _Static(model, measures, structure, task, native, steps, code)
+        self._training, self._parts, self._traced = training, parts, {}
+
+    @classmethod
+    def _on(
+        cls,
+        model: Model,
+        task: Task,
+        training: Training,
+        parts: list[Targets],
+        traced: Mapping[str, Any],
+        metrics: Metrics = (),
+        native: bool = False,
+    ) -> Self:
+        """A learner on targets that are ready. `traced` stands in for settings of the model."""
+        leaves, structure = jax.tree.flatten(training)
+        static = _Static(model, metrics, structure, task, native, None, object())
+        return cls.tree_unflatten(static, (leaves, parts, traced))
+
+    @property
+    def steps(self) -> int:
+        """How many steps the training takes. It is traced only if `n`, `steps` or the like is."""
+        return self._last if self._static.steps is None else self._static.steps
+
+    def init(self, key: PRNGKeyArray, params: Params | None = None) -> State:
+        """The state before the first step. A model with a closed form is solved here.
+
+        Args:
+            key: Decides the initial weights, the order of the runs and the dropout.
+            params: Weights to start from, for a warm start. The optimiser starts afresh.
+        """
+        return self._init(*self._checked_start(key, params))
+
+    @jax.jit
+    def step(self, state: State) -> State:
+        """The state after one more step, and after any check that falls due. At the end it idles."""
+        if self._solved:
+            return state
+        going = state.step < self._last
+        moved = self._descend(state, self._runs(state, state.step))
+        return self._check_if_due(_chosen(going, moved, state))
+
+    def finish(self, state: State) -> Fitted:
+        """The kept weights of `state`, with their losses. It need not have reached the end."""
+        fitted, scores = self._finish(state)
+        if not models.is_naive(self._static.model) and not _checks.is_traced(fitted.diverged):
+            warn_if_poor(fitted, scores, [part.count for part in self._parts])
+        return fitted
+
+    # The start
+
+    def _checked_start(self, key: PRNGKeyArray, params: Params | None) -> tuple[Any, Any]:
+        model, task = self._static.model, self._static.task
+        return _random.checked(key), None if params is None else checked_weights(model, task, params)
+
+    @jax.jit
+    def _init(self, key: PRNGKeyArray, params: Params | None) -> State:
+        return self._check_if_due(self._start(key, params))
+
+    def _start(self, key: PRNGKeyArray, params: Params | None = None) -> State:
+        model, training = self._static.model, self._training
+        keys, optimizer = _random.streams(key, ("init", "order", "dropout")), None
+        if self._solved:
+            params = self._solution(self._parts[0])
+        else:
+            params = self._fresh_weights(keys[0]) if params is None else params
+            params = within_layer_caps(models.unwrapped(model), params, training)
+            optimizer = Optimizer(training, self._last).init(params)
+        zero, curve = jnp.int32(0), jnp.full((self._checks, 2), jnp.nan, jnp.float32)
+        kept = params if training.keep == "best" and self._checks else None
+        never = jnp.float32(jnp.inf)
+        return State(zero, params, optimizer, zero, curve, kept, zero, never, keys[1:])
+
+    def _fresh_weights(self, key: PRNGKeyArray) -> Params:
+        model, task = self._static.model, self._static.task
+        params = models.initialise(key, model, task)
+        if not models.starts_solved(model):
+            return params
+        if math.prod(params["params"]["readout"]["kernel"].shape[:2]) > _MOST_SOLVED:
+            return params
+        still = jax.lax.stop_gradient(self)  # a start takes no part in derivatives
+        window = jnp.zeros((model.receptive_field, task.inputs), jnp.float32)
+        jax.eval_shape(self._predictor(params), window)  # refuses outputs that do not fit
+        params = still._solution(still._parts[0])
+        if not task.classes:
+            return params
+        # Least squares on labels gives logits the right direction, and too small a size.
+        factors = 2 ** jnp.arange(0, 6.5, 0.5, dtype=jnp.float32)
+        losses = jax.lax.map(lambda x: still._losses(optax.tree.scale(x, params))[0], factors)
+        return optax.tree.scale(factors[jnp.argmin(losses)], params)
+
+    def _solution(self, train: Targets) -> Params:
+        model, task, blocks = self._static.model, self._static.task, train.tiles[SCORE_BLOCK]
+
+        def block(index: Array) -> tuple[Array, Array, Array]:
+            run = self._read(train, SCORE_BLOCK, blocks.starts[index])
+            return run.inputs, aligned(run.targets, task.outputs or task.inputs, task), run.scored
+
+        ridge = self._traced.get("penalty", models.penalty_of(model))
+        return solve(model, task, block, blocks.count, ridge)
+
+    # A step
+
+    def _runs(self, state: State, steps: Array) -> Array:
+        """The first row of each run that these steps train on."""
+        runs = self._parts[0].tiles[self._training.chunk]
+        salt = jax.random.key_data(state.keys[0])[0]
+        return runs.starts[shuffled(salt, self._positions(steps), runs.count)]
+
+    def _positions(self, steps: Array) -> Array:
+        batch = self._training.batch
+        return steps if batch == 1 else steps[..., None] * batch + jnp.arange(batch)
+
+    def _descend(self, state: State, runs: Array) -> State:
+        """One step of the optimiser, on the runs that start at those rows."""
+        training, train = self._training, self._parts[0]
+        # Dividing by the mean run, not by this one, gives a short run's targets no extra weight.
+        mean_run = jnp.float32(train.count) / jnp.float32(train.tiles[training.chunk].count)
+
+        def run_loss(params: Params, position: Array, first: Array) -> Array:
+            key = jax.random.fold_in(state.keys[1], position)
+            return self._total_loss(params, self._read(train, training.chunk, first), key)
+
+        def objective(params: Params) -> Array:
+            params = self._applied(params)
+            losses = run_loss if training.batch == 1 else jax.vmap(run_loss, (None, 0, 0))
+            loss = jnp.mean(losses(params, self._positions(state.step), runs) / mean_run)
+            return loss + self._penalty(params)
+
+        chosen = training.precision and jax.default_matmul_precision(PRECISIONS[training.precision])
+        with chosen or contextlib.nullcontext():
+            params, optimizer = Optimizer(training, self._last).step(
+                objective, state.params, state.optimizer, state.step
+            )
+        params = within_layer_caps(models.unwrapped(self._static.model), params, training)
+        return state._replace(step=state.step + 1, params=params, optimizer=optimizer)
+
+    # Checks, for the learning curve and early stopping
+
+    def _due(self, state: State) -> Array:
+        """The step of the next check, or one past the end."""
+        return jnp.append(check_steps(self._training, self._last), self._last + 1)[state.checked]
+
+    def _check_if_due(self, state: State) -> State:
+        if not self._checks:
+            return state
+        params = evaluation_point(state.params, state.optimizer)
+        return jax.lax.cond(
+            self._due(state) <= state.step, self._check, lambda state, _: state, state, params
+        )
+
+    def _check(self, state: State, params: Params) -> State:
+        """Put the weights of the next check on the curve, and keep them if they are the best."""
+        params, step = self._applied(params), self._due(state)
+        # Under vmap this runs for every lane, and should be brief for those that are not due.
+        still, fixed = jax.lax.stop_gradient((self, params))
+        losses = still._losses(fixed, step <= state.step)
+        rows = check_steps(self._training, self._last) == step  # a short run has several at a step
+        curve = jnp.where(rows[:, None], losses, state.curve)
+        state = state._replace(checked=state.checked + rows.sum(dtype=jnp.int32), curve=curve)
+        if state.kept is None:
+            return state
+        # Without the penalty, the start could win before that has acted.
+        loss = losses[1] + (still._penalty(fixed) if self._training.check_start else 0)
+        better = (loss < state.kept_loss) | ~jnp.isfinite(state.kept_loss)
+        return _chosen(better, state._replace(kept=params, kept_step=step, kept_loss=loss), state)
+
+    def _losses(self, params: Params, needed: Any = True) -> Array:
+        """The mean loss on some of the training targets, and on all validation targets or NaN."""
+        train, *validation = self._parts
+        length = check_block(self._training)
+        blocks = train.tiles[length]
+        some = -(-blocks.count // _SUBSET)
+
+        def add(index: Array, sums: Array) -> Array:
+            centred = index * _SUBSET + (blocks.count - 1) % _SUBSET // 2
+            run = self._read(train, length, blocks.starts[centred])
+            for part in validation:  # in the same loop, so that the model is compiled once
+                other = self._read(part, length, part.tiles[length].starts[index - some])
+                run = _chosen(index < some, run, other)
+            added = jnp.stack([self._total_loss(params, run), run.scored.sum()]).astype(jnp.float32)
+            return sums + jnp.where(jnp.arange(2)[:, None] == (index >= some), added, 0)
+
+        count = needed * (some + sum(part.tiles[length].count for part in validation))
+        with jax.default_matmul_precision("highest"):
+            sums = jax.lax.fori_loop(jnp.int32(0), count, add, jnp.zeros((2, 2), jnp.float32))
+        return sums[:, 0] / sums[:, 1]
+
+    # The end
+
+    @jax.jit
+    def _finish(self, state: State) -> tuple[Fitted, Scores]:
+        params, kept_step = self._kept(state)
+        scores = _differentiable_scores(self, params)
+        losses, names = scores.losses["model"], ("train", "validation")
+        diverged = has_diverged(losses[0], scores.losses["mean"][0])
+        more: dict[str, Any] = {}
+        if len(self._parts) > 1:
+            more |= {"validation_loss": losses[1], "kept_step": kept_step}
+        if self._checks:
+            curves = {f"{name}_loss": x for name, x in zip(names, state.curve.T, strict=True)}
+            more["curve"] = {"step": check_steps(self._training, self._last)} | curves
+        if scores.metrics:
+            each = scores.metrics.items()
+            more["metrics"] = {f"{p}_{k}": x for k, v in each for p, x in zip(names, v)}  # noqa: B905
+        return Fitted(params, losses[0], self._parts[0].count, state.step, diverged, **more), scores
+
+    def _kept(self, state: State) -> tuple[Params, Array]:
+        """The weights to keep, and the step that they are from."""
+        last = self._applied(evaluation_point(state.params, state.optimizer)), state.step
+        if state.kept is None:
+            return last
+        # The starting weights must not hide a run that did nothing but blow up.
+        latest = state.curve[state.checked - 1, 1]
+        blown_up = (state.kept_step == 0) & has_diverged(latest, state.kept_loss)
+        return _chosen(blown_up | (state.checked == 0), last, (state.kept, state.kept_step))
+
+    def _scores(
+        self, params: Params, rivals: Mapping[str, Predictor], field: int = 1, **options: bool
+    ) -> Scores:
+        """Of the model, the baselines and other `rivals` that read `field` rows, for each part."""
+        static, loss, train = self._static, self._training.loss, self._parts[0]
+        task, model = static.task, self._predictor(params)
+        window = jax.ShapeDtypeStruct((static.model.receptive_field, task.inputs), jnp.float32)
+        outputs = jax.eval_shape(model, window).shape[-1]
+        predictors = {"model": model, **baselines(train, task, loss, outputs), **rivals}
+        field = max(field, static.model.receptive_field)
+        return jax.lax.map(
+            lambda part: score(predictors, part, field, task, loss, static.metrics, **options),
+            stacked(self._parts),
+        )
+
+    # What all of these share
+
+    @property
+    def _solved(self) -> bool:
+        return models.is_solved(self._static.model)
+
+    @property
+    def _last(self) -> Any:
+        return jnp.asarray(0 if self._solved else self._training.steps, jnp.int32)
+
+    @property
+    def _checks(self) -> int:
+        return 0 if self._solved else check_count(self._training)
+
+    def _read(self, targets: Targets, length: int, start: Array) -> Run:
+        static = self._static
+        return read_run(targets, static.model.receptive_field, static.task, length, start)
+
+    def _predictor(self, params: Params) -> Callable[..., Array]:
+        static, traced = self._static, {k: self._traced.get(k) for k in ("depth", "dropout")}
+        return functools.partial(
+            models.predict, static.model, params, task=static.task, native=static.native, **traced
+        )
+
+    def _total_loss(self, params: Params, run: Run, key: PRNGKeyArray | None = None) -> Array:
+        loss, prediction = self._training.loss, self._predictor(params)(run.inputs, dropout_key=key)
+        if callable(loss):  # its gradient may be NaN on the zeros that stand in unscored rows
+            prediction = jnp.where(run.scored, prediction.T, jax.lax.stop_gradient(prediction.T)).T
+        losses = target_losses(loss, prediction, run.targets, self._static.task)
+        return jnp.sum(jnp.where(run.scored, losses, 0))
+
+    def _applied(self, params: Params) -> Params:
+        model, depth = models.unwrapped(self._static.model), self._traced.get("depth")
+        return params if self._solved else within_path_cap(model, params, self._training, depth)
+
+    def _penalty(self, params: Params) -> Any:
+        model, training = models.unwrapped(self._static.model), self._training
+        if training.norm_penalty is None:
+            return 0
+        return training.norm_penalty * penalty(model, params, training, self._traced.get("depth"))
+
+    def tree_flatten(self) -> tuple[Any, _Static]:
+        return (jax.tree.leaves(self._training), self._parts, self._traced), self._static
+
+    @classmethod
+    def tree_unflatten(cls, static: _Static, children: Any) -> Self:
+        self = object.__new__(cls)
+        self._static, (leaves, self._parts, self._traced) = static, children
+        self._training = static.settings.unflatten(leaves)
+        return self
+
+    def __repr__(self) -> str:
+        steps = "" if self._static.steps is None else f", {self.steps:,} steps"
+        return f"Learner({models.kind(self._static.model)}{steps})"
+
+
+def _chosen(condition: Array, yes: Any, no: Any) -> Any:
+    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), yes, no)
+
+
+@jax.custom_jvp
+def _differentiable_scores(learner: Learner, params: Params) -> Scores:
+    return learner._scores(params, {})
+
+
+@_differentiable_scores.defjvp
+def _scores_jvp(primals: Any, tangents: Any) -> Any:
+    # Reverse mode needs a loop of fixed length, which also visits the blocks without targets.
+    return jax.jvp(lambda own, params: own._scores(params, {}, fixed=True), primals, tangents)
