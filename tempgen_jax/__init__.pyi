@@ -70,6 +70,7 @@ from .sweeps import sweep as sweep
 from .sweeps import use_cpu_cores as use_cpu_cores
 from .sweeps import use_hosts as use_hosts
 from .training import Fitted as Fitted
+from .training import Learner as Learner
 from .training import OnlineFit as OnlineFit
 from .training import Split as Split
 from .training import Training as Training

@@ -83,7 +83,13 @@ class PerChannel(nn.Module):
             for name, weights in start.get("params", {}).items():
                 self.put_variable("params", name, weights)
         params = {"params": self.variables.get("params", {})}
-        extras = {"task": task, "valid": valid, "depth": depth, "dropout": dropout, "native": native}
+        extras = {
+            "task": task,
+            "valid": valid,
+            "depth": depth,
+            "dropout": dropout,
+            "native": native,
+        }
 
         def one(column: Array, key: PRNGKeyArray | None) -> Array:
             y = call(inner, params, column[:, None], key, **extras)

@@ -89,7 +89,7 @@ class _Use(NamedTuple):
 def _use_of(job: Job, devices: int) -> _Use:
     steps = np.array([trial.cell.steps for trial in job.trials])
     own = {cell: job.step_cost for cell in job.costs}
-    if job.traces_depth:
+    if "depth" in job.traced:
         own = {c: footprint(c.model, c.task).step_cost(c.training) for c in job.costs}
     useful = sum(trial.cell.steps * own[trial.cell] for trial in job.trials)
     if job.segment:

@@ -17,8 +17,9 @@ from tempgen_jax.sweeps._design.cells import Experiment, resolve
 from tempgen_jax.sweeps._design.grid import Grid, Source
 from tempgen_jax.sweeps._design.identity import digest
 from tempgen_jax.sweeps._engine.columns import metric_columns
+from tempgen_jax.sweeps._engine.lanes import Extras
 from tempgen_jax.sweeps._engine.planner import Job, choose_layout, make_jobs
-from tempgen_jax.sweeps._engine.runner import Extras, run
+from tempgen_jax.sweeps._engine.runner import run
 from tempgen_jax.sweeps._machines import devices, hosts
 from tempgen_jax.sweeps._machines.signals import stoppable
 from tempgen_jax.sweeps._plan import Plan, plan_of
@@ -170,7 +171,7 @@ def _extras(
     flags = {"keep_weights": weights, "keep_losses": losses, "rademacher": rademacher}
     weights, losses, rademacher = (_checks.flag(*item) for item in flags.items())
     needed = metric_columns(experiment) + ["rademacher"] * rademacher
-    return Extras(weights, losses, rademacher, states=store is not None), needed
+    return Extras(weights, losses, rademacher, checkpoints=store is not None), needed
 
 
 @contextlib.contextmanager

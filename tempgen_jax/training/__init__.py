@@ -1,13 +1,11 @@
 """Windows, splits, losses and the pure training loop."""
 
-from tempgen_jax.training._learner import Learner, State
-from tempgen_jax.training._norm_control import check_norm_control
-from tempgen_jax.training._optimizers import Optimizer, is_per_weight, rate_factor
 from tempgen_jax.training._faults import FAULTS, RIVALS, Losses
 from tempgen_jax.training._fit import fit
 from tempgen_jax.training._fitted import Fitted
-from tempgen_jax.training._loops import advance, segment
 from tempgen_jax.training._footprint import footprint
+from tempgen_jax.training._learner import Learner, State
+from tempgen_jax.training._loops import advance, segment
 from tempgen_jax.training._losses import (
     LOSSES,
     Metrics,
@@ -17,7 +15,9 @@ from tempgen_jax.training._losses import (
     metric_of,
     target_losses,
 )
+from tempgen_jax.training._norm_control import check_norm_control
 from tempgen_jax.training._online.fit import OnlineFit, fit_online
+from tempgen_jax.training._optimizers import Optimizer, is_per_weight, rate_factor
 from tempgen_jax.training._predict import predict, predict_rows
 from tempgen_jax.training._rows import arranged, check_plain, for_loss, may_be_labels, task_of
 from tempgen_jax.training._scaling import varies
@@ -28,8 +28,16 @@ from tempgen_jax.training._score import (
 )
 from tempgen_jax.training._settings import Training, as_training, check_training, settled
 from tempgen_jax.training._split import Split, split
-from tempgen_jax.training._targets import SCORE_BLOCK, Targets, run_lengths, select_targets, target_rows, usable_rows
+from tempgen_jax.training._targets import (
+    SCORE_BLOCK,
+    Targets,
+    run_lengths,
+    select_targets,
+    target_rows,
+    usable_rows,
+)
 from tempgen_jax.training._validation import (
+    check_count,
     check_steps,
     held_out,
     late_rows,
@@ -58,6 +66,7 @@ __all__ = [
     "arranged",
     "as_metrics",
     "as_training",
+    "check_count",
     "check_norm_control",
     "check_plain",
     "check_steps",

@@ -18,9 +18,8 @@ from tempgen_jax.models import (
     predict,
     weight_shapes,
 )
-from tempgen_jax.training._targets import SCORE_BLOCK
 from tempgen_jax.training._settings import Training
-from tempgen_jax.training._validation import check_count
+from tempgen_jax.training._targets import SCORE_BLOCK
 
 _LEAST_STEP = 5e5  # what even an empty step costs
 _COPIES_OF_A_PATH = 10  # noise, values, ranks, masks and their padded copies
@@ -33,20 +32,21 @@ class Footprint(NamedTuple):
 
     weights: int  # how many
     channels: int
-    outputs: int
     field: int
     bytes_per_row: float  # of all that a forward pass computes
     cost_per_row: float
-    calls_back: bool  # to Python
     solved: bool  # in closed form
 
-    def memory(self, training: Training, rows: int) -> int:
-        """Bytes for one trial whose paths have `rows` rows in all."""
+    def training_memory(self, training: Training, rows: int, aside: int) -> int:
+        """Bytes for a trial that holds `rows` rows, and sets its weights `aside` so many times."""
         step = 2 * training.batch * (training.chunk + self.field)  # forward and backward
-        activations = max(step, SCORE_BLOCK + self.field) * self.bytes_per_row
-        copies = _COPIES_OF_WEIGHTS + check_count(training)
-        stored = _COPIES_OF_A_PATH * rows * self.channels + copies * self.weights
-        return int(activations + 4 * stored)
+        stored = rows * (self.channels + 1) + (_COPIES_OF_WEIGHTS + aside) * self.weights
+        return int(step * self.bytes_per_row + 4 * stored)
+
+    def scoring_memory(self, rows: int) -> int:
+        """Bytes to draw and to score paths that have `rows` rows in all."""
+        stored = _COPIES_OF_A_PATH * rows * self.channels + _COPIES_OF_WEIGHTS * self.weights
+        return int((SCORE_BLOCK + self.field) * self.bytes_per_row + 4 * stored)
 
     def step_cost(self, training: Training) -> float:
         """Roughly the floating-point operations of one step, to balance and to time rounds."""
@@ -74,13 +74,10 @@ def footprint(model: Model, task: Task) -> Footprint:
     cost = 2 * (max(weights, products) + 1000)  # 1000: the cost of a tiny model
     # Fusion avoids making many of these arrays, so this errs high.
     made = sum(math.prod(getattr(var.aval, "shape", ())) for step in steps for var in step.outvars)
-    calls_back = any("callback" in step.primitive.name for step in steps)
     outputs = traced.out_avals[0].shape[-1]  # pyright: ignore[reportAttributeAccessIssue]
     made += _COPIES_OF_AN_ERROR * rows * len(task.leads) * outputs
     solved, field = is_solved(model), model.receptive_field
-    return Footprint(
-        weights, task.channels, outputs, field, 4 * made / rows, cost, calls_back, solved
-    )
+    return Footprint(weights, task.channels, field, 4 * made / rows, cost, solved)
 
 
 def check_step(model: Model, task: Task, training: Training) -> None:

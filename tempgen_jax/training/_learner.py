@@ -19,7 +19,7 @@ from tempgen_jax.models import Model, Params
 from tempgen_jax.training._faults import warn_if_poor
 from tempgen_jax.training._fitted import Fitted
 from tempgen_jax.training._inputs import checked_weights, prepare
-from tempgen_jax.training._losses import MetricsLike, Metrics, aligned, as_metrics, target_losses
+from tempgen_jax.training._losses import Metrics, MetricsLike, aligned, as_metrics, target_losses
 from tempgen_jax.training._norm_control import penalty, within_layer_caps, within_path_cap
 from tempgen_jax.training._optimizers import Optimizer, evaluation_point
 from tempgen_jax.training._score import Predictor, Scores, baselines, has_diverged, score
@@ -161,7 +161,9 @@ class Learner:
 
     def _checked_start(self, key: PRNGKeyArray, params: Params | None) -> tuple[Any, Any]:
         model, task = self._static.model, self._static.task
-        return _random.checked(key), None if params is None else checked_weights(model, task, params)
+        return _random.checked(key), None if params is None else checked_weights(
+            model, task, params
+        )
 
     @jax.jit
     def _init(self, key: PRNGKeyArray, params: Params | None) -> State:
@@ -170,10 +172,9 @@ class Learner:
     def _start(self, key: PRNGKeyArray, params: Params | None = None) -> State:
         model, training = self._static.model, self._training
         keys, optimizer = _random.streams(key, ("init", "order", "dropout")), None
-        if self._solved:
-            params = self._solution(self._parts[0])
-        else:
-            params = self._fresh_weights(keys[0]) if params is None else params
+        if params is None:
+            params = self._solution(self._parts[0]) if self._solved else self._fresh(keys[0])
+        if not self._solved:
             params = within_layer_caps(models.unwrapped(model), params, training)
             optimizer = Optimizer(training, self._last).init(params)
         zero, curve = jnp.int32(0), jnp.full((self._checks, 2), jnp.nan, jnp.float32)
@@ -181,7 +182,7 @@ class Learner:
         never = jnp.float32(jnp.inf)
         return State(zero, params, optimizer, zero, curve, kept, zero, never, keys[1:])
 
-    def _fresh_weights(self, key: PRNGKeyArray) -> Params:
+    def _fresh(self, key: PRNGKeyArray) -> Params:
         model, task = self._static.model, self._static.task
         params = models.initialise(key, model, task)
         if not models.starts_solved(model):

@@ -13,8 +13,7 @@ from tempgen_jax.data import Series
 from tempgen_jax.errors import DataError
 from tempgen_jax.models import Model, Params, as_model, check_model
 from tempgen_jax.training._rows import arranged, as_rows, may_be_labels, task_of
-from tempgen_jax.training._targets import SCORE_BLOCK
-from tempgen_jax.training._targets import usable_rows
+from tempgen_jax.training._targets import SCORE_BLOCK, usable_rows
 
 
 def predict(

@@ -104,7 +104,7 @@ def score(
         return (jax.tree.map(jnp.add, totals, new), merged), count + added, rows
 
     with jax.default_matmul_precision("highest"):
-        zeros = jax.tree.map(jnp.zeros_like, sums.eval_shape(read(0))[:2])
+        zeros = jax.tree.map(jnp.zeros_like, sums.eval_shape(read(blocks.starts[0]))[:2])
         rows = jnp.zeros(len(targets.rank), jnp.float32) if each else None
         limits = (0, len(blocks.starts)) if fixed else (jnp.int32(0), blocks.count)
         (totals, (_, scatter)), _, rows = jax.lax.fori_loop(

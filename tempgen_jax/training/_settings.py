@@ -107,7 +107,9 @@ class Training:
     optimizer: OptimizerLike = "adam"
     learning_rate: float = dataclasses.field(default=1e-3, metadata=TRACED)
     weight_decay: float = dataclasses.field(default=0.0, metadata=TRACED)
-    schedule: Literal["constant", "cosine", "linear"] | Callable[[jax.Array], ArrayLike] = "constant"
+    schedule: Literal["constant", "cosine", "linear"] | Callable[[jax.Array], ArrayLike] = (
+        "constant"
+    )
     clip_norm: float | None = dataclasses.field(default=None, metadata=TRACED)
     loss: LossName | Callable[[jax.Array, jax.Array], jax.Array] = "squared"
     horizon: int | Sequence[int] = 1

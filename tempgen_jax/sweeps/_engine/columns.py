@@ -46,8 +46,11 @@ def anchor_spacing(cell: Cell) -> int:
     return bounds.anchor_spacing(cell.n, reach, cell.source.envelope)
 
 
-def columns(trial: Trial, raw: dict[str, float]) -> dict[str, Any]:
+def columns(trial: Trial, found: dict[str, Any]) -> dict[str, Any]:
     """The measured columns of `trial`. Those of a diverged model are NaN."""
+    raw = {name: float(x) for name, x in found.items() if getattr(x, "shape", None) == ()}
+    for index, part in enumerate(PARTS[: len(found["means"]["model"])]):
+        raw |= {f"{part}_{name}": float(x[index]) for name, x in found["means"].items()}
     cell, diverged = trial.cell, bool(raw["diverged"])
     gap = raw["test_model"] - raw["train_model"]
     best_loss = raw.get("test_best", math.nan)
@@ -56,7 +59,7 @@ def columns(trial: Trial, raw: dict[str, float]) -> dict[str, Any]:
     of_model = {"train_loss": raw["train_model"], "test_loss": raw["test_model"]}
     if "validation_model" in raw:
         of_model |= {"validation_loss": raw["validation_model"], "kept_step": int(raw["kept_step"])}
-    of_model |= {name.replace(":", "", 1): value for name, value in raw.items() if ":" in name}
+    of_model |= {name.replace(":", "", 1): raw[name] for name in sorted(raw) if ":" in name}
     of_model |= {
         "gap": gap,
         "gap_cv": gap - best_gap,
@@ -81,7 +84,7 @@ def columns(trial: Trial, raw: dict[str, float]) -> dict[str, Any]:
     return {"status": "diverged" if diverged else "ok", **of_model, **of_data, "bound_note": note}
 
 
-def arrays(trial: Trial, raw: dict[str, np.ndarray], keep_losses: bool) -> dict[str, np.ndarray]:
+def arrays(trial: Trial, raw: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """What is kept beside a trial's columns."""
     cell, kept = trial.cell, {}
     if len(raw["curve"]):
@@ -91,7 +94,7 @@ def arrays(trial: Trial, raw: dict[str, np.ndarray], keep_losses: bool) -> dict[
         squared, absolute = raw["errors"]
         lead, channel = np.meshgrid(cell.task.leads, range(squared.shape[1]), indexing="ij")
         kept["errors"] = np.stack([lead, channel, squared, absolute], axis=-1).reshape(-1, 4)
-    if keep_losses and isinstance(cell.source, Recorded):
+    if "losses" in raw and isinstance(cell.source, Recorded):
         test = trial.stretches[1]
         rows = cell.source.tested(cell.training)
         kept["losses"] = raw["losses"][rows - test.start]

@@ -4,7 +4,6 @@ They are computed after a batch, from each trial's own model and anchors. So the
 the layout, and asking for them changes no training program.
 """
 
-import functools
 import math
 from typing import Any
 
@@ -16,16 +15,13 @@ from tempgen_jax.complexity import rademacher
 from tempgen_jax.errors import NotCovered
 from tempgen_jax.models import Params
 from tempgen_jax.sweeps._design.cells import Trial
-from tempgen_jax.sweeps._engine.arguments import trial_inputs
 from tempgen_jax.sweeps._engine.planner import Job
-from tempgen_jax.sweeps._engine.trial import Recording, trial_data
+from tempgen_jax.sweeps._engine.programs import training_targets
 
 _DRAWS, _STEPS = 16, 100
 
 
-def rademacher_columns(
-    job: Job, recording: Recording | None, trial: Trial, weights: Params, diverged: bool
-) -> dict[str, Any]:
+def rademacher_columns(job: Job, trial: Trial, weights: Params, diverged: bool) -> dict[str, Any]:
     """The complexity, on the trial's anchors, of the ball through its weights."""
     if diverged:
         return _columns(math.nan, math.nan, "the trial diverged")
@@ -33,7 +29,7 @@ def rademacher_columns(
     if task.lead_axis or task.targets is not None:
         return _columns(math.nan, math.nan, "it covers neither several leads nor named targets")
     key = _random.key_of(np.uint32(trial.seed))
-    windows = _anchor_windows(job, recording, trial)
+    windows = _anchor_windows(job, trial)
     if not len(windows):
         return _columns(math.nan, math.nan, "no anchors")
     try:
@@ -50,15 +46,8 @@ def _columns(value: float, se: float, note: str) -> dict[str, Any]:
     return {"rademacher": value, "rademacher_se": se, "rademacher_note": note}
 
 
-@functools.lru_cache(maxsize=1)
-def _data(job: Job) -> Any:
-    """Compiled for each job, since a user's process may have been edited since the last."""
-    return jax.jit(functools.partial(trial_data, job.static))
-
-
-def _anchor_windows(job: Job, recording: Recording | None, trial: Trial) -> np.ndarray:
-    inputs = trial_inputs(job, trial)
-    both = jax.device_get(_data(job)(inputs, recording))
-    values, rank = both.values[0], both.rank[0]
-    newest = np.flatnonzero((rank > 0) & (rank % inputs.spacing == 0)) - job.static.task.leads[-1]
-    return values[newest[:, None] + np.arange(1 - inputs.field, 1)]
+def _anchor_windows(job: Job, trial: Trial) -> np.ndarray:
+    inputs, train = jax.device_get(training_targets(job, trial))
+    (spacing, field), rank = inputs.anchors, train.rank
+    newest = np.flatnonzero((rank > 0) & (rank % spacing == 0)) - trial.cell.task.leads[-1]
+    return train.values[newest[:, None] + np.arange(1 - field, 1)]

@@ -1,9 +1,19 @@
-"""Run jobs round by round, saving what has finished before the next starts."""
+"""Run jobs on every device at once, and save what has finished as it arrives.
 
+Each device has a thread, which works through the jobs in order. The calling thread traces the
+programs that they will need next, turns their measurements into rows, and writes the store.
+"""
+
+import collections
+import contextlib
 import dataclasses
+import functools
+import queue
+import threading
 import time
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -11,177 +21,211 @@ import numpy as np
 from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.sweeps._design.cells import Trial
-from tempgen_jax.sweeps._engine.arguments import as_arrays, shared_rows, trial_inputs, work_of
 from tempgen_jax.sweeps._engine.columns import arrays, columns
-from tempgen_jax.sweeps._engine.compile import blank_state, compiled
-from tempgen_jax.sweeps._engine.planner import Job
-from tempgen_jax.sweeps._engine.program import Saved
+from tempgen_jax.sweeps._engine.lanes import Extras, Lanes, News
+from tempgen_jax.sweeps._engine.planner import ROUND_SECONDS, Job
+from tempgen_jax.sweeps._engine.programs import Programs
 from tempgen_jax.sweeps._engine.progress import Progress
 from tempgen_jax.sweeps._engine.rademacher import rademacher_columns
-from tempgen_jax.sweeps._engine.rounds import Pace, Round, rounds
-from tempgen_jax.sweeps._machines import devices, hosts
-from tempgen_jax.sweeps._store import states
+from tempgen_jax.sweeps._machines import cores, devices, hosts
+from tempgen_jax.sweeps._machines.compiler import Compiler
+from tempgen_jax.sweeps._store import checkpoints
+from tempgen_jax.sweeps._store.checkpoints import Arrays
 from tempgen_jax.sweeps._store.folder import Store
 from tempgen_jax.sweeps._store.shards import Finished, pack
 
-_SECONDS_BETWEEN_SAVES = 30  # of unfinished trials
-_ARRAYS = hosts.Codec(states.encoded, states.decoded)
+T = TypeVar("T")
+Report = dict[str, Arrays]
 
-Report = dict[str, states.Arrays]
-
-
-class Extras(NamedTuple):
-    """What a sweep keeps or measures beyond its usual columns."""
-
-    weights: bool
-    losses: bool
-    rademacher: bool
-    states: bool  # of unfinished trials, which only a lasting store has a use for
+_SHARD = 256  # trials that are written without waiting for more
+_POLL_SECONDS = 0.1  # Python hears of a signal only between waits
+_ARRAYS = hosts.Codec(checkpoints.encoded, checkpoints.decoded)
+_HALVED = "A device ran out of memory, so later batches were made smaller."
 
 
 def run(jobs: list[Job], store: Store, show: bool | None, extras: Extras) -> dict[str, float]:
     """Train every trial of `jobs` into `store`. Returns the seconds spent compiling and running."""
-    started, timings = time.perf_counter(), {"compile": 0.0}
-    stored = hosts.from_leader(store.states, _ARRAYS)
+    started = time.perf_counter()
+    stored = hosts.from_leader(store.read_checkpoints, _ARRAYS)
     mine = hosts.share([trial.id for job in jobs for trial in job.trials])
     shares = (dataclasses.replace(j, trials=[t for t in j.trials if t.id in mine]) for j in jobs)
-    reports = (
-        r for job in shares if job.trials for r in _Run(job, stored, extras, timings).reports()
-    )
+    crew = _Crew([job for job in shares if job.trials], stored, extras)
 
     def running() -> float:
-        return time.perf_counter() - started - timings["compile"]
+        return time.perf_counter() - started - crew.compiling
 
     def save(report: Report) -> tuple[int, float]:
-        made = report.pop("round")
-        for trial, state in report.items():
-            store.save_state(trial, state)
-        return len(store.add(made["shard"].tobytes())) if "shard" in made else 0, float(
-            made["cost"]
-        )
+        cost, trials = float(report.pop("progress")["cost"]), 0
+        for content in report.values():
+            if "shard" in content:
+                trials += len(store.add(content["shard"].tobytes()))
+            else:
+                store.save_checkpoint(content)
+        return trials, cost
 
     def save_all(batch: list[Report]) -> list[tuple[int, float]]:
         return [save(report) for report in batch if report]
 
     trials = sum(len(job.trials) for job in jobs)
     cost = sum(job.costs[trial.cell] for job in jobs for trial in job.trials)
-    with Progress(trials, cost, hosts.is_leader() and show) as progress:
+    with (
+        Progress(trials, cost, hosts.is_leader() and show) as progress,
+        contextlib.closing(crew.news()) as news,
+    ):
+        reports = _reports(news, extras)
         while saved := hosts.exchange(lambda: next(reports, {}), save_all, _ARRAYS):
             progress.advance(sum(x[0] for x in saved), sum(x[1] for x in saved), running())
-    return timings | {"run": running()}
+    return {"compile": crew.compiling, "run": running()}
 
 
 def run_alone(job: Job) -> list[Finished]:
     """Train the trials of `job` on this host, and save nothing."""
-    extras = Extras(weights=True, losses=False, rademacher=False, states=False)
-    return [x for _, ended in _Run(job, {}, extras, {"compile": 0.0}).rounds() for x in ended]
+    extras = Extras(weights=True, losses=False, rademacher=False, checkpoints=False)
+    with contextlib.closing(_Crew([job], {}, extras).news()) as news:
+        return [trial for item in news if item for trial in _finished(item, extras)]
 
 
-class _Run:
-    """This host's share of one job, with the states of its unfinished trials."""
+def _reports(news: Iterator[News | None], extras: Extras) -> Iterator[Report]:
+    """About once a round: the cost of the work, any checkpoints, and shards of what has ended."""
+    environment, over = devices.environment(), False
+    while not over:
+        due, cost, count, over = time.monotonic() + ROUND_SECONDS, 0.0, 0, True
+        found: list[Arrays] = []
+        ended: dict[Any, list[Finished]] = collections.defaultdict(list)
+        for item in news:
+            if item is not None:
+                cost, count = cost + item.cost, count + len(item.trials or ())
+                ended[item.job.kernel, item.job.fallbacks] += _finished(item, extras)
+                found += [item.checkpoint] if item.checkpoint else []
+            if found or count >= _SHARD or time.monotonic() >= due:
+                over = False
+                break
+        for (kernel, fallbacks), trials in ended.items():
+            if trials:
+                shard = pack(trials, environment | {"fallbacks": fallbacks, "kernel": kernel})
+                found.append({"shard": np.frombuffer(shard, np.uint8)})
+        yield {"progress": {"cost": np.array(cost)}} | {str(i): x for i, x in enumerate(found)}
 
-    def __init__(
-        self, job: Job, stored: dict[str, states.Arrays], extras: Extras, timings: dict[str, float]
-    ) -> None:
-        self._job, self._extras, self._timings = job, extras, timings
-        self._recording, self._pace = shared_rows(job), Pace(job.rate)
-        inputs = as_arrays(trial_inputs(job, job.trials[0]))
-        self._blank = self._compiling(blank_state, job, inputs, self._recording)
-        found = {
-            t: states.as_leaves(stored[t.id], self._blank) for t in job.trials if t.id in stored
-        }
-        self._saved: dict[Trial, Saved] = {trial: state for trial, state in found.items() if state}
-        self._finished: set[Trial] = set()
 
-    def reports(self) -> Iterator[Report]:
-        """For each round: its cost, a shard of what it finished, and now and then the states."""
-        last_save, environment = time.monotonic(), devices.environment()
-        earlier = sum(self._made().values()) * self._job.step_cost
-        for made, finished in self.rounds():
-            report: dict[str, Any] = {"round": {"cost": np.float64(made.useful + earlier)}}
-            earlier = 0
-            if finished:
-                path = {"fallbacks": self._job.fallbacks, "kernel": self._job.kernel}
-                report["round"]["shard"] = np.frombuffer(
-                    pack(finished, environment | path), np.uint8
-                )
-            if self._extras.states and time.monotonic() - last_save >= _SECONDS_BETWEEN_SAVES:
-                report |= {trial.id: states.as_arrays(x) for trial, x in self._saved.items()}
-                last_save = time.monotonic()
-            yield report
-
-    def _made(self) -> dict[Trial, int]:
-        return {trial: int(state[0]) for trial, state in self._saved.items()}
-
-    def rounds(self) -> Iterator[tuple[Round, list[Finished]]]:
-        """Each round, and what it finished. After one runs out of memory, the rest are halved."""
-        while trials := [trial for trial in self._job.trials if trial not in self._finished]:
-            job = dataclasses.replace(self._job, trials=trials)
-            count = jax.local_device_count()
-            for made in rounds(job, count, self._made(), lambda: self._pace.budget):
-                if (results := self._call(made)) is None:
-                    self._halve(made)
-                    break
-                yield made, self._take(made, *results)
-
-    def _call(self, made: Round) -> Any:
-        args = work_of(self._job, made, self._saved, self._blank), self._recording
-        try:
-            program, fallbacks = self._compiling(compiled, self._job, made.stage, *args)
-            before = time.perf_counter()
-            results = program(*args)
-        except jax.errors.JaxRuntimeError as error:
-            if not _checks.is_out_of_memory(error):
-                raise
-            return None  # not retried in here, where the error still holds the device's buffers
-        self._pace.learn(made.load, time.perf_counter() - before)
-        self._note(*fallbacks)
-        return results
-
-    def _compiling(self, function: Any, *args: Any) -> Any:
-        before = time.perf_counter()
-        made = function(*args)
-        self._timings["compile"] += time.perf_counter() - before
-        return made
-
-    def _take(self, made: Round, saved: Saved | None, outcomes: Any) -> list[Finished]:
-        finished = []
-        for device, slots in enumerate(made.batch):
-            for place, slot in enumerate(slots, device * made.slots):
-                for lane, trial in enumerate(slot.trials):
-                    if slot.finish:
-                        outcome = jax.tree.map(lambda x, at=(place, lane): x[at], outcomes)
-                        finished.append(self._result(trial, *outcome))
-                        self._finished.add(trial)
-                        self._saved.pop(trial, None)
-                    else:
-                        self._saved[trial] = [
-                            x[device * made.width + lane].copy() for x in saved or ()
-                        ]
-        return finished
-
-    def _result(self, trial: Trial, numbers: Any, named: Any, weights: Any) -> Finished:
-        job, extras = self._job, self._extras
-        raw = {name: float(value) for name, value in numbers.items()}
-        if job.traces_depth and (extras.weights or extras.rademacher):
+def _finished(news: News, extras: Extras) -> list[Finished]:
+    job, made = news.job, []
+    for lane, trial in enumerate(news.trials or ()):
+        found, weights = jax.tree.map(lambda x, at=lane: x[at], (news.measured, news.weights))
+        if "depth" in job.traced and weights is not None:
             weights = trial.cell.model.own_weights(weights)
-        row = columns(trial, raw)
+        row = columns(trial, found)
         if extras.rademacher:
-            row |= rademacher_columns(job, self._recording, trial, weights, bool(raw["diverged"]))
-        kept = arrays(trial, named, extras.losses)
-        return Finished(trial.id, row, kept, weights if extras.weights else None)
+            row |= rademacher_columns(job, trial, weights, bool(found["diverged"]))
+        kept = weights if extras.weights else None
+        made.append(Finished(trial.id, row, arrays(trial, found), kept))
+    return made
 
-    def _note(self, *fallbacks: str) -> None:
-        if new := tuple(text for text in fallbacks if text not in self._job.fallbacks):
-            self._job = dataclasses.replace(self._job, fallbacks=self._job.fallbacks + new)
 
-    def _halve(self, made: Round) -> None:
-        self._note("A device ran out of memory, so later batches were made smaller.")
-        job = self._job
-        if made.width == job.slots == 1:
-            raise SettingsError(
-                "A device ran out of memory on a single trial. Finished trials are kept. Lower n, "
-                "test_size, batch, chunk or the model's size, or free the device."
-            )
-        smaller = {"width": made.width // 2} if made.width > 1 else {"slots": 1}
-        self._job = dataclasses.replace(job, **smaller)
+class _Stopped(Exception):
+    """Ends a device's thread."""
+
+
+class _Crew:
+    """This host's devices, with a thread for each."""
+
+    def __init__(self, jobs: list[Job], stored: Mapping[str, Arrays], extras: Extras) -> None:
+        # The dearest first, so that cheap trials fill the end.
+        self._jobs = sorted(jobs, key=lambda job: -job.costs[job.trials[0].cell])
+        self._waiting = [collections.deque(job.trials) for job in self._jobs]
+        self._programs: list[Future[Programs] | None] = [Future() for _ in jobs]
+        self._stored, self._extras = stored, extras
+        trials = sum(len(job.trials) for job in jobs)
+        self._devices = cores.workers(jobs[0].threads, trials) if jobs else []
+        self._compiler = Compiler(self._devices, bool(jobs) and jobs[0].threads == 1, self._ask)
+        # It has a limit, so that results cannot pile up faster than they are written.
+        self._inbox: queue.Queue[Any] = queue.Queue(_SHARD)
+        self._stop, self._reached = threading.Event(), 0
+
+    @property
+    def compiling(self) -> float:
+        """The seconds that a device has waited for programs, on average."""
+        return sum(self._compiler.waits.copy()) / max(len(self._devices), 1)
+
+    def news(self) -> Generator[News | None]:
+        """What the devices tell, until all have ended. A None comes now and then."""
+        threads = [threading.Thread(target=self._work, args=[x]) for x in self._devices]
+        working, traced = len(threads), 0
+        try:
+            for thread in threads:
+                thread.start()
+            while working:
+                ahead = traced < min(len(self._jobs), self._reached + devices.usable_cores() + 1)
+                try:
+                    item = self._inbox.get(timeout=0 if ahead else _POLL_SECONDS)
+                except queue.Empty:
+                    item = None
+                    if ahead and (future := self._programs[traced]):
+                        future.set_result(Programs(self._jobs[traced], self._compiler))
+                        traced += 1
+                if isinstance(item, BaseException):
+                    raise item
+                if callable(item):
+                    item()
+                elif isinstance(item, threading.Thread):
+                    working -= 1
+                else:
+                    yield item
+        finally:
+            self._stop.set()
+            self._compiler.close()
+            for thread in filter(threading.Thread.is_alive, threads):
+                thread.join()
+
+    def _work(self, device: Any) -> None:
+        with contextlib.suppress(_Stopped):
+            try:
+                for index, waiting in enumerate(self._waiting):
+                    self._reached = max(self._reached, index)
+                    self._tell(None)  # which wakes the calling thread to trace further ahead
+                    if (future := self._programs[index]) and waiting:
+                        started, programs = time.perf_counter(), self._wait(future)
+                        self._compiler.waits.append(time.perf_counter() - started)
+                        self._run(programs, device, waiting)
+                        self._programs[index] = None
+            except Exception as error:  # whatever it is, the calling thread raises it
+                self._tell(error)
+            self._tell(threading.current_thread())
+
+    def _run(self, programs: Programs, device: Any, waiting: collections.deque[Trial]) -> None:
+        """After the device runs out of memory, the trials under way start again in half the lanes."""
+        while True:
+            lanes = Lanes(programs, device, waiting, self._stored, self._extras, self._tell)
+            try:
+                return lanes.run()
+            except (jax.errors.JaxRuntimeError, ValueError) as error:  # jaxlib raises either
+                if not _checks.is_out_of_memory(error):
+                    raise
+            waiting.extendleft(reversed(lanes.unfinished))
+            del lanes
+            if (job := programs.job).width == 1:
+                raise SettingsError(
+                    "A device ran out of memory on a single trial. Finished trials are kept. Lower "
+                    "n, test_size, batch, chunk or the model's size, or free the device."
+                )
+            fallbacks = tuple(dict.fromkeys([*job.fallbacks, _HALVED]))
+            smaller = {"width": job.width // 2, "group": max(job.group // 2, 1)}
+            job = dataclasses.replace(job, fallbacks=fallbacks, **smaller)
+            programs = self._ask(functools.partial(Programs, job, self._compiler))
+
+    def _tell(self, item: Any) -> None:
+        while not self._stop.is_set():
+            with contextlib.suppress(queue.Full):
+                return self._inbox.put(item, timeout=_POLL_SECONDS)
+        raise _Stopped
+
+    def _ask(self, action: Callable[[], T]) -> T:
+        """Have the calling thread trace something. It alone is within the user's JAX contexts."""
+        future: Future[T] = Future()
+        self._tell(lambda: future.set_result(action()))
+        return self._wait(future)
+
+    def _wait(self, future: Future[T]) -> T:
+        while not self._stop.is_set():
+            with contextlib.suppress(TimeoutError):
+                return future.result(_POLL_SECONDS)
+        raise _Stopped

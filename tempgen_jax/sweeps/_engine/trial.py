@@ -1,157 +1,165 @@
-"""One trial as pure functions: `start`, `advance` by some steps, and `finish`."""
+"""One trial as small pure functions over a `Learner`. Each is compiled apart.
 
-import functools
+Each takes what shapes its program first, and then only the arrays that it needs. So models share
+the program that draws their data, and optimisers share the one that scores.
+"""
+
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from tempgen_jax import _random
+from tempgen_jax import _random, training
 from tempgen_jax._windows import Task
 from tempgen_jax.complexity import norms_or_nan
-from tempgen_jax.models import Model, Params
+from tempgen_jax.models import Model, Params, cached_by_model, weight_shapes
 from tempgen_jax.processes import Process, path
-from tempgen_jax.sweeps._design.sources import reach
-from tempgen_jax.training import (
-    Learner,
-    Metrics,
-    Predictor,
-    State,
-    Targets,
-    Training,
-    baselines,
-    has_diverged,
-    score,
-    select_targets,
-    target_rows,
-)
+from tempgen_jax.training import Learner, Metrics, Predictor, State, Targets, Training
 
 PARTS = ("train", "test", "validation")  # also the names of a process's random streams
 
+Leaves = list[Any]  # of a `State`, as plain arrays
+Traced = dict[str, Any]  # what stands in for settings of the model
 
-class Static(NamedTuple):
-    """What shapes a trial's program."""
+_weight_shapes = cached_by_model(weight_shapes)
 
-    model: Model  # in the fused layout, the deepest
+
+class Network(NamedTuple):
+    """A model at work."""
+
+    model: Model  # with several depths, the deepest
     task: Task
-    outputs: int
-    rows: int  # room for the longest stretch
-    metrics: Metrics
-    segment: int  # the steps of a pool's segment, or 0
-    native: bool  # whether training steps ask for the native convolution
+    native: bool
 
 
-class Inputs(NamedTuple):
-    """What differs between the trials of one program."""
+class Room(NamedTuple):
+    """The shapes of a part's targets."""
 
-    seed: Any
-    sizes: Any  # the targets of each part
-    starts: Any  # the first row of each, in a recording
-    spacing: Any  # between the anchors of the bound
-    field: Any  # the trial's own receptive field
-    depth: Any  # None unless it is traced
-    ridge: Any  # the penalty of a model that has one
-    training: Training
-    process: Process | None
+    rows: int
+    lengths: tuple[int, ...]
+    margin: int
+    span: int
+
+
+class Place(NamedTuple):
+    """Which rows make a part."""
+
+    part: Any  # its number among `PARTS`
+    start: Any  # in a recording
+    reach: Any  # the rows before a target that belong to it
+    size: Any
 
 
 class Recording(NamedTuple):
-    """The scaled rows that a program's trials share: all of their parts, end to end."""
+    """The scaled rows that a job's trials share: all of their parts, end to end."""
 
     values: Any
     barred: Any
 
 
-class Outcome(NamedTuple):
-    """What a trial measures."""
+def draw(room: Room, seed: Any, place: Place, process: Process) -> Targets:
+    """The targets of one of a process's paths."""
+    key = _random.streams(_random.key_of(seed), PARTS)[place.part]
+    values = path(process, key, room.rows)
+    return training.select_targets(values, place.reach, place.size, room.lengths, room.margin)
 
-    numbers: dict[str, Array]
-    arrays: dict[str, Array]
-    weights: Params
+
+def select(room: Room, place: Place, recording: Recording) -> Targets:
+    """The targets of one part of a recording."""
+    values, barred = (jax.lax.dynamic_slice_in_dim(x, place.start, room.rows) for x in recording)
+    usable = training.target_rows(values, barred, place.reach, room.span)
+    return training.select_targets(values, usable, place.size, room.lengths, room.margin)
 
 
-class Course:
-    """A trial's data and its learner. It is made inside a program, and never changes."""
+def start(net: Network, seed: Any, settings: Training, traced: Traced, parts: Any) -> Leaves:
+    """The state before the first step. Only least squares needs the `parts`."""
+    return _leaves(_learner(net, settings, traced, parts)._start(_random.key_of(seed)))
 
-    def __init__(self, static: Static, inputs: Inputs, recording: Recording | None) -> None:
-        self._static, self._inputs = static, inputs
-        key = _random.key_of(inputs.seed)
-        self._parts = trial_data(static, inputs, recording)
-        self._train, _, *validation = (
-            jax.tree.map(lambda x, part=part: x[part], self._parts)
-            for part in range(len(inputs.sizes))
-        )
-        self._learner = Learner(
-            *(key, static.model, static.task, inputs.training, self._train, *validation),
-            depth=inputs.depth,
-            ridge=inputs.ridge,
-            native=static.native,
-        )
 
-    def start(self) -> State:
-        """The state before the first step."""
-        return self._learner.start()
+def advance(
+    net: Network,
+    segment: int,
+    settings: Training,
+    traced: Traced,
+    parts: list[Targets],
+    leaves: Leaves,
+    steps: Any,
+) -> Leaves:
+    """The state after `steps` more steps, or after a `segment`. How a run is cut changes nothing."""
+    learner = _learner(net, settings, traced, parts)
+    state = _state(net, learner, leaves)
+    if segment:
+        return _leaves(training.segment(learner, state, segment))
+    return _leaves(training.advance(learner, state, steps))
 
-    def advance(self, state: State, steps: Any) -> State:
-        """The state after at most `steps` more steps. How a run is cut changes nothing."""
-        return self._learner.advance(state, steps)
 
-    def advance_by(self, state: State, steps: int) -> State:
-        """As `advance`, in a loop of fixed length that idles once the trial has ended."""
-        return self._learner.advance_by(state, steps)
+def keep(net: Network, settings: Training, traced: Traced, leaves: Leaves) -> tuple[Any, ...]:
+    """The weights to keep, the step that they are from, and the learning curve."""
+    learner = _learner(net, settings, traced, [])
+    state = _state(net, learner, leaves)
+    return *learner._kept(state), state.curve
 
-    def finish(self, state: State) -> Outcome:
-        """Score and measure the kept weights."""
-        (model, task, outputs, _, metrics, *_), inputs = self._static, self._inputs
-        params, kept_step = self._learner.finish(state)
-        loss, field = inputs.training.loss, model.receptive_field
-        predictors = {"model": self._learner.predictor(params)}
-        predictors |= baselines(self._train, task, loss, outputs)
-        if inputs.process is not None and (best := _best(inputs.process, task)):
-            predictors["best"], field = best, max(field, inputs.process.order)
-        each = inputs.process is None  # seeds share a recording, so its time is the other unit
-        scores = jax.lax.map(
-            lambda x: score(predictors, x, field, task, loss, metrics, each), self._parts
-        )
 
+def score(
+    net: Network,
+    loss: Any,
+    metrics: Metrics,
+    traced: Traced,
+    process: Process | None,
+    anchors: tuple[Any, Any],
+    parts: list[Targets],
+    params: Params,
+) -> dict[str, Any]:
+    """What the weights lose on each of `PARTS`. The `anchors` have a spacing and a field."""
+    learner = Learner._on(*net[:2], Training(loss=loss), parts, traced, metrics, net.native)
+    rivals, field = {}, 1
+    if process is not None and (best := _best(process, net.task)):
+        rivals, field = {"best": best}, process.order
+    # Seeds share a recording, so its time is the other unit of evidence.
+    scores = learner._scores(params, rivals, field, each=process is None)
+    losses = scores.losses
+    diverged = training.has_diverged(losses["model"][0], losses["mean"][0])
+    return {
         # A colon keeps a user's name for a metric apart from ours.
-        means = scores.losses | {f":{name}": x for name, x in scores.metrics.items()}
-        numbers = {
-            f"{p}_{name}": v for name, x in means.items() for p, v in zip(PARTS, x, strict=False)
-        }
-        measured = norms_or_nan(model, params, depth=inputs.depth, channels=task.inputs)
-        numbers |= {name: value for name, value in measured._asdict().items() if value.ndim == 0}
-        numbers |= {
-            "diverged": has_diverged(numbers["train_model"], numbers["train_mean"])
-            | ~jnp.isfinite(numbers["test_model"]),
-            "input_scale": _input_scale(self._train, inputs, task, model.receptive_field),
-            "l21_max": jnp.max(measured.l21, initial=0),
-            "spread": scores.spread[1],
-            "kept_step": kept_step,
-        }
-        arrays = {"curve": state.curve, "errors": scores.errors[1]}
-        arrays |= {} if scores.each is None else {"losses": scores.each[1]}
-        return Outcome(numbers, arrays, params)
+        "means": losses | {f":{name}": x for name, x in scores.metrics.items()},
+        "diverged": diverged | ~jnp.isfinite(losses["model"][1]),
+        "input_scale": _input_scale(net, parts[0], *anchors),
+        "spread": scores.spread[1],
+        "errors": scores.errors[1],
+    } | ({} if scores.each is None else {"losses": scores.each[1]})
 
 
-def trial_data(static: Static, inputs: Inputs, recording: Recording | None) -> Targets:
-    """The targets of each part, stacked so that their code is compiled once."""
-    before, process = reach(inputs.training), inputs.process
-    if process is not None:
-        key = _random.key_of(inputs.seed)
-        keys = _random.streams(key, PARTS[: len(inputs.sizes)])
-        paths = jax.vmap(lambda key: path(process, key, static.rows))(keys)
-        return jax.vmap(select_targets, (0, None, 0))(paths, before, inputs.sizes)
+def norms(net: Network, depth: Any, params: Params) -> dict[str, Array]:
+    """The norms of the whole network."""
+    measured = norms_or_nan(net.model, params, depth=depth, channels=net.task.inputs)
+    whole = {name: value for name, value in measured._asdict().items() if value.ndim == 0}
+    return whole | {"l21_max": jnp.max(measured.l21, initial=0)}
 
-    def select(start: Array, size: Array) -> Targets:
-        cut = functools.partial(
-            jax.lax.dynamic_slice_in_dim, start_index=start, slice_size=static.rows
-        )
-        values, barred = jax.tree.map(cut, recording)
-        return select_targets(values, target_rows(values, barred, before, static.task.span), size)
 
-    return jax.vmap(select)(inputs.starts, inputs.sizes)
+def _learner(net: Network, settings: Training, traced: Traced, parts: list[Targets]) -> Learner:
+    return Learner._on(net.model, net.task, settings, parts, traced, native=net.native)
+
+
+def _is_key(leaf: Any) -> bool:
+    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _leaves(state: State) -> Leaves:
+    return [jax.random.key_data(x) if _is_key(x) else x for x in jax.tree.leaves(state)]
+
+
+def _state(net: Network, learner: Learner, leaves: Leaves) -> State:
+    like = jax.eval_shape(
+        lambda params: learner._start(_random.key_of(0), params), _weight_shapes(*net[:2])
+    )
+    shapes, structure = jax.tree.flatten(like)
+    return structure.unflatten(
+        jax.random.wrap_key_data(x, impl=jax.random.key_impl(jnp.zeros_like(s)))
+        if _is_key(s)
+        else x
+        for x, s in zip(leaves, shapes, strict=True)
+    )
 
 
 def _best(process: Process, task: Task) -> Predictor | None:
@@ -163,14 +171,14 @@ def _best(process: Process, task: Task) -> Predictor | None:
     return None if jax.eval_shape(best, window) is None else best
 
 
-def _input_scale(train: Targets, inputs: Inputs, task: Task, field: int) -> Array:
+def _input_scale(net: Network, train: Targets, spacing: Any, field: Any) -> Array:
     """The largest, over input lags, of the Euclidean norm of the anchors' inputs at that lag."""
-    rows = len(train.rank)
-    row = jnp.arange(rows, dtype=jnp.int32)
-    is_anchor = (train.rank > 0) & (train.rank % inputs.spacing == 0)
+    task, deepest = net.task, net.model.receptive_field
+    row = jnp.arange(len(train.rank), dtype=jnp.int32)
+    is_anchor = (train.rank > 0) & (train.rank % spacing == 0)
     # Anchors' windows do not overlap, so a row can belong only to the next anchor's.
     next_anchor = jax.lax.cummin(jnp.where(is_anchor, row, 2**30), reverse=True)
     lag = next_anchor - row - task.leads[-1]
-    lag = jnp.where((lag >= 0) & (lag < inputs.field), lag, field)  # `field` is out of range
+    lag = jnp.where((lag >= 0) & (lag < field), lag, deepest)  # which is out of range
     squares = jnp.sum(train.values[:, : task.inputs] ** 2, axis=1)
-    return jnp.sqrt(jnp.max(jax.ops.segment_sum(squares, lag, field)))
+    return jnp.sqrt(jnp.max(jax.ops.segment_sum(squares, lag, deepest)))

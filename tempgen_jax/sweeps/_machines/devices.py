@@ -1,6 +1,7 @@
 """The devices that a sweep runs on."""
 
 import collections
+import functools
 import importlib.metadata
 import os
 import platform
@@ -14,10 +15,10 @@ from tempgen_jax.errors import SettingsError
 
 
 def use_cpu_cores(count: int | None = None) -> None:
-    """Make each CPU core a JAX device, so that a sweep runs a trial on each.
+    """Choose how many CPU cores a sweep uses, and make each a JAX device.
 
-    JAX otherwise shows one CPU device, and a trial's matmuls are too small to keep several cores
-    busy. Call this before anything else uses JAX. The `tempgen` command does it for you.
+    Without it a sweep uses every core, and JAX shows one CPU device. Call this before anything
+    else uses JAX.
 
     Args:
         count: The number of devices. The default is the number of cores that this process may use.
@@ -59,8 +60,31 @@ def machine(accelerator_gib: float | None = None) -> Machine:
         gib = _checks.real("accelerator_gib", accelerator_gib, above=0, at_most=2**20)
         return Machine(True, 1, int(gib * 2**30))
     limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
-    memory = limit or psutil.virtual_memory().total // jax.local_device_count()
-    return Machine(not on_cpu(), jax.device_count(), memory)
+    memory = limit or psutil.virtual_memory().total // local_workers()
+    return Machine(not on_cpu(), _workers(), memory)
+
+
+def local_workers() -> int:
+    """The devices of this host. A lone CPU process that has chosen none counts each of its cores."""
+    chosen = jax.local_device_count() > 1 or jax.config.values["jax_num_cpu_devices"] > 0
+    alone = on_cpu() and not jax.distributed.is_initialized()
+    return usable_cores() if alone and not chosen else jax.local_device_count()
+
+
+def _workers() -> int:
+    return jax.device_count() if jax.process_count() > 1 else local_workers()
+
+
+@functools.cache
+def fingerprint(device: Any) -> list[Any]:
+    """What a program compiled for `device` may rely on, such as a processor's instructions."""
+    try:
+        from jaxlib.xla_client import get_topology_for_devices
+
+        features = get_topology_for_devices([device]).fingerprint()
+    except (ImportError, AttributeError, jax.errors.JaxRuntimeError):  # jaxlib does not promise it
+        features = platform.node()
+    return [device.id, device.device_kind, device.client.platform_version, features]
 
 
 def environment() -> dict[str, Any]:
@@ -68,6 +92,8 @@ def environment() -> dict[str, Any]:
     versions = {"tempgen_jax": __version__, "python": platform.python_version()}
     versions |= {name: importlib.metadata.version(name) for name in ("jax", "flax", "optax")}
     kinds = collections.Counter(device.device_kind for device in jax.devices())
+    if len(kinds) == 1:
+        kinds = dict.fromkeys(kinds, _workers())
     devices = ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
     return {"versions": versions, "devices": devices}
 

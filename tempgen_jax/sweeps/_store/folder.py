@@ -4,7 +4,7 @@ import contextlib
 import errno
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.errors import SettingsError, StoreError
 from tempgen_jax.models import Params
 from tempgen_jax.sweeps import checked_json
-from tempgen_jax.sweeps._store import lock, shards, states
+from tempgen_jax.sweeps._store import checkpoints, lock, shards
 from tempgen_jax.sweeps._store.files import PARTIAL, unwritable, write_atomically
 from tempgen_jax.sweeps._store.manifest import Manifest, merged, read_manifest
 
@@ -41,6 +41,7 @@ class Store:
         self.arrays_in: dict[str, dict[str, Path]] = {}  # by name, and then by trial
         self.environments: dict[str, dict[str, Any]] = {}
         self.damaged: list[Path] = []
+        self._latest_in: dict[Path, set[str]] = {}  # the trials that each checkpoint file serves
         try:
             if (folder / MANIFEST).exists():
                 self.manifest = read_manifest(folder / MANIFEST)
@@ -82,9 +83,7 @@ class Store:
         """Save a batch, and name its trials."""
         if not (trials := self._take(shards.write_shard(self.folder / "shards", shard))):
             raise StoreError(f"What was written to {self.folder} reads back wrong. Check the disk.")
-        for path in self.folder.glob("states/*.npz"):
-            if path.stem in trials:
-                path.unlink()
+        self._release(trials)
         return trials
 
     def arrays(self, name: str, trials: Iterable[str]) -> dict[str, np.ndarray]:
@@ -98,22 +97,37 @@ class Store:
             raise StoreError(f"{lost[0]} is damaged or gone. Run the same sweep to train it again.")
         return {trial: (read[path] or {})[trial] for trial, path in places.items()}
 
-    def save_state(self, trial: str, arrays: Mapping[str, np.ndarray]) -> None:
-        """Keep an unfinished trial's state, in place of any earlier one, until it is finished."""
+    def save_checkpoint(self, arrays: checkpoints.Arrays) -> None:
+        """Keep unfinished trials' states, in place of any earlier ones, until they are finished."""
+        name, trials, content = checkpoints.as_file(arrays)
+        path = self.folder / "states" / f"{name}.npz"
         try:
-            (self.folder / "states").mkdir(exist_ok=True)
+            path.parent.mkdir(exist_ok=True)
         except OSError as error:
             raise unwritable(self.folder, error) from error
-        write_atomically(self.folder / "states" / f"{trial}.npz", states.sealed(trial, arrays))
+        write_atomically(path, content)
+        self._latest_in.pop(path, None)
+        self._release(trials)
+        self._latest_in[path] = set(trials)
 
-    def states(self) -> dict[str, dict[str, np.ndarray]]:
-        """What `save_state` kept, by trial. One that is damaged is left out, and starts again."""
-        found = {}
-        for path in self.folder.glob("states/*.npz"):
+    def read_checkpoints(self) -> dict[str, checkpoints.Arrays]:
+        """What `save_checkpoint` kept, by trial. One that is damaged is left out, and starts again."""
+        found: dict[str, checkpoints.Arrays] = {}
+        for path in sorted(self.folder.glob("states/*.npz")):
             with contextlib.suppress(OSError):
-                if (arrays := states.unsealed(path.stem, path.read_bytes())) is not None:
-                    found[path.stem] = arrays
+                held = checkpoints.from_file(path.stem, path.read_bytes())
+                self._latest_in[path] = held.keys() - self.columns.keys()
+                for trial, arrays in held.items():
+                    found[trial] = max(found.get(trial, arrays), arrays, key=checkpoints.step_of)
         return found
+
+    def _release(self, trials: list[str]) -> None:
+        """Delete the checkpoint files that only `trials` still needed."""
+        for path, served in list(self._latest_in.items()):
+            served.difference_update(trials)
+            if not served:
+                del self._latest_in[path]
+                path.unlink(missing_ok=True)
 
     def weights(self, trial: str) -> Params:
         """A trial's final weights."""

@@ -7,11 +7,11 @@ import jax
 import numpy as np
 import pytest
 from sweep_tools import compilations
+from tempgen_jax.sweeps._engine.rounds import Pace, rounds
 
 import tempgen_jax as tg
 from tempgen_jax.sweeps._design.cells import resolve
 from tempgen_jax.sweeps._engine import planner
-from tempgen_jax.sweeps._engine.rounds import Pace, rounds
 from tempgen_jax.sweeps._machines import devices
 
 N = {"n": [100]}

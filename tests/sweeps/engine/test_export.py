@@ -7,14 +7,14 @@ import jax
 import numpy as np
 import pytest
 from sweep_tools import MODEL, TRAINING
+from tempgen_jax.sweeps._engine.arguments import as_arrays, shared_rows, trial_inputs, work_of
+from tempgen_jax.sweeps._engine.compile import blank_state
+from tempgen_jax.sweeps._engine.program import program
+from tempgen_jax.sweeps._engine.rounds import rounds
 
 import tempgen_jax as tg
 from tempgen_jax.sweeps._design.cells import resolve
-from tempgen_jax.sweeps._engine.arguments import as_arrays, shared_rows, trial_inputs, work_of
-from tempgen_jax.sweeps._engine.compile import blank_state
 from tempgen_jax.sweeps._engine.planner import make_jobs
-from tempgen_jax.sweeps._engine.program import program
-from tempgen_jax.sweeps._engine.rounds import rounds
 from tempgen_jax.sweeps._machines.devices import machine
 
 RECORDING = tg.Series(np.random.default_rng(0).normal(size=2000))

@@ -1,0 +1,206 @@
+"""One device's work on one job. Trials stay on the device from their start to their scores."""
+
+import collections
+import dataclasses
+import math
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from tempgen_jax.models import Params
+from tempgen_jax.sweeps._design.cells import Trial
+from tempgen_jax.sweeps._engine.planner import ROUND_SECONDS, Job
+from tempgen_jax.sweeps._engine.programs import Carried, Inputs, Programs, inputs_of
+from tempgen_jax.sweeps._store import checkpoints
+from tempgen_jax.sweeps._store.checkpoints import Arrays
+
+_CHECKPOINT_SECONDS = 30
+_UNSCORED_SECONDS = 20  # scoring a few at a time would be mostly padding, but none should wait long
+_FIRST_SHARE = 1 / 128  # of the guessed steps in a round, since the guess can be far too high
+_GROWTH = 8
+
+
+class Extras(NamedTuple):
+    """What a sweep keeps or measures beyond its usual columns."""
+
+    weights: bool
+    losses: bool
+    rademacher: bool
+    checkpoints: bool  # which only a lasting store has a use for
+
+
+class News(NamedTuple):
+    """What a device tells the host."""
+
+    job: Job
+    cost: float  # of the work since the last news
+    trials: list[Trial] | None = None  # that have ended, with what was measured, by lane
+    measured: dict[str, Any] | None = None
+    weights: Params | None = None
+    checkpoint: Arrays | None = None
+
+
+class Pace:
+    """The steps of a round, which is short enough to stop after. It follows the clock."""
+
+    def __init__(self, guess: float) -> None:
+        self.steps = math.ceil(_FIRST_SHARE * guess)
+
+    def learn(self, steps: int, seconds: float) -> None:
+        """Size the next round by how long this one took."""
+        most = min(_GROWTH * max(self.steps, steps), 2**30)
+        fitting = steps * ROUND_SECONDS / max(seconds, 1e-9)
+        if steps >= self.steps or seconds > ROUND_SECONDS or fitting > self.steps:
+            self.steps = math.ceil(min(fitting, most))  # a short rest of a trial proves less
+
+
+@dataclasses.dataclass
+class _Group:
+    """Lanes side by side."""
+
+    trials: np.ndarray
+    used: np.ndarray
+    left: np.ndarray  # steps
+    inputs: Inputs
+    carried: Carried
+
+
+class Lanes:
+    """Takes trials from `waiting`, which other devices take from too, until there are none."""
+
+    def __init__(
+        self,
+        programs: Programs,
+        device: Any,
+        waiting: collections.deque[Trial],
+        stored: Mapping[str, Arrays],
+        extras: Extras,
+        tell: Callable[[News], None],
+    ) -> None:
+        self._programs, self._job, self._device = programs, programs.job, device
+        self._waiting, self._stored, self._extras, self._tell = waiting, stored, extras, tell
+        self._pace = Pace(self._job.rate * ROUND_SECONDS / self._job.step_cost / self._job.width)
+        self._recording, self._saved_at = None, time.monotonic()
+        self.unfinished: dict[Trial, None] = {}
+
+    def run(self) -> None:
+        """Train and score them. After an error, `unfinished` has those that were under way."""
+        self._recording = jax.device_put(self._programs.recording, self._device)
+        if self._job.segment:
+            return self._run_pool()
+        while group := self._started():
+            while steps := int(group.left.max()):
+                self._advance(group, min(steps, self._pace.steps))
+                if group.left.any():
+                    self._save_if_due(group)
+            self._score(group)
+
+    def _run_pool(self) -> None:
+        """Every lane advances by segments. Those that end move out, and others take their place."""
+        if not (fresh := self._started()):
+            return
+        job, scored_at = self._job, time.monotonic()
+        pool, ended = (self._empty(fresh, lanes) for lanes in (job.width, job.group))
+        while fresh or pool.used.any():
+            while fresh and not pool.used.all():
+                self._move("fill", fresh, fresh.used, pool)
+                fresh = fresh if fresh.used.any() else self._started()
+            soonest = min(pool.left[pool.used].min(), self._pace.steps)
+            self._advance(pool, job.segment * max(-(-int(soonest) // job.segment), 1))
+            while (done := pool.used & (pool.left == 0)).any():
+                scored_at = scored_at if ended.used.any() else time.monotonic()
+                self._move("drain", pool, done, ended)
+                if ended.used.all():
+                    self._score(ended)
+            last = not (fresh or pool.used.any())
+            if ended.used.any() and (last or time.monotonic() - scored_at > _UNSCORED_SECONDS):
+                self._score(ended)
+            if not last:
+                self._save_if_due(pool, ended)
+
+    def _started(self) -> _Group | None:
+        """The next trials, at their start or at their checkpoints. Spare lanes repeat the last."""
+        job, trials = self._job, []
+        try:
+            while len(trials) < job.group:
+                trials.append(self._waiting.popleft())
+        except IndexError:
+            if not trials:
+                return None
+        self.unfinished |= dict.fromkeys(trials)
+        lanes = trials + trials[-1:] * (job.group - len(trials))
+        inputs, used = inputs_of(job, lanes), np.arange(job.group) < len(trials)
+        parts, state = self._programs.start(self._device, inputs, self._recording)
+        made = np.zeros(job.group, int)
+        if self._stored and any(trial.id in self._stored for trial in trials):
+            stored = [self._stored.get(trial.id) for trial in lanes]
+            state = checkpoints.restored(jax.device_get(state), stored)
+            made, state = state[0], jax.device_put(state, self._device)
+            self._tell(News(job, job.step_cost * float(made[used].sum())))
+        left = np.array([trial.cell.steps for trial in lanes]) - made
+        return _Group(np.fromiter(lanes, object), used, left, inputs, (parts, state))
+
+    def _advance(self, group: _Group, steps: int) -> None:
+        job = self._job
+        self._programs.made["steps"].on(self._device)  # so that no loading is timed
+        jax.block_until_ready(group.carried[1][0])
+        started = time.perf_counter()
+        for _ in range(steps // job.segment if job.segment else 1):
+            group.carried = self._programs.advance(self._device, group.inputs, group.carried, steps)
+        jax.block_until_ready(group.carried[1][0])
+        self._pace.learn(steps, time.perf_counter() - started)
+        made = np.minimum(group.left, steps)
+        group.left -= made
+        self._tell(News(job, job.step_cost * float(made[group.used].sum())))
+
+    def _score(self, group: _Group) -> None:
+        job, extras = self._job, self._extras
+        measured, weights = self._programs.finish(
+            self._device, group.inputs, group.carried, self._recording
+        )
+        if not extras.losses:
+            measured.pop("losses", None)
+        found = measured, weights if extras.weights or extras.rademacher else None
+        lanes = slice(None) if group.used.all() else group.used
+        found = jax.tree.map(lambda x: np.asarray(x)[lanes], found)
+        trials = group.trials[lanes].tolist()
+        self._tell(News(job, sum(map(job.scoring_cost, trials)), trials, *found))
+        for trial in trials:
+            del self.unfinished[trial]
+        group.used[:] = False
+
+    def _empty(self, like: _Group, lanes: int) -> _Group:
+        """Idle lanes have real settings, and zeros for data."""
+        inputs = jax.tree.map(lambda x: x[:1].repeat(lanes, axis=0), like.inputs)
+        zeros = jax.tree.map(lambda x: np.zeros((lanes, *x.shape[1:]), x.dtype), like.carried)
+        trials, used, left = (np.zeros(lanes, dtype) for dtype in (object, bool, int))
+        return _Group(trials, used, left, inputs, jax.device_put(zeros, self._device))
+
+    def _move(self, name: str, source: _Group, wanted: np.ndarray, target: _Group) -> None:
+        """As many of the `wanted` lanes as fit into the free lanes of `target`."""
+        at, to = np.flatnonzero(wanted), np.flatnonzero(~target.used)
+        at, to = at[: len(to)], to[: len(at)]
+        for new, old in zip(
+            *(jax.tree.leaves((x.trials, x.left, x.inputs)) for x in (source, target)), strict=True
+        ):
+            old[to] = new[at]
+        source.used[at], target.used[to] = False, True
+        places = np.zeros((2, self._job.group), np.int32)
+        places[0] = len(target.used)  # out of range, and so dropped
+        places[:, : len(at)] = to, at
+        target.carried = self._programs.move(
+            self._device, name, target.carried, places[0], source.carried, places[1]
+        )
+
+    def _save_if_due(self, *groups: _Group) -> None:
+        if not self._extras.checkpoints or time.monotonic() - self._saved_at < _CHECKPOINT_SECONDS:
+            return
+        names = [trial.id for group in groups for trial in group.trials[group.used]]
+        each = [[np.asarray(x)[group.used] for x in group.carried[1]] for group in groups]
+        if names:
+            state = [np.concatenate(leaves) for leaves in zip(*each, strict=True)]
+            self._tell(News(self._job, 0.0, checkpoint=checkpoints.as_arrays(names, state)))
+        self._saved_at = time.monotonic()

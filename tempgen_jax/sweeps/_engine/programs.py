@@ -1,0 +1,202 @@
+"""A job's programs, and what they are fed: each function of `trial`, for some lanes at once."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from tempgen_jax.models import Params, is_solved, starts_solved, unwrapped
+from tempgen_jax.processes import Process
+from tempgen_jax.sweeps._design.cells import Trial
+from tempgen_jax.sweeps._design.sources import Simulated, reach
+from tempgen_jax.sweeps._engine import trial as pure
+from tempgen_jax.sweeps._engine.columns import anchor_spacing
+from tempgen_jax.sweeps._engine.planner import Job
+from tempgen_jax.sweeps._engine.trial import Leaves, Place, Recording, Traced
+from tempgen_jax.sweeps._machines.compiler import Compiler, Program
+from tempgen_jax.training import Targets, Training
+
+Carried = tuple[list[Targets], Leaves]  # what a trial has on its device: its data and its state
+
+
+class Inputs(NamedTuple):
+    """What differs between the trials of a job. It is small, and stays on the host."""
+
+    seed: Any
+    places: list[Place]  # of each of `PARTS`
+    anchors: tuple[Any, Any]  # their spacing, and the trial's own receptive field
+    traced: Traced
+    training: Training
+    process: Process | None
+
+
+def inputs_of(job: Job, trials: Sequence[Trial]) -> Inputs:
+    """With a leading axis of lanes, in the types that a program takes in either of JAX's modes."""
+
+    def one(trial: Trial) -> Inputs:
+        cell, inner = trial.cell, unwrapped(trial.cell.model)
+        places = [
+            Place(
+                at, x.start + (job.parts[x.part] if x.part else 0), reach(cell.training), x.targets
+            )
+            for at, x in enumerate(trial.stretches)
+        ]
+        anchors = min(anchor_spacing(cell), cell.n + 1), cell.model.receptive_field
+        process = cell.source.process if isinstance(cell.source, Simulated) else None
+        traced = {name: getattr(inner, name) for name in job.traced}
+        return Inputs(np.uint32(trial.seed), places, anchors, traced, cell.training, process)
+
+    def stacked(*leaves: Any) -> np.ndarray:
+        array = np.array(leaves)
+        return array.astype({"f": np.float32, "i": np.int32}.get(array.dtype.kind, array.dtype))
+
+    each = {trial: one(trial) for trial in set(trials)}
+    return jax.tree.map(stacked, *(each[trial] for trial in trials))
+
+
+def recording_of(job: Job) -> Recording | None:
+    """A recording's parts, padded so that a trial's rows can start anywhere."""
+    if not job.parts:
+        return None
+    values, barred = (
+        np.concatenate(x) for x in zip(*((p.values, p.barred) for p in job.parts), strict=True)
+    )
+    room = (0, job.test_room.rows)
+    return Recording(np.pad(values, (room, (0, 0)), constant_values=np.nan), np.pad(barred, room))
+
+
+def training_targets(job: Job, trial: Trial) -> tuple[Inputs, Targets]:
+    """Those of one trial, outside a sweep's programs."""
+    inputs = jax.tree.map(lambda x: x[0], inputs_of(job, [trial]))
+    return inputs, _train_part(job)(inputs.seed, inputs.places[0], inputs.process)
+
+
+@functools.lru_cache(maxsize=1)
+def _train_part(job: Job) -> Callable[..., Targets]:
+    """Compiled for each job, since a user's process may have been edited since the last."""
+    if (recording := jax.device_put(recording_of(job))) is None:
+        return jax.jit(functools.partial(pure.draw, job.room))
+    select = jax.jit(functools.partial(pure.select, job.room))
+    return lambda _, place, __: select(place, recording)
+
+
+class Programs:
+    """The programs of a job. Making it traces them, and leaves them compiling.
+
+    They are made by a dry run of one trial, in which each call only gives its results' shapes.
+    """
+
+    def __init__(self, job: Job, compiler: Compiler) -> None:
+        self.job, self.recording, self._compiler = job, recording_of(job), compiler
+        self.made: dict[str, Program] = {}
+        group, pool = (inputs_of(job, job.trials[:1] * n) for n in (job.group, job.width))
+        self.carried = carried = self.start(None, group, self.recording)
+        lanes = jax.tree.map(lambda x: x.update(shape=(job.width, *x.shape[1:])), carried)
+        if not is_solved(job.network.model):
+            self.advance(None, pool, lanes, 1)
+        self.finish(None, group, carried, self.recording)
+        if job.segment:
+            places = np.zeros(job.group, np.int32)
+            self.move(None, "fill", lanes, places, carried, places)
+            self.move(None, "drain", carried, places, lanes, places)
+
+    def start(self, device: Any, inputs: Inputs, recording: Recording | None) -> Carried:
+        """The training and any validation targets, and the state before the first step."""
+        model, (train, _, *validation) = self.job.network.model, inputs.places
+        parts = [
+            self.targets(device, "targets", inputs, x, recording) for x in (train, *validation)
+        ]
+        read = parts if is_solved(model) or starts_solved(model) else []
+        given = inputs.seed, inputs.training, _without_dropout(inputs), read
+        return parts, self._run(device, "start", pure.start, [self.job.network], *given)
+
+    def targets(
+        self, device: Any, name: str, inputs: Inputs, place: Place, recording: Recording | None
+    ) -> Targets:
+        """Those of one part."""
+        room = self.job.test_room if name == "test" else self.job.room
+        if recording is None:
+            return self._run(device, name, pure.draw, [room], inputs.seed, place, inputs.process)
+        return self._run(device, name, pure.select, [room], place, shared=[recording])
+
+    def advance(self, device: Any, inputs: Inputs, carried: Carried, steps: int) -> Carried:
+        """After `steps` steps, or after one segment. The old state is given up."""
+        static, (parts, state) = [self.job.network, self.job.segment], carried
+        given = inputs.training, inputs.traced, parts, state
+        shared = [np.int32(steps)]
+        return parts, self._run(
+            device, "steps", pure.advance, static, *given, shared=shared, spent=3
+        )
+
+    def finish(
+        self, device: Any, inputs: Inputs, carried: Carried, recording: Recording | None
+    ) -> tuple[dict[str, Any], Params]:
+        """What is measured of the kept weights, and those weights."""
+        job, traced, ((train, *validation), state) = self.job, _without_dropout(inputs), carried
+        net = job.network
+        test = self.targets(device, "test", inputs, inputs.places[1], recording)
+        params, step, curve = self._run(
+            device, "keep", pure.keep, [net], inputs.training, traced, state
+        )
+        static = [net, inputs.training.loss, job.metrics]
+        given = traced, inputs.process, inputs.anchors, [train, test, *validation], params
+        found = self._run(device, "score", pure.score, static, *given)
+        found |= self._run(device, "norms", pure.norms, [net], traced.get("depth"), params)
+        return found | {"kept_step": step, "curve": curve}, params
+
+    def move(self, device: Any, name: str, target: Any, to: Any, source: Any, at: Any) -> Any:
+        """`target`, which is given up, with lanes `at` of `source` in its lanes `to`."""
+        return self._run(device, name, _moved, [], shared=[target, to, source, at], spent=0)
+
+    def _run(
+        self,
+        device: Any,
+        name: str,
+        function: Callable[..., Any],
+        static: list[Any],
+        *lanes: Any,
+        shared: Sequence[Any] = (),
+        spent: int | None = None,
+    ) -> Any:
+        """`function` of `static`, each lane of `lanes`, and `shared`. With no device, its shapes."""
+        if device is not None:
+            return self.made[name](device, *lanes, *shared)
+        job = self.job
+        width = job.width if name == "steps" else job.group
+        uses_model = bool(static) and static[0] is job.network
+        known = [function.__name__, width, job.name if uses_model else None, *static[uses_model:]]
+        self.made[name] = program = self._compiler.program(
+            name,
+            _for_lanes(functools.partial(function, *static), len(lanes), width),
+            (*lanes, *shared),
+            known=repr(known),
+            code=job.code,
+            quick=name in job.quick,
+            spent=spent,
+        )
+        return program.shapes
+
+
+def _without_dropout(inputs: Inputs) -> Traced:
+    return {name: value for name, value in inputs.traced.items() if name != "dropout"}
+
+
+def _for_lanes(function: Callable[..., Any], count: int, width: int) -> Callable[..., Any]:
+    """`vmap` over the first `count` arguments. A lone lane needs none, so its branches stay such."""
+
+    def run(*args: Any) -> Any:
+        lanes, shared = args[:count], args[count:]
+        if not count:
+            return function(*shared)
+        if width > 1:
+            return jax.vmap(lambda *lane: function(*lane, *shared), axis_size=width)(*lanes)
+        one = function(*jax.tree.map(lambda x: jax.lax.squeeze(x, [0]), lanes), *shared)
+        return jax.tree.map(lambda x: jax.lax.expand_dims(x, [0]), one)
+
+    return run
+
+
+def _moved(target: Any, to: Any, source: Any, at: Any) -> Any:
+    return jax.tree.map(lambda old, new: old.at[to].set(new[at], mode="drop"), target, source)
