@@ -110,6 +110,7 @@ class Learner:
         code = (model, structure, kernel) if ours else object()
         self._static = _Static(model, measures, structure, task, native, steps, code)
         self._training, self._parts, self._traced = training, parts, {}
+        self._check_steps = check_steps(training, self._last)
 
     @classmethod
     def _on(
@@ -119,13 +120,17 @@ class Learner:
         training: Training,
         parts: list[Targets],
         traced: Mapping[str, Any],
+        checked_at: Any = None,
         metrics: Metrics = (),
         native: bool = False,
     ) -> Self:
-        """A learner on targets that are ready. `traced` stands in for settings of the model."""
+        """A learner on targets that are ready. `traced` stands in for settings of the model.
+
+        `checked_at` has the `check_steps`, which a caller can work out more cheaply than a program.
+        """
         leaves, structure = jax.tree.flatten(training)
         static = _Static(model, metrics, structure, task, native, None, object())
-        return cls.tree_unflatten(static, (leaves, parts, traced))
+        return cls.tree_unflatten(static, (leaves, parts, traced, checked_at))
 
     @property
     def steps(self) -> int:
@@ -250,7 +255,8 @@ class Learner:
 
     def _due(self, state: State) -> Array:
         """The step of the next check, or one past the end."""
-        return jnp.append(check_steps(self._training, self._last), self._last + 1)[state.checked]
+        step = self._check_steps[jnp.minimum(state.checked, self._checks - 1)]
+        return jnp.where(state.checked < self._checks, step, self._last + 1)
 
     def _check_if_due(self, state: State) -> State:
         if not self._checks:
@@ -266,7 +272,7 @@ class Learner:
         # Under vmap this runs for every lane, and should be brief for those that are not due.
         still, fixed = jax.lax.stop_gradient((self, params))
         losses = still._losses(fixed, step <= state.step)
-        rows = check_steps(self._training, self._last) == step  # a short run has several at a step
+        rows = self._check_steps == step  # a short run has several at a step
         curve = jnp.where(rows[:, None], losses, state.curve)
         state = state._replace(checked=state.checked + rows.sum(dtype=jnp.int32), curve=curve)
         if state.kept is None:
@@ -310,7 +316,7 @@ class Learner:
             more |= {"validation_loss": losses[1], "kept_step": kept_step}
         if self._checks:
             curves = {f"{name}_loss": x for name, x in zip(names, state.curve.T, strict=True)}
-            more["curve"] = {"step": check_steps(self._training, self._last)} | curves
+            more["curve"] = {"step": self._check_steps} | curves
         if scores.metrics:
             each = scores.metrics.items()
             more["metrics"] = {f"{p}_{k}": x for k, v in each for p, x in zip(names, v)}  # noqa: B905
@@ -383,12 +389,13 @@ class Learner:
         return training.norm_penalty * penalty(model, params, training, self._traced.get("depth"))
 
     def tree_flatten(self) -> tuple[Any, _Static]:
-        return (jax.tree.leaves(self._training), self._parts, self._traced), self._static
+        leaves = jax.tree.leaves(self._training)
+        return (leaves, self._parts, self._traced, self._check_steps), self._static
 
     @classmethod
     def tree_unflatten(cls, static: _Static, children: Any) -> Self:
         self = object.__new__(cls)
-        self._static, (leaves, self._parts, self._traced) = static, children
+        self._static, (leaves, self._parts, self._traced, self._check_steps) = static, children
         self._training = static.settings.unflatten(leaves)
         return self
 

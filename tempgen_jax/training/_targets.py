@@ -126,7 +126,8 @@ def read_run(targets: Targets, field: int, task: Task, length: int, start: Count
     rows = cut(targets.padded, start + (margin - reach), reach + length)
     ahead = rows if task.targets is None else rows[:, list(task.targets)]
     if task.lead_axis:
-        ahead = ahead[jnp.arange(length)[:, None] + reach_of(field, jnp.array(task.leads))]
+        places = jnp.arange(length)[:, None] + reach_of(field, jnp.array(task.leads))
+        ahead = ahead.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
     scored = cut(targets.rank, start, length) > 0
     return Run(rows[: length + field - 1, : task.inputs], ahead[-length:], scored)
 

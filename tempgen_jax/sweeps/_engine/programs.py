@@ -16,7 +16,7 @@ from tempgen_jax.sweeps._engine.columns import anchor_spacing
 from tempgen_jax.sweeps._engine.planner import Job
 from tempgen_jax.sweeps._engine.trial import Leaves, Place, Recording, Traced
 from tempgen_jax.sweeps._machines.compiler import Compiler, Program
-from tempgen_jax.training import Targets, Training
+from tempgen_jax.training import Targets, Training, check_steps
 
 Carried = tuple[list[Targets], Leaves]  # what a trial has on its device: its data and its state
 
@@ -29,6 +29,7 @@ class Inputs(NamedTuple):
     anchors: tuple[Any, Any]  # their spacing, and the trial's own receptive field
     traced: Traced
     training: Training
+    check_steps: Any
     process: Process | None
 
 
@@ -46,7 +47,8 @@ def inputs_of(job: Job, trials: Sequence[Trial]) -> Inputs:
         anchors = min(anchor_spacing(cell), cell.n + 1), cell.model.receptive_field
         process = cell.source.process if isinstance(cell.source, Simulated) else None
         traced = {name: getattr(inner, name) for name in job.traced}
-        return Inputs(np.uint32(trial.seed), places, anchors, traced, cell.training, process)
+        training = cell.training, check_steps(cell.training, cell.steps)
+        return Inputs(np.uint32(trial.seed), places, anchors, traced, *training, process)
 
     def stacked(*leaves: Any) -> np.ndarray:
         array = np.array(leaves)
@@ -124,10 +126,10 @@ class Programs:
     def advance(self, device: Any, inputs: Inputs, carried: Carried, steps: int) -> Carried:
         """After `steps` steps, or after one segment. The old state is given up."""
         static, (parts, state) = [self.job.network, self.job.segment], carried
-        given = inputs.training, inputs.traced, parts, state
+        given = inputs.training, inputs.traced, inputs.check_steps, parts, state
         shared = [np.int32(steps)]
         return parts, self._run(
-            device, "steps", pure.advance, static, *given, shared=shared, spent=3
+            device, "steps", pure.advance, static, *given, shared=shared, spent=4
         )
 
     def finish(

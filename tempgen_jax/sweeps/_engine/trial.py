@@ -82,12 +82,13 @@ def advance(
     segment: int,
     settings: Training,
     traced: Traced,
+    checked_at: Any,
     parts: list[Targets],
     leaves: Leaves,
     steps: Any,
 ) -> Leaves:
     """The state after `steps` more steps, or after a `segment`. How a run is cut changes nothing."""
-    learner = _learner(net, settings, traced, parts)
+    learner = _learner(net, settings, traced, parts, checked_at)
     state = _state(net, learner, leaves)
     if segment:
         return _leaves(training.segment(learner, state, segment))
@@ -112,7 +113,7 @@ def score(
     params: Params,
 ) -> dict[str, Any]:
     """What the weights lose on each of `PARTS`. The `anchors` have a spacing and a field."""
-    learner = Learner._on(*net[:2], Training(loss=loss), parts, traced, metrics, net.native)
+    learner = _learner(net, Training(loss=loss), traced, parts, None, metrics)
     rivals, field = {}, 1
     if process is not None and (best := _best(process, net.task)):
         rivals, field = {"best": best}, process.order
@@ -137,8 +138,8 @@ def norms(net: Network, depth: Any, params: Params) -> dict[str, Array]:
     return whole | {"l21_max": jnp.max(measured.l21, initial=0)}
 
 
-def _learner(net: Network, settings: Training, traced: Traced, parts: list[Targets]) -> Learner:
-    return Learner._on(net.model, net.task, settings, parts, traced, native=net.native)
+def _learner(net: Network, settings: Training, traced: Traced, parts: Any, *more: Any) -> Learner:
+    return Learner._on(net.model, net.task, settings, parts, traced, *more, native=net.native)
 
 
 def _is_key(leaf: Any) -> bool:

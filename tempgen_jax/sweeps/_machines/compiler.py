@@ -25,6 +25,7 @@ _CPU_OPTIONS: dict[str, Any] = {
     # for a long trial. Eigen's kernels are as fast.
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_parallel_codegen_split_count": 1,  # the cores have other programs to compile
     "xla_backend_optimization_level": 1,  # higher levels take longer and run no faster
 }
 # On one thread, splitting a loop gains nothing, and reusing buffers keeps them in cache.
