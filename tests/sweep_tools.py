@@ -1,5 +1,6 @@
 """Small settings that the sweep tests share, so that they also share compiled programs."""
 
+import collections
 import contextlib
 import functools
 import os
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from unittest import mock
 
 import jax
 import pandas as pd
@@ -43,6 +45,22 @@ def compilations():
         yield seen
     finally:
         jax.monitoring.unregister_event_duration_listener(listener)
+
+
+@contextlib.contextmanager
+def programs():
+    """By name, the distinct programs that sweeps use, whether compiled now or found in a cache."""
+    from tempgen_jax.sweeps._machines.compiler import Compiler
+
+    make, seen = Compiler.program, collections.defaultdict(dict)
+
+    def noting(compiler, name, *args, **options):
+        program = make(compiler, name, *args, **options)
+        seen[name][id(program._built)] = program
+        return program
+
+    with mock.patch.object(Compiler, "program", noting):
+        yield seen
 
 
 def python(code, **environment):

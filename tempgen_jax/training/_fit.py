@@ -4,7 +4,7 @@ import jax
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from tempgen_jax.data import Series
-from tempgen_jax.models import Model, Params
+from tempgen_jax.models import ModelLike, Params
 from tempgen_jax.training._fitted import Fitted
 from tempgen_jax.training._learner import Learner, State
 from tempgen_jax.training._loops import advance
@@ -15,7 +15,7 @@ from tempgen_jax.training._targets import Count
 
 def fit(
     key: PRNGKeyArray,
-    model: Model,
+    model: ModelLike,
     values: ArrayLike | Series,
     training: Training | None = None,
     *,

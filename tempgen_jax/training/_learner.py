@@ -15,7 +15,7 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 from tempgen_jax import _checks, _random, models
 from tempgen_jax._windows import Task
 from tempgen_jax.data import Series
-from tempgen_jax.models import Model, Params
+from tempgen_jax.models import Model, ModelLike, Params
 from tempgen_jax.training._faults import warn_if_poor
 from tempgen_jax.training._fitted import Fitted
 from tempgen_jax.training._inputs import checked_weights, prepare
@@ -93,7 +93,7 @@ class Learner:
 
     def __init__(
         self,
-        model: Model,
+        model: ModelLike,
         values: ArrayLike | Series,
         training: Training | None = None,
         *,
@@ -158,7 +158,7 @@ class Learner:
     def finish(self, state: State) -> Fitted:
         """The kept weights of `state`, with their losses. It need not have reached the end."""
         fitted, scores = self._finish(state)
-        if not models.is_naive(self._static.model) and not _checks.is_traced(fitted.diverged):
+        if not models.is_naive(self._static.model) and not _checks.is_traced(fitted.train_loss):
             warn_if_poor(fitted, scores, [part.count for part in self._parts])
         return fitted
 

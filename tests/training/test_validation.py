@@ -9,8 +9,6 @@ import pytest
 from scipy.signal import lfilter
 
 import tempgen_jax as tg
-from tempgen_jax._windows import Task
-from tempgen_jax.training import Learner, select_targets
 
 KEY = jax.random.key(0)
 X = lfilter([1], [1, -0.5], np.random.default_rng(0).normal(size=200)).astype(np.float32)[:, None]
@@ -45,21 +43,6 @@ def test_no_row_of_a_validation_target_is_trained_on_at_any_lead():
     first, second = (fit(KEY, tg.Ridge(3), x, training) for x in (X, changed))
     chex.assert_trees_all_close(first.params, second.params, atol=1e-6)
     assert first.n == 200 - 54 - 7 and second.validation_loss > 100 * first.validation_loss
-
-
-@pytest.mark.slow
-class Segments(chex.TestCase):
-    @chex.variants(with_jit=True, without_jit=True)
-    def test_how_a_run_is_cut_changes_nothing(self):
-        training = tg.Training(steps=5, chunk=32, validation_size=9, checks=8, keep="best")
-        parts = select_targets(X, 8, 100), select_targets(X, 150, 9)
-        learner = Learner(KEY, tg.Linear(lags=2), Task(1), training, *parts)
-        advance = self.variant(chex.assert_max_traces(learner.advance, n=1))
-        state = start = learner.start()
-        for steps in (2, 0, 99):
-            state = advance(state, steps)
-        chex.assert_trees_all_close(state, advance(start, 5), rtol=1e-6)
-        assert (state.step, state.checked) == (5, 9)
 
 
 @pytest.mark.parametrize("stride", [1, 3])

@@ -18,6 +18,9 @@ from tempgen_jax.models import initialise, kernel_for, predict
 from tempgen_jax.models._native.build import FORMS
 from tempgen_jax.models._native.convolution import activated
 
+RATES = np.float32([0, 0.1, 0.6])
+NO_DROPOUT = np.float32(0), np.zeros(2, np.uint32), np.uint32(0)
+
 
 @pytest.fixture(scope="module", params=FORMS)
 def form(request):
@@ -102,7 +105,9 @@ def test_a_layer_matches_the_definition_in_float64(form, rows, taps, dilation, i
 
     @jax.jit
     def native(x, kernel, bias, dy):
-        y, pull = jax.vjp(lambda *given: activated(form, dilation, *given), x, kernel, bias)
+        y, pull = jax.vjp(
+            lambda *given: activated(form, dilation, *given, *NO_DROPOUT), x, kernel, bias
+        )
         return y, *pull(dy)
 
     found = native(x, kernel, bias, dy)
@@ -131,6 +136,34 @@ def test_random_networks_match_the_plain_path(form, data, seed):
             weights(model, channels, seed),
             (model.receptive_field - 1 + rows, channels),
         )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("impl", ["threefry2x32", "rbg"])
+def test_dropout_draws_the_plain_paths_masks(form, impl, monkeypatch):
+    monkeypatch.setenv("TEMPGEN_KERNEL", form)
+    model, key = tg.TCN(depth=2, width=48), jax.random.key(7, impl=impl)
+
+    def apply(params, x, native):  # over several blocks of draws, at a traced rate
+        options = {"dropout_key": key, "native": native}
+        return jax.lax.map(lambda r: predict(model, params, x, dropout=r, **options), RATES)
+
+    assert_paths_agree(apply, weights(model, 1), (600, 1))
+
+
+@pytest.mark.slow
+def test_derivatives_of_a_gradient_match_the_plain_path(kernel):
+    model = tg.TCN(depth=2, width=16, bias=True, dropout=0.2)
+    point, direction = ((weights(model, 1, seed), *normal(seed, (40, 1))) for seed in (0, 1))
+
+    def second(native):
+        def loss(both):
+            return jnp.sum(predict(model, *both, dropout_key=jax.random.key(0), native=native) ** 2)
+
+        forwards = jax.jvp(jax.grad(loss), [point], [direction])[1]
+        return forwards, jax.vjp(jax.grad(loss), point)[1](direction)
+
+    assert error(*(jax.jit(second, static_argnums=0)(native) for native in (True, False))) < 1e-4
 
 
 @pytest.mark.slow

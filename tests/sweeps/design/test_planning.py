@@ -1,17 +1,15 @@
 """Checks and plans, none of which compiles anything."""
 
-import collections
-
 import flax.linen as nn
 import jax
 import numpy as np
 import pytest
 from sweep_tools import compilations
-from tempgen_jax.sweeps._engine.rounds import Pace, rounds
 
 import tempgen_jax as tg
 from tempgen_jax.sweeps._design.cells import resolve
 from tempgen_jax.sweeps._engine import planner
+from tempgen_jax.sweeps._engine.lanes import Pace
 from tempgen_jax.sweeps._machines import devices
 
 N = {"n": [100]}
@@ -105,35 +103,20 @@ def test_programs_and_memory_do_not_grow_with_the_grid(layout, programs, monkeyp
     assert large.memory < 600 * 2**20
 
 
-@pytest.mark.parametrize("count", [1, 3, 8])
-@pytest.mark.parametrize("layout", ["grouped", "fused", "pooled"])
-def test_rounds_give_each_trial_its_steps_and_score_it_once(count, layout):
-    experiment = resolve(*paper_grid(2))
-    begun = {trial: 7 for trial in experiment.trials[::9]}
-    steps, scored = collections.Counter(begun), []
-    for job in planner.make_jobs(
-        experiment, layout, devices.Machine(layout == "pooled", count, 2**36)
-    ):
-        for made in rounds(job, count, begun, lambda: 1e12):
-            assert len(made.batch) == count and max(map(len, made.batch)) <= made.slots
-            for slots in made.batch:
-                assert all(slot.finish for slot in slots[:-1])
-                assert not any(steps[trial] for slot in slots[1:] for trial in slot.trials)
-                for slot in slots:
-                    assert len(slot.trials) <= made.width
-                    steps.update(dict.fromkeys(slot.trials, slot.steps))
-                    assert not slot.finish or all(steps[t] >= t.cell.steps for t in slot.trials)
-                    scored += slot.trials * slot.finish
-    assert sorted(t.id for t in scored) == sorted(t.id for t in experiment.trials)
+@pytest.mark.parametrize(("guess", "rate"), [(1e4, 1e6), (1e4, 1e2), (1e4, 1e4)])
+def test_rounds_come_to_last_2_seconds_whatever_the_guess(guess, rate):
+    pace, times = Pace(2 * guess), []
+    for _ in range(8):
+        times.append(0.001 + pace.steps / rate)
+        pace.learn(pace.steps, times[-1])
+        pace.learn(1, 0.001 + 1 / rate)  # the rest of a trial
+    assert max(times) < 2.1 and times[-1] > 1.9
 
 
-@pytest.mark.parametrize(("fixed", "rate"), [(0.001, 1e11), (0.001, 1e9), (5, 1e11)])
-def test_rounds_stay_short_and_mostly_train_whatever_the_guess(fixed, rate):
-    pace, times = Pace(7e10), []
-    for _ in range(15):
-        times.append(fixed + pace.budget / rate)
-        pace.learn(pace.budget, times[-1])
-    assert max(times) < max(5, 4 * fixed) and times[-1] > 2.9 * fixed and times[-1] > 1.9
+def test_a_segment_may_have_any_length():
+    experiment = resolve(tg.AR1(), tg.TCN(), tg.Training(steps=141), N, 4)
+    (job,) = planner.make_jobs(experiment, "pooled", devices.Machine(True, 1, 2**36))
+    assert (job.segment, job.width) == (47, 4)
 
 
 def test_the_papers_grid_fills_an_accelerator():
@@ -145,19 +128,16 @@ def test_the_papers_grid_fills_an_accelerator():
 
 
 @pytest.mark.parametrize(
-    ("cores", "seeds", "steps", "private"),
-    [(2, 8, 10, True), (8, 1, 10**6, False), (64, 64, 10, False), (64, 64, 10**6, True)],
+    ("cores", "seeds", "threads"), [(2, 8, 1), (8, 1, 0), (1, 8, 0), (64, 20, 3), (64, 64, 1)]
 )
-def test_cores_get_runtimes_when_it_pays_and_a_resume_agrees(
-    cores, seeds, steps, private, monkeypatch
-):
+def test_few_trials_share_the_cores_out_and_a_resume_agrees(cores, seeds, threads, monkeypatch):
     for name in ("device_count", "local_device_count"):
         monkeypatch.setattr(jax, name, lambda: cores)
-    monkeypatch.setattr(devices, "on_cpu", lambda: True)
-    experiment = resolve(tg.AR1(), tg.TCN(), tg.Training(steps=steps), {"n": 500}, seeds)
+    monkeypatch.setattr(devices, "usable_cores", lambda: cores)
+    experiment = resolve(tg.AR1(), tg.TCN(), None, {"n": 500}, seeds)
     for wanted in (None, [0]):
         (job,) = planner.make_jobs(experiment, "grouped", devices.machine(), wanted)
-        assert job.private_cores == private
+        assert job.threads == (threads if jax.default_backend() == "cpu" else 0)
 
 
 def test_sizes_and_steps():

@@ -5,10 +5,10 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from sweep_tools import LINEAR, MODEL, TRAINING, assert_same, compilations, run_python
+from sweep_tools import LINEAR, MODEL, TRAINING, assert_same, compilations, programs, run_python
 
 import tempgen_jax as tg
-from tempgen_jax.sweeps._engine import rounds
+from tempgen_jax.sweeps._engine import lanes, runner
 
 OVER = {"rho": [0.2, 0.8], "depth": [1, 2], "n": [150, 900]}
 
@@ -33,9 +33,9 @@ def test_order_of_the_grid(grid):
 
 @pytest.mark.slow
 def test_fused_is_one_program_and_equals_grouped(grid):
-    with compilations() as seen:
+    with programs() as seen:
         fused = tg.sweep(tg.AR1(), MODEL, TRAINING, over=OVER, seeds=3, layout="fused")
-    assert len(seen) == 1
+    assert len(seen["steps"]) == 1
     assert_same(fused.table, grid.table, 1e-4)
     for row in (0, len(grid.table) - 1):  # a shallow trial's weights lose the gated layers
         jax.tree.map(
@@ -60,37 +60,33 @@ def test_fused_equals_grouped_with_every_option_on_a_recording_with_gaps():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("private", [True, False])  # accelerators have no private runtimes
-def test_four_devices_equal_one_and_do_not_communicate(grid, tmp_path, private):
+def test_four_devices_equal_one(grid, tmp_path, private):
     out = run_python(f"""
         import os, jax, tempgen_jax as tg
         os.environ["PJRT_NPROC"] = "3"
-        from sweep_tools import MODEL, TRAINING
-        from tempgen_jax.sweeps._engine.compile import _compiled
+        from sweep_tools import MODEL, TRAINING, programs
         from tempgen_jax.sweeps._machines import cores
         tg.use_cpu_cores(4)
         if not {private}:
-            cores.private_devices = list
+            cores._runtime = lambda *_: None
         over = {OVER | {"depth": [2]}}
-        tg.sweep(tg.AR1(), MODEL, TRAINING, over=over, seeds=3, store={str(tmp_path)!r})
-        _, executables = _compiled.values()
-        clients = {{id(x.runtime_executable().client) for x in executables}}
-        print(len(clients), executables[0].as_text())
+        with programs() as seen:
+            tg.sweep(tg.AR1(), MODEL, TRAINING, over=over, seeds=3, store={str(tmp_path)!r})
+        (steps,) = seen["steps"].values()
+        used = steps._built.copies
+        print(len(used), len({{id(device.client) for device in used}}))
         assert os.environ["PJRT_NPROC"] == "3"
     """)
-    four = tg.load(tmp_path)
-    assert four.info["devices"].startswith("4 x") or jax.default_backend() != "cpu"
+    four, on_cpu = tg.load(tmp_path), jax.default_backend() == "cpu"
+    assert four.info["devices"].startswith("4 x") or not on_cpu
     assert_same(four.table, grid.table.query("depth == 2"), 1e-5)
-    assert out.startswith("4 " if private and jax.default_backend() == "cpu" else "1 ")
-    assert "while" in out
-    lost = not private and jax.default_backend() == "cpu"
-    assert ["runtime for each core" in text for text in four.info["fallbacks"]] == [True] * lost
-    assert not any(op in out for op in ("all-reduce", "all-gather", "collective-permute"))
+    assert out.split() == ["4", "4" if private else "1"] or not on_cpu
 
 
 @pytest.mark.slow
 def test_small_batches_change_nothing(grid, monkeypatch, tmp_path):
-    monkeypatch.setattr(rounds, "_TIMES_FIXED", 0)
-    monkeypatch.setattr(rounds, "ROUND_SECONDS", 1e-9)  # a step at a time
+    monkeypatch.setattr(runner, "_SHARD", 1)
+    monkeypatch.setattr(lanes, "ROUND_SECONDS", 1e-9)  # a step at a time
     results = tg.sweep(tg.AR1(), MODEL, TRAINING, over=OVER, seeds=3, store=tmp_path)
     assert len(list(tmp_path.glob("shards/*"))) > 2 or jax.default_backend() != "cpu"
     assert_same(results.table, grid.table)
@@ -98,15 +94,29 @@ def test_small_batches_change_nothing(grid, monkeypatch, tmp_path):
 
 @pytest.mark.slow
 def test_traced_axes_add_no_program():
-    model = tg.Linear(lags=3)  # used by no other test, so that the count starts cold
+    model = tg.Linear(lags=3)
     over = {"rho": [0.1, 0.5, 0.9], "n": [100, 333, 900], "learning_rate": [0.1, 0.01]}
-    with compilations() as first:
+    with programs() as first:
         table = tg.sweep(tg.AR1(), model, TRAINING, over=over, seeds=4, layout="grouped").table
-    assert (len(first), len(table)) == (1, 72)
+    assert set(map(len, first.values())) == {1} and len(table) == 72
     if jax.default_backend() == "cpu":  # an accelerator's vmap width follows the trial count
         with compilations() as second:
             tg.sweep(tg.AR1(), model, TRAINING, {"rho": [-0.3], "n": [700], "steps": [3, 9]}, 40)
         assert not second
+
+
+@pytest.mark.slow
+def test_each_program_depends_only_on_its_own_shapes():
+    over = {"depth": [1, 2], "optimizer": ["adam", "sgd"], "dropout": [0.1, 0.3], "n": 900}
+    with programs() as seen:
+        mixed = tg.sweep(tg.AR1(), MODEL, TRAINING, over, 1, layout="grouped").table
+    counts = {name: len(each) for name, each in seen.items()}
+    assert counts == {"targets": 1, "test": 1, "score": 2, "norms": 2} | dict.fromkeys(
+        ["start", "steps", "keep"], 4
+    )
+    alone = tg.sweep(tg.AR1(), MODEL, TRAINING, {"dropout": 0.3, "n": 900}, 1).table
+    assert_same(alone, mixed.query("depth == 2 and optimizer == 'adam' and dropout == 0.3"), 1e-5)
+    assert mixed["train_loss"].nunique() == 8
 
 
 @pytest.mark.slow

@@ -2,9 +2,11 @@
 
 import collections
 import dataclasses
+import threading
 
 import chex
 import flax.linen as nn
+import jax
 import numpy as np
 import optax
 import pandas as pd
@@ -12,8 +14,9 @@ import pytest
 from sweep_tools import LINEAR, MODEL, TRAINING, assert_same
 
 import tempgen_jax as tg
-from tempgen_jax.sweeps._engine import planner, rounds, runner
-from tempgen_jax.sweeps._machines import devices
+from tempgen_jax.sweeps._engine import lanes, planner
+from tempgen_jax.sweeps._engine.programs import Programs
+from tempgen_jax.sweeps._machines import cores, devices
 from tempgen_jax.sweeps._store.folder import Store
 
 pytestmark = pytest.mark.slow
@@ -25,27 +28,21 @@ DROPPING = dataclasses.replace(MODEL, dropout=0.2)
 @pytest.fixture
 def counts(monkeypatch):
     """What the programs are really asked to do, read from the states that go in and come out."""
-    compiled, counted = runner.compiled, collections.Counter()
+    advance, counted, lock = Programs.advance, collections.Counter(), threading.Lock()
 
-    def counting(job, stage, *args):
-        program, fallbacks = compiled(job, stage, *args)
+    def counting(programs, device, inputs, carried, steps):
+        if device is None:
+            return advance(programs, device, inputs, carried, steps)
+        before, job = np.array(carried[1][0]), programs.job
+        carried = advance(programs, device, inputs, carried, steps)
+        with lock:
+            counted.update(sequential=job.segment, run=job.width * job.segment)
+            counted.update(steps=int((carried[1][0] - before).sum()))
+        return carried
 
-        def run(work, recording):
-            results = program(work, recording)
-            if stage == "train":
-                trials = zip(
-                    work.inputs.seed.ravel(), work.inputs.sizes[..., 0].ravel(), strict=True
-                )
-                moved = dict(zip(trials, results[0][0] - work.saved[0], strict=True))
-                lanes = len(work.saved[0])
-                counted.update(
-                    steps=sum(moved.values()), sequential=job.segment, run=lanes * job.segment
-                )
-            return results
-
-        return run, fallbacks
-
-    monkeypatch.setattr(runner, "compiled", counting)
+    monkeypatch.setattr(Programs, "advance", counting)
+    monkeypatch.setattr(devices, "machine", lambda _=None: devices.Machine(False, 1, 2**33))
+    monkeypatch.setattr(cores, "workers", lambda *_: jax.local_devices()[:1])
     return counted
 
 
@@ -107,26 +104,48 @@ def test_a_users_code_on_a_recording_with_holes_is_the_same_in_a_pool():
 @pytest.mark.parametrize("layout", ["grouped", "pooled"])
 def test_a_stopped_trial_goes_on_from_its_saved_state(layout, tmp_path, monkeypatch):
     sweep = tg.AR1(), DROPPING, dataclasses.replace(VALIDATED, epochs=12), {"n": [150, 500]}, 1
-    monkeypatch.setattr(planner, "_SEGMENTS", (8,))
+    monkeypatch.setitem(planner._LONGEST_SEGMENT, True, 8)
     whole = tg.sweep(*sweep, layout=layout)
-    save, compiled, starts = Store.save_state, runner.compiled, []
+    save, advance, starts = Store.save_checkpoint, Programs.advance, []
 
-    def save_then_stop(store, trial, arrays):
-        save(store, trial, arrays)
-        if next(iter(arrays.values())).view(np.int32) >= 40:
+    def save_then_stop(store, arrays):
+        save(store, arrays)
+        if list(arrays.values())[1].view(np.int32).max() >= 40:
             raise KeyboardInterrupt
 
+    def noting(programs, device, inputs, carried, steps):
+        if device is not None and inputs.training.steps.max() == 96:
+            starts.append(np.max(carried[1][0]))
+        return advance(programs, device, inputs, carried, steps)
+
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(rounds, "_TIMES_FIXED", 0)
-        patch.setattr(rounds, "ROUND_SECONDS", 1e-9)
-        patch.setattr(runner, "_SECONDS_BETWEEN_SAVES", 0)
-        patch.setattr(Store, "save_state", save_then_stop)
+        patch.setattr(lanes, "ROUND_SECONDS", 1e-9)
+        patch.setattr(lanes, "_CHECKPOINT_SECONDS", 0)
+        patch.setattr(Store, "save_checkpoint", save_then_stop)
         tg.sweep(*sweep, layout=layout, store=tmp_path)
-    (tmp_path / "states" / f"{whole.table['trial'][0]}.npz").write_bytes(b"PK damaged")
-    monkeypatch.setattr(
-        runner, "compiled", lambda *a: starts.append(a[2].saved[0].max()) or compiled(*a)
-    )
+    (tmp_path / "states" / "other.npz").write_bytes(b"PK damaged")
+    monkeypatch.setattr(Programs, "advance", noting)
     resumed = tg.sweep(*sweep, layout=layout, store=tmp_path)
     assert starts[0] == 40 and not list(tmp_path.glob("states/*"))
     assert_same(resumed.table, whole.table, 0 if layout == "grouped" else 1e-5)
     pd.testing.assert_frame_equal(resumed.curves, whole.curves)
+
+
+@pytest.mark.slow
+def test_a_pool_keeps_one_checkpoint_file_and_refills_in_groups(tmp_path, monkeypatch):
+    sweep = tg.AR1(), LINEAR, dataclasses.replace(VALIDATED, epochs=9), {"n": [150, 400, 900]}, 7
+    monkeypatch.setattr(cores, "workers", lambda *_: jax.local_devices()[:1])
+    monkeypatch.setattr(planner, "_MAX_GROUP", 2)
+    monkeypatch.setattr(lanes, "ROUND_SECONDS", 1e-9)
+    monkeypatch.setattr(lanes, "_CHECKPOINT_SECONDS", 0)
+    save, sizes = Store.save_checkpoint, []
+
+    def noting(store, arrays):
+        save(store, arrays)
+        sizes.append(len(arrays["trials"]))
+        assert len(Store(tmp_path).read_checkpoints()) >= sizes[-1]
+
+    monkeypatch.setattr(Store, "save_checkpoint", noting)
+    pooled = tg.sweep(*sweep, layout="pooled", store=tmp_path)
+    assert max(sizes) > 4 and not list(tmp_path.glob("states/*"))
+    assert_same(pooled.table, tg.sweep(*sweep, layout="grouped").table, 1e-4)

@@ -4,6 +4,7 @@ import errno
 import os
 import random
 import signal
+import threading
 import time
 
 import jax
@@ -11,7 +12,9 @@ import pytest
 from sweep_tools import LINEAR, TRAINING, assert_same, python, two_hosts, wait_for_shards
 
 import tempgen_jax as tg
-from tempgen_jax.sweeps._engine import planner, runner
+from tempgen_jax.sweeps._engine import runner
+from tempgen_jax.sweeps._engine.programs import Programs
+from tempgen_jax.sweeps._machines import devices
 
 KILLS = int(os.environ.get("TEMPGEN_TEST_KILLS", "2"))
 OVER, SEEDS = {"rho": [0.2, 0.8], "n": 900, "steps": 500}, max(150, 9 * KILLS)
@@ -31,8 +34,8 @@ def start(tmp_path_factory):
         code = f"""
             import tempgen_jax as tg
             from sweep_tools import LINEAR, TRAINING, join_hosts
-            from tempgen_jax.sweeps._engine import planner
-            planner._MAX_SLOTS = 1
+            from tempgen_jax.sweeps._engine import runner
+            runner._SHARD = 1
             join_hosts({cores}, {heartbeat})
             results = tg.sweep(tg.AR1(), LINEAR, TRAINING, {OVER}, {SEEDS}, store={str(store)!r})
             print(len(results.table), results.table["gap"].sum())
@@ -105,8 +108,8 @@ def test_sigterm_stops_a_trial_that_would_never_end(tmp_path):
     process = python(f"""
         import tempgen_jax as tg
         from sweep_tools import LINEAR, TRAINING
-        from tempgen_jax.sweeps._engine import runner
-        runner._SECONDS_BETWEEN_SAVES = 0
+        from tempgen_jax.sweeps._engine import lanes
+        lanes._CHECKPOINT_SECONDS = 0
         over = {{"n": 900, "steps": 2**30}}
         tg.sweep(tg.AR1(), LINEAR, TRAINING, over, 1, store={str(tmp_path)!r})
     """)
@@ -128,27 +131,32 @@ def test_a_full_disk(expected, tmp_path, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(tg.StoreError, match="is full"):
         patch.setattr(os, "fsync", filling)
-        patch.setattr(planner, "_MAX_WIDTH", 1)
+        patch.setattr(runner, "_SHARD", 1)
         tg.sweep(tg.AR1(), LINEAR, TRAINING, OVER, SEEDS, store=tmp_path)
     assert 0 < len(tg.load(tmp_path).table) < len(expected)
     assert_same(tg.sweep(tg.AR1(), LINEAR, TRAINING, OVER, SEEDS, store=tmp_path).table, expected)
 
 
-def test_a_batch_that_runs_out_of_memory_is_halved(expected, monkeypatch):
-    compiled, tried = runner.compiled, []
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("layout", "error"), [("fused", jax.errors.JaxRuntimeError), ("pooled", ValueError)]
+)
+def test_a_batch_that_runs_out_of_memory_is_halved(expected, layout, error, monkeypatch):
+    advance, tried = Programs.advance, set()
 
-    def small_device(job, *args):
-        tried.append(job.width)
-        if job.width > room:
-            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
-        return compiled(job, *args)
+    def small_device(programs, device, *args):
+        tried.add(programs.job.width)
+        if device is not None and programs.job.width > room:
+            raise error("RESOURCE_EXHAUSTED: Out of memory")
+        return advance(programs, device, *args)
 
-    monkeypatch.setattr(runner, "compiled", small_device)
-    room, seeds = 1, 2 * jax.device_count()
-    results = tg.sweep(tg.AR1(), LINEAR, TRAINING, OVER, seeds, layout="fused")
+    monkeypatch.setattr(Programs, "advance", small_device)
+    room, seeds = 1, 2 * devices.machine().devices
+    results = tg.sweep(tg.AR1(), LINEAR, TRAINING, OVER, seeds, layout=layout)
     assert any("out of memory" in text for text in results.info["fallbacks"])
-    assert tried[:3] == [4, 2, 1]
+    assert tried == {4, 2, 1}
     assert_same(results.table, expected[expected["seed"] < seeds], 1e-5)
-    room = 0
+    room, threads = 0, threading.active_count()
     with pytest.raises(tg.SettingsError, match="out of memory on a single trial"):
         tg.sweep(tg.AR1(), LINEAR, TRAINING, OVER, 1)
+    assert threading.active_count() == threads

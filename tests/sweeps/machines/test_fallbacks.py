@@ -3,10 +3,10 @@
 import jax
 import numpy as np
 import pytest
-from sweep_tools import LINEAR, TRAINING, run_python
+from sweep_tools import LINEAR, TRAINING, assert_same, run_python
 
 import tempgen_jax as tg
-from tempgen_jax.sweeps._machines import compiler, cores
+from tempgen_jax.sweeps._machines import compiler, cores, devices
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="these are the CPU's paths")
 
@@ -31,8 +31,7 @@ def test_a_model_that_calls_back_to_python_runs_on_several_devices():
         for talks in (True, False):
             sweep = tg.AR1(), Talkative(talks), training, {"n": 64}, 2
             results = tg.sweep(*sweep)
-            assert results.info["fallbacks"] == list(tg.plan(*sweep).fallbacks)
-            assert ("calls back" in str(tg.plan(*sweep))) == talks == any(results.info["fallbacks"])
+            assert results.info["fallbacks"] == []
             print(*results.table["test_loss"])
     """)
     talking, silent = np.loadtxt(out.splitlines())
@@ -50,7 +49,13 @@ def test_an_option_that_xla_has_dropped_is_named_and_the_others_stay(monkeypatch
     assert "ynn" not in lowered.compile(compiler.options(False)).as_text().partition("ENTRY")[2]
 
 
-@pytest.mark.parametrize(("count", "said"), [(1, False), (8, True)])
-def test_idle_cores_are_pointed_out(monkeypatch, count, said):
-    monkeypatch.setattr(cores, "usable_cores", lambda: count)
-    assert ("use_cpu_cores" in str(tg.plan(tg.AR1(), LINEAR, TRAINING, {"n": 900}))) == said
+def test_without_private_runtimes_a_sweep_runs_and_says_so(monkeypatch):
+    sweep = tg.AR1(), LINEAR, TRAINING, {"n": 900}, 2
+    for module in (devices, cores):
+        monkeypatch.setattr(module, "local_workers", lambda: 2)
+    usual = tg.sweep(*sweep)
+    monkeypatch.setattr(cores, "_runtime", lambda *_: None)
+    slower = tg.sweep(*sweep)
+    assert usual.info["fallbacks"] == [] and usual.info["devices"] == "2 x cpu"
+    assert "runtime for each core" in slower.info["fallbacks"][0] in str(tg.plan(*sweep))
+    assert_same(usual.table, slower.table, 1e-5)

@@ -12,7 +12,7 @@ from sweep_tools import LINEAR, TRAINING, assert_same
 
 import tempgen_jax as tg
 from tempgen_jax import _frozen
-from tempgen_jax.sweeps._engine import planner
+from tempgen_jax.sweeps._engine import runner
 from tempgen_jax.sweeps._store import folder
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -29,8 +29,7 @@ def remaining(store, over=OVER, seeds=2):
 
 @pytest.fixture
 def one_trial_a_batch(monkeypatch):
-    monkeypatch.setattr(planner, "_MAX_SLOTS", 1)
-    monkeypatch.setattr(planner, "_MAX_WIDTH", 1)
+    monkeypatch.setattr(runner, "_SHARD", 1)
 
 
 @pytest.mark.slow
