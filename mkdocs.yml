@@ -57,11 +57,13 @@ nav:
       - Your own model: how-to/model.md
       - Your own optimiser: how-to/optimiser.md
       - Your own process: how-to/process.md
+      - Your own loop: how-to/loop.md
       - Your own study: how-to/study.md
       - Notebooks:
           - notebooks/README.md
           - Explore a sweep: notebooks/sweeps.md
           - Forecast, rank and monitor: notebooks/forecasts.md
+          - Seeds x rho by hand: notebooks/loop.md
           - Your own recordings: notebooks/recordings.md
           - Bounds: notebooks/bounds.md
           - When dependence costs: notebooks/sharp_rates.md

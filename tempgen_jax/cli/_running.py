@@ -28,14 +28,16 @@ def prepare(dry_run: bool) -> None:
 
 
 def _cache_compiled_programs() -> None:
+    """Sweeps keep their own. This is for the other programs of a study."""
     import jax
-    from platformdirs import user_cache_path
+
+    from tempgen_jax.sweeps import cache_home
 
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)  # small programs too
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
-    folder = user_cache_path("tempgen_jax", appauthor=False) / "xla"
+    folder = cache_home()
     with contextlib.suppress(OSError):  # a read-only home only costs compile time
         folder.mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):

@@ -20,7 +20,8 @@ class Plan:
     Attributes:
         trials: The distinct trials in the grid.
         remaining: Those that are not in the store.
-        programs: The programs that the remaining trials need.
+        programs: The training programs that the remaining trials need. Each has a few small ones
+            beside it, which start and score.
         memory: An estimate of the most bytes that one device needs for a batch.
         layout: How trials are batched into programs: "grouped", "fused" or "pooled".
         devices: The devices in use.

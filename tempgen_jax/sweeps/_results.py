@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tempgen_jax import stats
+from tempgen_jax import _checks, stats
 from tempgen_jax._display import Part, Table, counted, displayed
 from tempgen_jax.caveats import Caveat, as_caveat, one_per_cause
 from tempgen_jax.errors import SettingsError, StoreError, TempgenWarning
@@ -20,7 +20,7 @@ from tempgen_jax.models import Params
 from tempgen_jax.sweeps._caveats import caveats_of
 from tempgen_jax.sweeps._choice import best_cells
 from tempgen_jax.sweeps._design.cells import Experiment, Trial, trial_id
-from tempgen_jax.sweeps._engine.forecasts import forecasts, losses_again
+from tempgen_jax.sweeps._engine.forecasts import forecasts, losses_again, weights_at_start
 from tempgen_jax.sweeps._ranking import farthest, indexed, ranked
 from tempgen_jax.sweeps._store.folder import MANIFEST, Store, as_folder
 from tempgen_jax.sweeps._store.manifest import Manifest, axis_value
@@ -37,7 +37,7 @@ _SOLVED = ("Naive", "Ridge", "PerChannel(Naive)", "PerChannel(Ridge)")  # which 
 class Results:
     """The trials of a sweep. Made by `sweep` and `load`. `print` it for each setting's mean losses.
 
-    Everything but `forecasts` works after `load` too, which has neither the data nor the model.
+    `forecasts` and initial weights need the data and the model. All else works after `load` too.
 
     Attributes:
         table: A pandas DataFrame with a row for each finished trial.
@@ -114,15 +114,7 @@ class Results:
         Args:
             row: As for `weights`.
         """
-        name = self._trial(row)
-        if self._experiment is None:
-            raise StoreError(
-                "forecasts needs the data and the model, which a store does not hold. Call "
-                "tg.sweep again with the same arguments and store: it trains no finished trial."
-            )
-        if name not in self._trials:
-            raise SettingsError(f"The trial {name} is not in this sweep. Give a row of its table.")
-        return self._again(forecasts, name)
+        return self._again(forecasts, self._swept(row, "forecasts").id)
 
     def losses(self, row: _Row) -> pd.Series:
         """A trial's loss on each test target, by the target's place among the test rows.
@@ -176,13 +168,30 @@ class Results:
         """
         return summary(self, column, by, confidence)
 
-    def weights(self, row: _Row) -> Params:
+    def weights(self, row: _Row, *, initial: bool = False) -> Params:
         """A trial's kept weights, for `tg.predict` or `model.apply(weights, x)`.
 
         Args:
             row: A row of `table`, its index, or its value in the "trial" column.
+            initial: Give the weights that it started from. They are made again from its seed.
         """
-        return self._store.weights(self._trial(row))
+        if not _checks.flag("initial", initial):
+            return self._store.weights(self._trial(row))
+        trial = self._swept(row, "initial=True")
+        assert self._experiment is not None
+        return weights_at_start(self._experiment, trial)
+
+    def _swept(self, row: _Row, wanted: str) -> Trial:
+        """The trial itself, with its data and its model."""
+        name = self._trial(row)
+        if self._experiment is None:
+            raise StoreError(
+                f"{wanted} needs the data and the model, which a store does not hold. Call "
+                "tg.sweep again with the same arguments and store: it trains no finished trial."
+            )
+        if name not in self._trials:
+            raise SettingsError(f"The trial {name} is not in this sweep. Give a row of its table.")
+        return self._trials[name]
 
     @functools.cached_property
     def _trials(self) -> dict[str, Trial]:

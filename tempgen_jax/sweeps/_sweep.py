@@ -6,19 +6,19 @@ import shutil
 import tempfile
 import warnings
 import weakref
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError, TempgenWarning
-from tempgen_jax.models import Model, check_causality
+from tempgen_jax.models import ModelLike, check_causality
 from tempgen_jax.sweeps._design.cells import Experiment, resolve
 from tempgen_jax.sweeps._design.grid import Grid, Source
 from tempgen_jax.sweeps._design.identity import digest
 from tempgen_jax.sweeps._engine.columns import metric_columns
 from tempgen_jax.sweeps._engine.lanes import Extras
-from tempgen_jax.sweeps._engine.planner import Job, choose_layout, make_jobs
+from tempgen_jax.sweeps._engine.planner import Job, Layout, choose_layout, make_jobs
 from tempgen_jax.sweeps._engine.runner import run
 from tempgen_jax.sweeps._machines import devices, hosts
 from tempgen_jax.sweeps._machines.signals import stoppable
@@ -28,22 +28,22 @@ from tempgen_jax.sweeps._results import Results
 from tempgen_jax.sweeps._store.folder import Store, as_folder, writing
 from tempgen_jax.sweeps._store.manifest import manifest_of
 from tempgen_jax.sweeps._store.settings import unmarked, unmarked_sources
-from tempgen_jax.training import Training
+from tempgen_jax.training import MetricsLike, Training
 
 
 def sweep(
     source: Source,
-    model: Model,
+    model: ModelLike,
     training: Training | None = None,
     over: Grid | Sequence[Grid] | None = None,
     seeds: int | Iterable[int] = 3,
     *,
     store: str | os.PathLike[str] | None = None,
-    layout: str = "auto",
+    layout: Layout = "auto",
     progress: bool | None = None,
     keep_weights: bool = True,
     rademacher: bool = False,
-    metrics: Mapping[str, Any] | Sequence[str] | None = None,
+    metrics: MetricsLike | None = None,
     keep_losses: bool = True,
     same_code: bool = False,
 ) -> Results:
@@ -62,11 +62,11 @@ def sweep(
             recording uses all of its training targets.
         seeds: How many seeds, from 0, or a list of them.
         store: A folder that keeps each batch as it finishes. Run again to resume or extend.
-        layout: "grouped" compiles a program for each model shape. "fused" also traces the depth,
+        layout: "grouped" compiles programs for each model shape. "fused" also traces the depth,
             so that seeds x depths x rho is one `jit(vmap)`. "pooled" keeps a wide pool of lanes
             full of trials of any length. "auto" is "grouped" on CPU, and else "pooled".
-        progress: Show progress on stderr. By default only at a terminal or in a notebook.
-            Elsewhere, True gives a line after a minute, and then ever more rarely.
+        progress: False shows none. Otherwise a terminal or a notebook gets a bar, and a log gets a
+            line on stderr after 4 seconds, and then ever more rarely.
         keep_weights: Save each trial's weights for `Results.weights`. Without a store they go to
             a temporary folder that lasts as long as the results do.
         rademacher: Add `tg.rademacher` of the ball through each trial's weights, on its anchors.
@@ -120,16 +120,16 @@ def sweep(
 
 def plan(
     source: Source,
-    model: Model,
+    model: ModelLike,
     training: Training | None = None,
     over: Grid | Sequence[Grid] | None = None,
     seeds: int | Iterable[int] = 3,
     *,
     store: str | os.PathLike[str] | None = None,
-    layout: str = "auto",
+    layout: Layout = "auto",
     keep_weights: bool = True,
     rademacher: bool = False,
-    metrics: Mapping[str, Any] | Sequence[str] | None = None,
+    metrics: MetricsLike | None = None,
     keep_losses: bool = True,
     same_code: bool = False,
     accelerator_gib: float | None = None,

@@ -57,7 +57,7 @@ class State(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class _Static:
-    """What shapes a learner's programs. A user's code may read any global, so it equals no other."""
+    """What shapes a learner's programs. With a user's code, which may change, it equals no other."""
 
     model: Model = dataclasses.field(compare=False)
     metrics: Metrics = dataclasses.field(compare=False)
@@ -148,7 +148,7 @@ class Learner:
 
     @jax.jit
     def step(self, state: State) -> State:
-        """The state after one more step, and after any check that falls due. At the end it idles."""
+        """The state after one more step and any check that falls due. At the end it idles."""
         if self._solved:
             return state
         going = state.step < self._last

@@ -33,7 +33,7 @@ def advance(learner: Learner, state: State, steps: Count) -> State:
 
 
 def segment(learner: Learner, state: State, steps: int) -> State:
-    """After one loop of fixed length, so that an accelerator need not ask its host whether to go on.
+    """After one loop of fixed length, in which an accelerator never asks its host to go on.
 
     The weights of every step are set aside, and those of the checks are judged after the loop.
     """

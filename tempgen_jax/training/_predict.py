@@ -1,23 +1,24 @@
 """A trained model's forecasts on any values."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from tempgen_jax import models
 from tempgen_jax._windows import Task, as_horizon
 from tempgen_jax.data import Series
 from tempgen_jax.errors import DataError
-from tempgen_jax.models import Model, Params, as_model, check_model
+from tempgen_jax.models import Model, ModelLike, Params, as_model, check_model
 from tempgen_jax.training._rows import arranged, as_rows, may_be_labels, task_of
 from tempgen_jax.training._targets import SCORE_BLOCK, usable_rows
 
 
 def predict(
-    model: Model, params: Params, values: Any, horizon: Any = 1
+    model: ModelLike, params: Params, values: ArrayLike | Series, horizon: int | Sequence[int] = 1
 ) -> Float[Array, "windows *leads outputs"]:
     """A forecast from each full window of `values`, with dropout off. It is safe under `jit`.
 

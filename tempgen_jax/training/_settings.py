@@ -166,7 +166,7 @@ class Training:
     def _is_ours(self) -> bool:
         return all(isinstance(x, str) for x in (self.optimizer, self.schedule, self.loss))
 
-    def steps_for(self, n: Any) -> Any:
+    def steps_for(self, n: int | jax.Array) -> Any:
         """The number of steps taken on `n` training targets."""
         if self.steps is not None:
             return self.steps

@@ -109,7 +109,7 @@ def test_a_second_run_compiles_nothing(tmp_path):
         for out in ("first", "second")
     )
     assert first[0] > first[1] == 0
-    assert second[0] == second[1] >= first[0]
+    assert second[0] == second[1] < first[0]
     assert Path("first/results.csv").read_text() == Path("second/results.csv").read_text()
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -242,3 +243,17 @@ def test_only_the_real_baseline_may_lose_to_the_mean_in_silence():
     for kind, warned in {"Naive": False, "PerChannel(Naive)": False, "NaiveNet": True}.items():
         manifest = lost._manifest | {"cells": [cell | {"model": cell["model"] | {"type": kind}}]}
         assert bool(tg.Results(lost._store, manifest).warnings) == warned
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [tg.TCN(depth=2, width=4, weight_init="he"), tg.Linear(lags=3)])
+def test_initial_weights_are_those_that_a_trial_without_progress_ends_with(model, tmp_path):
+    training = tg.Training(steps=3, test_size=100, validation_size=None)
+    over = {"n": 300, "learning_rate": [0, 0.01]}
+    results = tg.sweep(tg.AR1(), model, training, over, 2, store=tmp_path)
+    chex.assert_trees_all_close(results.weights(3, initial=True), results.weights(1), atol=1e-5)
+    for other in (results.weights(3), results.weights(2, initial=True)):
+        with pytest.raises(AssertionError):
+            chex.assert_trees_all_close(results.weights(3, initial=True), other, atol=1e-4)
+    with pytest.raises(tg.StoreError, match="initial=True needs the data and the model"):
+        tg.load(tmp_path).weights(0, initial=True)

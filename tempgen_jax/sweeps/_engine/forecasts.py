@@ -1,5 +1,6 @@
-"""A finished trial's predictions of its test targets, made again from its weights."""
+"""What is made again for a finished trial: its test forecasts, and its initial weights."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,12 @@ from tempgen_jax.data import record_ids, records_of
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import Params
 from tempgen_jax.processes import path
-from tempgen_jax.sweeps._design.cells import Trial
+from tempgen_jax.sweeps._design.cells import Experiment, Trial
+from tempgen_jax.sweeps._design.finder import Finder
 from tempgen_jax.sweeps._design.sources import Recorded, reach
+from tempgen_jax.sweeps._engine.planner import make_jobs
+from tempgen_jax.sweeps._engine.programs import initial_weights
+from tempgen_jax.sweeps._machines.devices import machine
 from tempgen_jax.training import LOSSES, predict_rows, target_losses
 
 
@@ -56,6 +61,20 @@ def forecasts(trial: Trial, weights: Params, test_loss: float) -> pd.DataFrame:
             "forecast": values[1].ravel(),
         }
     )
+
+
+def weights_at_start(experiment: Experiment, trial: Trial) -> Params:
+    """Refuses if the user's model, as it is now, is not the one that was trained."""
+    cell = trial.cell
+    if (then := cell.code.get("model")) is not None:
+        now = Finder(())(cell.point, cell.task)["model"]
+        if now.digest != then.digest and not then.traced.calls_back:
+            raise SettingsError(
+                "Your model has changed since this trial ran. Undo the edit, or sweep again."
+            )
+    alone = dataclasses.replace(experiment, cells=[cell], seeds=[trial.seed])
+    with experiment.tracing():
+        return initial_weights(make_jobs(alone, "grouped", machine())[0], trial)
 
 
 def _tested(trial: Trial, weights: Params, test_loss: float) -> _Tested:

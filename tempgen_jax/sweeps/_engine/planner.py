@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 from collections.abc import Hashable, Iterable
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 import jax
 import numpy as np
@@ -88,10 +88,10 @@ class Job:
         return _COMPILE_SECONDS + max(sum(costs) / devices, *costs) / self.rate
 
 
-def choose_layout(layout: str, machine: Machine) -> str:
+def choose_layout(layout: str, machine: Machine) -> Layout:
     """Resolve "auto"."""
-    layout = _checks.choice("layout", layout, get_args(Layout))
-    return layout if layout != "auto" else "pooled" if machine.accelerator else "grouped"
+    chosen = cast(Layout, _checks.choice("layout", layout, get_args(Layout)))
+    return chosen if chosen != "auto" else "pooled" if machine.accelerator else "grouped"
 
 
 def make_jobs(

@@ -75,6 +75,13 @@ def training_targets(job: Job, trial: Trial) -> tuple[Inputs, Targets]:
     return inputs, _train_part(job)(inputs.seed, inputs.places[0], inputs.process)
 
 
+def initial_weights(job: Job, trial: Trial) -> Params:
+    """Those that one trial starts from."""
+    inputs, train = training_targets(job, trial)
+    start = jax.jit(functools.partial(pure.first_weights, job.network))
+    return jax.device_get(start(inputs.seed, inputs.training, inputs.traced, [train]))
+
+
 @functools.lru_cache(maxsize=1)
 def _train_part(job: Job) -> Callable[..., Targets]:
     """Compiled for each job, since a user's process may have been edited since the last."""
@@ -162,7 +169,7 @@ class Programs:
         shared: Sequence[Any] = (),
         spent: int | None = None,
     ) -> Any:
-        """`function` of `static`, each lane of `lanes`, and `shared`. With no device, its shapes."""
+        """`function` of `static`, each of `lanes`, and `shared`. With no device, its shapes."""
         if device is not None:
             return self.made[name](device, *lanes, *shared)
         job = self.job
@@ -186,7 +193,7 @@ def _without_dropout(inputs: Inputs) -> Traced:
 
 
 def _for_lanes(function: Callable[..., Any], count: int, width: int) -> Callable[..., Any]:
-    """`vmap` over the first `count` arguments. A lone lane needs none, so its branches stay such."""
+    """`vmap` over the first `count` arguments. A lone lane has none, and so can skip a branch."""
 
     def run(*args: Any) -> Any:
         lanes, shared = args[:count], args[count:]

@@ -192,7 +192,7 @@ class _Crew:
             self._tell(threading.current_thread())
 
     def _run(self, programs: Programs, device: Any, waiting: collections.deque[Trial]) -> None:
-        """After the device runs out of memory, the trials under way start again in half the lanes."""
+        """If the device runs out of memory, the trials under way start again in half the lanes."""
         while True:
             lanes = Lanes(programs, device, waiting, self._stored, self._extras, self._tell)
             try:

@@ -77,6 +77,11 @@ def start(net: Network, seed: Any, settings: Training, traced: Traced, parts: An
     return _leaves(_learner(net, settings, traced, parts)._start(_random.key_of(seed)))
 
 
+def first_weights(net: Network, seed: Any, *rest: Any) -> Params:
+    """Those of `start`."""
+    return _learner(net, *rest)._start(_random.key_of(seed)).params
+
+
 def advance(
     net: Network,
     segment: int,
@@ -87,7 +92,7 @@ def advance(
     leaves: Leaves,
     steps: Any,
 ) -> Leaves:
-    """The state after `steps` more steps, or after a `segment`. How a run is cut changes nothing."""
+    """The state after `steps` more steps, or after one `segment`."""
     learner = _learner(net, settings, traced, parts, checked_at)
     state = _state(net, learner, leaves)
     if segment:

@@ -1,7 +1,7 @@
 """Compiled programs on disk, within a size limit.
 
-JAX's own cache is switched on for a whole process, and finds a program only once it has been traced.
-What comes from it cannot be copied to other cores either. So sweeps keep their own, by its settings.
+JAX's own cache is a setting of the whole process, and finds a program only after tracing it. What
+comes from it cannot be copied to other cores either. So sweeps keep their own, by its settings.
 """
 
 import contextlib
@@ -32,7 +32,7 @@ _SOURCE = [
 ]
 
 
-def home() -> Path:
+def cache_home() -> Path:
     """Where programs are kept if the user has named no folder."""
     return platformdirs.user_cache_path("tempgen_jax", appauthor=False) / "xla"
 
@@ -42,7 +42,7 @@ def folder() -> Path | None:
     settings = jax.config.values
     named = settings["jax_compilation_cache_dir"]
     off = not settings["jax_enable_compilation_cache"] or not settings[_LIMIT]
-    return None if off or "://" in (named or "") else Path(named or home()) / "sweeps"
+    return None if off or "://" in (named or "") else Path(named or cache_home()) / "sweeps"
 
 
 def context() -> str:

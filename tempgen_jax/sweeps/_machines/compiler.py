@@ -89,7 +89,7 @@ class Program:
 
 
 class Compiler:
-    """One sweep's compiling. `ask` runs an action on the thread that made it, which alone traces."""
+    """One sweep's compiling. `ask` runs an action on the sweep's thread, which alone traces."""
 
     def __init__(self, used: Sequence[Any], one_thread: bool, ask: Callable[[Any], Any]) -> None:
         self.devices, self.ask, self._one_thread = used, ask, one_thread

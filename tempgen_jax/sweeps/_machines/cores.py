@@ -17,7 +17,7 @@ _POOL_SIZE = "PJRT_NPROC"  # read once, as a runtime starts
 
 
 def threads_for(trials: int, workers: int) -> int:
-    """The threads of each runtime, so that a few trials use every core. 0 means JAX's own devices."""
+    """The threads of each runtime, so that few trials use all cores. 0 means JAX's devices."""
     if not on_cpu() or min(trials, workers, local_workers()) == 1:
         return 0
     return min(max(workers // trials, 1), local_workers())

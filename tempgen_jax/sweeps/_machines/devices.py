@@ -65,7 +65,7 @@ def machine(accelerator_gib: float | None = None) -> Machine:
 
 
 def local_workers() -> int:
-    """The devices of this host. A lone CPU process that has chosen none counts each of its cores."""
+    """The devices of this host. A lone CPU process that has chosen none counts its cores."""
     chosen = jax.local_device_count() > 1 or jax.config.values["jax_num_cpu_devices"] > 0
     alone = on_cpu() and not jax.distributed.is_initialized()
     return usable_cores() if alone and not chosen else jax.local_device_count()

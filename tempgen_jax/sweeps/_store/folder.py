@@ -111,7 +111,7 @@ class Store:
         self._latest_in[path] = set(trials)
 
     def read_checkpoints(self) -> dict[str, checkpoints.Arrays]:
-        """What `save_checkpoint` kept, by trial. One that is damaged is left out, and starts again."""
+        """What `save_checkpoint` kept, by trial. A damaged one is left out, and starts again."""
         found: dict[str, checkpoints.Arrays] = {}
         for path in sorted(self.folder.glob("states/*.npz")):
             with contextlib.suppress(OSError):
