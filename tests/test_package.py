@@ -36,21 +36,6 @@ LAYERS = {
     "__main__": 9,
 }
 LAYERS |= {path.stem: 0 for path in ROOT.glob("_[a-z]*.py")}
-# Arguments that still lack a type. Add none.
-STILL_ANY = """
-AR(coefficients) AR(covariance) MarkovChain(transition) MarkovChain(values)
-Split.restore(forecasts) Split.restore(rows) StableGLM(matrix) Training(optimizer)
-Training.steps_for(n) blocking(mixing) bound(mixing) bound(values) certify(data) certify(mixing)
-certify(pilot) certify(trivial) finite_class(mixing) fit(metrics)
-fit(values) fit_online(values) fit_posterior(mixing) fit_posterior(values) monitor(actual)
-monitor(column) monitor(cutoff) monitor(history) monitor(id) monitor(losses) monitor(time)
-monitor(versus) noise_level(data) noise_level(jacobians) online(mixing) online(run) online(values)
-online_delay(mixing) paper_delay(mixing) parameter_counting(mixing)
-points_needed(mixing) points_needed(pilot) predict(horizon) predict(values)
-rademacher(radius) rademacher(signs) rademacher(windows) rademacher_bartlett(l21)
-rademacher_bartlett(spectral) rademacher_gap(mixing) rademacher_golowich(norms)
-rademacher_neyshabur(norms) split(horizon) vc(mixing)
-"""
 NAMESPACES = ("plot", "stats", "bounds", "studies")
 HOMES = {
     alias.name: (node.module or alias.name).partition(".")[0]
@@ -297,4 +282,4 @@ def test_the_type_check_catches():
 def test_no_public_argument_is_a_bare_any():
     modules = (tg, *(getattr(tg, name) for name in NAMESPACES))
     found = set().union(*(untyped(x, getattr(m, x)) for m in modules for x in m.__all__))
-    assert not found - set(STILL_ANY.split()), " ".join(sorted(found - set(STILL_ANY.split())))
+    assert not found, " ".join(sorted(found))
