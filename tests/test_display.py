@@ -28,7 +28,7 @@ SERIES = tg.Series(X.reshape(-1, 2), names=(MARKUP, "y"), origin=MARKUP)
 CAVEATS = (tg.Caveat(f"{MARKUP} is odd. " * 30),)
 WEIGHTS = {"params": {"kernel": np.ones((30, 40)), "bias": np.ones(40)}}
 FINDING = tg.studies.Finding(MARKUP, tg.stats.mean([1, 2, 4]), expected="above")
-SETTINGS = (tg.Process, Step, tg.Training, Exception, str)
+SETTINGS = (tg.Process, Step, tg.Training, tg.Learner, Exception, str)
 
 
 def fitted(loss=0.5):
