@@ -10,7 +10,7 @@ _CODE = re.compile(r"\b(?!N_eff\b)[A-Za-z]\w*_\w+|\barms?\b")
 _FORMATTED = re.compile(r"[-+]?[\d,]*\.\d+%?( \(.*\))?|[-+]?[\d,]+%( \(.*\))?")
 
 
-def assert_reads_at_a_glance(analysis):
+def assert_readable(analysis):
     """A question, a short answer and a figure come first, and nothing is named as in code."""
     assert analysis.title.endswith("?"), f"The title is no question: {analysis.title}"
     assert analysis.about, "Nothing says what the report is about."

@@ -101,9 +101,9 @@ def _gram(kernel: Kernel, mesh: int) -> Float[Array, "frequencies inputs inputs"
         return _times(real, (real - imaginary).mT) + _times(imaginary, (real + imaginary).mT)
     taps = np.arange(len(kernel))
     angles = np.multiply.outer(np.arange(mesh // 2 + 1) * 2 * np.pi / mesh, taps[:, None] - taps)
-    waves = (np.cos(angles) - np.sin(angles)).astype(kernel.dtype)
+    sinusoids = (np.cos(angles) - np.sin(angles)).astype(kernel.dtype)
     pairs = jnp.einsum("kio,ljo->klij", kernel, kernel, precision="highest")
-    return jnp.tensordot(waves, pairs, precision="highest")
+    return jnp.tensordot(sinusoids, pairs, precision="highest")
 
 
 def _check_range(weights: np.ndarray, dtype: np.dtype) -> None:

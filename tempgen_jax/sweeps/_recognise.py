@@ -44,7 +44,7 @@ def recognise(experiment: Experiment, store: Store, same_code: bool) -> dict[str
     known, by = manifest["code"], tracer()
     untraced = _format_1_names(experiment, store, manifest)
     names = untraced | {subject: x["name"] for subject, x in known.items() if "name" in x}
-    found, doubtful = {}, {}
+    found, unconfirmed = {}, {}
     for code in experiment.code(first_task(manifest)):
         if "outputs" in known.get(code.supersedes, ()):  # only format 2 has those
             raise StoreError(
@@ -64,12 +64,12 @@ def recognise(experiment: Experiment, store: Store, same_code: bool) -> dict[str
         elif not equal and any(p["by"] == by for p in programs):
             _refuse([code], store, "its traced program differs")
         elif blind or shown < _steps_to_show(code, experiment):
-            doubtful[code.subject] = code
+            unconfirmed[code.subject] = code
         else:
             _accept(found, code, shown)
 
-    witnesses = _Witnesses(experiment.known_as(names), store, manifest, doubtful)
-    for code in doubtful.values():
+    witnesses = _Witnesses(experiment.known_as(names), store, manifest, unconfirmed)
+    for code in unconfirmed.values():
         _accept(found, code, witnesses.vouch_for(code))
     for code in (code for cell in experiment.cells for code in cell.code.values()):
         found[code.subject] = {"name": names.get(code.subject, code.name)} | found[code.subject]
@@ -125,7 +125,7 @@ class _Witnesses:
     experiment: Experiment
     store: Store
     manifest: Manifest
-    doubtful: dict[str, Code]
+    unconfirmed: dict[str, Code]
     agreed: set[Trial] = dataclasses.field(default_factory=set)
 
     def vouch_for(self, code: Code) -> float:
@@ -149,7 +149,9 @@ class _Witnesses:
             )
         trial = min(trials, key=lambda t: (t not in self.agreed, t.cell.steps, t.cell.n))
         if trial not in self.agreed and (change := self._change(trial)):
-            blamed = [c for c in trial.cell.code.values() if c.subject in self.doubtful] or [code]
+            blamed = [c for c in trial.cell.code.values() if c.subject in self.unconfirmed] or [
+                code
+            ]
             _refuse(blamed, self.store, f"a stored trial, trained again, has {change}")
         self.agreed.add(trial)
         return trial.cell.steps if steps else math.inf

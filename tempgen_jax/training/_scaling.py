@@ -34,7 +34,7 @@ def fit_scaling(
 
 
 def fit_by_record(series: Series, train: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The same with a row for each record, from the training `Piece`. NaN where there is none.
+    """The same with a row for each record, from the training rows. NaN where there is none.
 
     A covariate that stands still in one record gets the moments of all, so it still tells them
     apart.

@@ -68,11 +68,11 @@ def test_steps_leave_labels_alone_and_ignore_their_holes(step):
     values = LABELLED.copy()
     values[20:22, 1] = values[50, 0] = np.nan
     steps = ["fill:3", step]
-    (piece,) = processed(series(values, target="b", exclude="b", labels=True, preprocess=steps))
+    (record,) = processed(series(values, target="b", exclude="b", labels=True, preprocess=steps))
     (alone,) = processed(tg.Series(values[:, [0, 2]], rate=100, preprocess=steps))
-    np.testing.assert_array_equal(piece.values[:, [0, 2]], alone.values)
-    np.testing.assert_array_equal(piece.filled, alone.filled)
-    np.testing.assert_array_equal(piece.values[:, 1], values[alone.rows, 1])
+    np.testing.assert_array_equal(record.values[:, [0, 2]], alone.values)
+    np.testing.assert_array_equal(record.filled, alone.filled)
+    np.testing.assert_array_equal(record.values[:, 1], values[alone.rows, 1])
 
 
 def test_labels_that_are_the_only_input_are_left_alone():
@@ -84,9 +84,9 @@ def test_a_target_that_is_no_input_is_processed_and_never_made_up():
     values = VALUES.copy()
     values[20, 1] = np.nan
     steps = ["fill:3", "difference"]
-    (piece,) = processed(series(values, target="b", exclude="b", preprocess=steps))
-    np.testing.assert_array_equal(piece.values[1:], np.diff(values, axis=0))
-    assert not piece.filled.any()
+    (record,) = processed(series(values, target="b", exclude="b", preprocess=steps))
+    np.testing.assert_array_equal(record.values[1:], np.diff(values, axis=0))
+    assert not record.filled.any()
 
 
 def test_steps_do_not_turn_a_target_into_labels():
@@ -96,9 +96,9 @@ def test_steps_do_not_turn_a_target_into_labels():
 
 
 def test_steps_are_fitted_before_the_stop_that_is_given():
-    (piece,) = processed(series(preprocess="seasonal:4"), train_stop=40)
+    (record,) = processed(series(preprocess="seasonal:4"), train_stop=40)
     means = VALUES[:40].reshape(10, 4, 3).mean(axis=0)
-    np.testing.assert_allclose(piece.values, VALUES - np.tile(means, (50, 1)))
+    np.testing.assert_allclose(record.values, VALUES - np.tile(means, (50, 1)))
 
 
 @pytest.mark.parametrize(

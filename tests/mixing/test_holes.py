@@ -29,7 +29,7 @@ def test_the_interval_covers_at_any_share_missing(rho, missing):
 
 
 @pytest.mark.parametrize("missing", [0.7, 0.85, 0.93])
-def test_tau_of_a_sparse_series_is_near_the_truth_or_doubted(missing):
+def test_tau_of_a_sparse_series_is_near_the_truth_or_has_a_warning(missing):
     rng = np.random.default_rng(0)
     found = [tg.dependence(holed(0.9, missing, rng)[0]) for _ in range(60)]
     assert np.mean([not one.reliable or 19 / 2 < one.tau < 19 * 2 for one in found]) >= 0.9

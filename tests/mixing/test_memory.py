@@ -34,7 +34,7 @@ def test_two_thousand_values_show_it_and_the_distance_inherits_it():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("rho", [0, 0.5, 0.8, 0.95])
-def test_short_memory_is_seldom_doubted(rho):
+def test_short_memory_seldom_gets_a_warning(rho):
     paths = lfilter([1], [1, -rho], np.random.default_rng(1).normal(size=(100, N + 200)))[:, 200:]
     assert np.mean([not tg.dependence(x).reliable for x in paths]) <= 0.05
 

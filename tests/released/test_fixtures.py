@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from released import own_modules
-from report_tools import assert_reads_at_a_glance
+from report_tools import assert_readable
 
 import tempgen_jax as tg
 from tempgen_jax.cli import main
@@ -189,7 +189,7 @@ def test_an_older_record_alone_gives_no_verdict_and_says_why(name, folder):
     saved = json.loads((FIXTURES / name / "findings.json").read_text())
     drawn = {path.stem for path in folder.glob("figures/*.png")}
     assert drawn == {"ranking", *saved["figures"]} - {"differences"}
-    assert_reads_at_a_glance(forecast.analyse(archive.load(folder)))
+    assert_readable(forecast.analyse(archive.load(folder)))
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from report_tools import assert_reads_at_a_glance
+from report_tools import assert_readable
 
 import tempgen_jax as tg
 from tempgen_jax.reporting import details_of, overview
@@ -120,7 +120,7 @@ def test_the_answer_says_whether_the_best_is_clear_and_beats_the_baselines():
         "loss. Its test loss is 2.02, better than predicting the mean but no better than repeating "
         "the last value."
     )
-    assert_reads_at_a_glance(Analysis(**found))
+    assert_readable(Analysis(**found))
     misled = three_seeds([2.5, 2.0], validation_loss=[1.0] * 3 + [2.0] * 3)
     assert overview(misled)["summary"].startswith(
         '"depth 1" is the best on validation, but "depth 2" is clearly better on test.'

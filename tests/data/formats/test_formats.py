@@ -158,7 +158,7 @@ def test_sheets(read):
     assert "The sheet is '2024' (sheet=)." in read(content, "y").notes
 
 
-def test_doubtful_cells_are_refused_only_in_the_columns_read(read):
+def test_ambiguous_cells_are_refused_only_in_the_columns_read(read):
     content = workbook("abc", [1.234, 5, "1,234"], [7, "=A2*2", 2.125], [2, 4, "2,500"])
     assert read(content, "a").values[:, 0].tolist() == [1.234, 7, 2]
     with pytest.raises(tg.DataError, match="Cell B3 is a formula with no saved value"):

@@ -177,7 +177,7 @@ def test_guesses_are_noted(read):
         assert guess in notes
 
 
-def test_doubtful_lines_in_a_single_column_get_a_warning(read):
+def test_ambiguous_lines_in_a_single_column_get_a_warning(read):
     series = read("x\n3\n\n1\n4\n\n")
     assert_array_equal(series.values[:, 0], [3, nan, 1, 4])
     assert "blank_rows='skip'" in series.warnings[0]

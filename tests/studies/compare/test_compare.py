@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from report_tools import assert_reads_at_a_glance
+from report_tools import assert_readable
 from scipy import stats
 from scipy.signal import lfilter
 
@@ -46,7 +46,7 @@ def run(tmp_path_factory):
 def test_the_report_is_rebuilt_without_the_data(run):
     outcome, page, _ = run
     assert outcome.report.read_text() == page
-    assert_reads_at_a_glance(findings.analyse(archive.load(outcome.report.parent)))
+    assert_readable(findings.analyse(archive.load(outcome.report.parent)))
 
 
 def test_names_stay_text(run):

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from report_tools import assert_reads_at_a_glance
+from report_tools import assert_readable
 
 import tempgen_jax as tg
 from tempgen_jax.cli import _running, main
@@ -69,11 +69,11 @@ def test_a_panels_report_names_its_record_and_its_unit(tmp_path, monkeypatch):
     page = found.report.read_text()
     assert "in the record s2" in page and "RMSE" not in page
     assert "the mean at each time" in found.notes[-1] and "split in time" in page
-    assert_reads_at_a_glance(findings.analyse(archive.load(tmp_path)))
+    assert_readable(findings.analyse(archive.load(tmp_path)))
 
 
 @pytest.mark.parametrize(
-    ("kept", "needed", "doubted", "text"),
+    ("kept", "needed", "warned", "text"),
     [
         (1, 50, False, "The TCN forecasts best, with a squared error 0.80 times that of ridge "),
         (1, 50, True, "The TCN seems to forecast best"),
@@ -84,11 +84,11 @@ def test_a_panels_report_names_its_record_and_its_unit(tmp_path, monkeypatch):
         (3, None, False, "there is no verdict on which forecaster is best"),
     ],
 )
-def test_the_sentence_follows_the_ranking(kept, needed, doubted, text):
+def test_the_sentence_follows_the_ranking(kept, needed, warned, text):
     ranking = pd.DataFrame({"model": ["TCN", "ridge", "last value"], "loss": [0.8, 1, 2]})
     ranking = ranking.assign(may_be_best=np.arange(3) < kept)
     needed = needed and tg.stats.over_time.Needed("step", 50, needed, 3, 3)
-    assert text in findings.sentence(ranking, needed, doubted)
+    assert text in findings.sentence(ranking, needed, warned)
 
 
 def test_the_first_figure_shows_each_paired_ratio_to_the_best():

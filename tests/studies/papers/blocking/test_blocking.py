@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
-from report_tools import assert_reads_at_a_glance
+from report_tools import assert_readable
 
 import tempgen_jax as tg
 from tempgen_jax.studies._framework.checkpoints import Checkpoints
@@ -29,7 +29,7 @@ def test_the_answer_follows_the_table():
     assert "is too short" in found.summary
     assert "is enough" in analysed(misses=5).summary
     assert [f.source or f.control for f in found.findings] == ["version 1"] * 4 + [True] * 4
-    assert_reads_at_a_glance(found)
+    assert_readable(found)
 
 
 def test_each_verdict_follows_the_table():

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from report_tools import assert_reads_at_a_glance
+from report_tools import assert_readable
 from scipy import stats
 
 import tempgen_jax as tg
@@ -60,7 +60,7 @@ def test_the_monitor_is_judged_against_the_risk_so_far(margin, verdict):
     assert f"on {6 * (margin < 0)} of 6 paths" in found.notes[1]
     assert "Of all 30 certificates, 0 fell below" in found.notes[2]  # though 0.05 is below 0.09
     assert all(finding.control for finding in found.findings)
-    assert_reads_at_a_glance(found)
+    assert_readable(found)
 
 
 @pytest.mark.parametrize("offset", [0, 0.5, -1.9, 4])

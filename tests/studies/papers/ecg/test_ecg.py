@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from report_tools import assert_reads_at_a_glance
+from report_tools import assert_readable
 from trial_tools import steady
 
 import tempgen_jax as tg
@@ -191,7 +191,7 @@ def test_a_run_draws_the_figures_and_fits_its_baseline_to_each_trials_targets(
     assert settings["records"] == "a (II, first ECG lead)"
 
     analysis = findings.analyse(archive.load(tmp_path / "out"))
-    assert_reads_at_a_glance(analysis)
+    assert_readable(analysis)
     lines = analysis.figures["figure-4-gap-and-bound"][0].lines
     unit = next(line for line in lines if line.get_label() == "bound, R = 1").get_ydata()
     n = np.array(small.sizes)

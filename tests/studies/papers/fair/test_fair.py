@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
-from report_tools import assert_reads_at_a_glance
+from report_tools import assert_readable
 
 import tempgen_jax as tg
 from tempgen_jax.studies._framework import archive
@@ -80,7 +80,7 @@ def test_opposite_depths_are_each_reported_and_nowhere_pooled():
     assert [one.claim[:8] for one in alone] == ["Depth 2:", "Depth 4:"]
     pooled = analysis.tables["The paper's statistics, where the depths do not oppose"]
     assert set(DIFFERENCES) - set(pooled["comparison"]) == {"all equal"}
-    assert_reads_at_a_glance(analysis)
+    assert_readable(analysis)
 
 
 @pytest.mark.parametrize("deep", [0.76, -0.5])
@@ -189,7 +189,7 @@ def test_each_arm_equalises_what_it_says(tmp_path, monkeypatch):
         "noises": 24,
     }
     assert (table["validation_size"] == np.ceil(table["n"] / 8)).all()
-    assert_reads_at_a_glance(design.STUDY.analyse(archive.load(tmp_path)))
+    assert_readable(design.STUDY.analyse(archive.load(tmp_path)))
     sizes = table.query("part == 'noises'").groupby(["arm", "source", "rho"])["n"].first()
     assert sizes[noises.VALUES].tolist() == [300, 1800] * 3
     assert sizes[noises.LOSSES].tolist() == [4304, 4304, 200, 200, 2987, 2987]

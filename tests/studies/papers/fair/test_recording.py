@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.signal
-from report_tools import assert_reads_at_a_glance
+from report_tools import assert_readable
 from trial_tools import steady
 
 import tempgen_jax as tg
@@ -69,7 +69,7 @@ def test_opposite_depths_are_each_reported_and_never_pooled():
     found = recorded((0.5, -0.25))  # which would cancel
     assert directions(found)[1:] == ["supported", "contradicted"] * 2
     assert found.summary.count("smaller at depth 2 but larger at depth 4") == 2
-    assert_reads_at_a_glance(found)
+    assert_readable(found)
 
 
 def test_only_networks_that_beat_the_mean_give_a_verdict(undrawn):

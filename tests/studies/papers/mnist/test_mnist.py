@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from report_tools import assert_reads_at_a_glance
+from report_tools import assert_readable
 
 import tempgen_jax as tg
 from tempgen_jax.data import Digits
@@ -59,7 +59,7 @@ def test_a_vacuous_bound_decides_nothing(analysed, monkeypatch):
     assert [f.direction for f in found.findings[4:]] == ["inconclusive"] * 4
     assert "vacuous until n reaches 6,465" in found.notes[0]  # 1600 * 2.01^2 = 6464.16
     assert found.summary.startswith("No: even the smallest Hoeffding bound is 2,")
-    assert_reads_at_a_glance(found)
+    assert_readable(found)
 
 
 def test_intervals_include_the_error_of_the_test_set(analysed):

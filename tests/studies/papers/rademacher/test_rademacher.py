@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from report_tools import assert_reads_at_a_glance
+from report_tools import assert_readable
 
 from tempgen_jax.studies._framework.study import MAIN, Archive
 from tempgen_jax.studies._papers.rademacher import design, findings
@@ -47,11 +47,11 @@ def test_the_verdicts_follow_the_data(analysed):
     assert {f.size for f in found.findings} == {"contradicted", None}
 
 
-def test_the_report_reads_at_a_glance(analysed, monkeypatch):
+def test_the_report_is_readable(analysed, monkeypatch):
     monkeypatch.undo()  # draw the figures
     found = analysed(lambda n, **_: n**-0.5, lambda depth: 0.8 / depth)
     assert "Linear models reach 80% to 80% of their bound. Networks reach 20% to" in found.summary
-    assert_reads_at_a_glance(found)
+    assert_readable(found)
 
 
 def test_a_search_that_falls_short_decides_nothing(analysed):

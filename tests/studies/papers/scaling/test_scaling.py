@@ -5,7 +5,7 @@ import types
 import numpy as np
 import pandas as pd
 import pytest
-from report_tools import assert_reads_at_a_glance
+from report_tools import assert_readable
 
 import tempgen_jax as tg
 from tempgen_jax.studies._framework.claims import UNLEARNT
@@ -86,7 +86,7 @@ def test_the_published_rates_are_supported_and_drawn():
     assert "in line with the paper, and the gap grows more" in found.summary
     assert "About 75% of the gap is sampling noise" in found.summary
     assert not found.warnings
-    assert_reads_at_a_glance(found)
+    assert_readable(found)
     assert "16 (100%) beat predicting the mean" in found.notes[0]
 
     numbered = {name.split("-")[1] for name in found.figures if "figure" in name}

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from report_tools import assert_reads_at_a_glance
+from report_tools import assert_readable
 from scipy.optimize import least_squares
 
 import tempgen_jax as tg
@@ -91,7 +91,7 @@ def test_the_answer_follows_the_table():
     found = analysed("glm", 1, 1)
     assert found.summary.startswith("Hardly when each step's noise is new")
     assert [finding.control for finding in found.findings] == [False, True, True, False, True]
-    assert_reads_at_a_glance(found)
+    assert_readable(found)
     assert analysed("glm", 1, 1, spread=0.5).summary.startswith("Not clearly")
     said = analysed("horizon", 3, 1).summary
     assert said.startswith("Yes when the errors are correlated: one trajectory has 3.0 times")
