@@ -15,7 +15,10 @@ from tempgen_jax.mixing._mixing import Mixing, MixingLike
 
 Route = Literal["auto", "gaussian", "blocking", "coupling", "slack", "anchors"]
 ROUTES = get_args(Route)
-_TRIED = {"auto": ("gaussian", "coupling", "slack"), "blocking": ("coupling", "slack")}
+_TRIED: dict[Route, tuple[Route, ...]] = {
+    "auto": ("gaussian", "coupling", "slack"),
+    "blocking": ("coupling", "slack"),
+}
 _MIN_BLOCKS = 2
 
 # A guess at a bound's width from arrays of blocks, slack and the delta that is left.
@@ -44,7 +47,7 @@ class Blocking:
         array([24, 49, 74, 99])
     """
 
-    route: str
+    route: Route
     spacing: float
     blocks: float
     failure: float
@@ -161,7 +164,7 @@ def _spacings(n: int, reach: int, spacing: int | None) -> np.ndarray:
 
 
 def _costs(
-    route: str,
+    route: Route,
     mixing: Mixing,
     n: int,
     reach: int,
@@ -181,7 +184,7 @@ def _costs(
 
 
 def _best(
-    route: str, n: int, delta: float, width: Width, *costs: Any
+    route: Route, n: int, delta: float, width: Width, *costs: Any
 ) -> tuple[float, Blocking] | None:
     spacing, blocks, failure, slack = np.broadcast_arrays(*costs)
     usable = (blocks >= _MIN_BLOCKS) & (failure < delta) & (slack < 1)

@@ -16,6 +16,7 @@ from tempgen_jax import AR1, _checks
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.errors import SettingsError, TempgenWarning
 from tempgen_jax.models import TCN
+from tempgen_jax.sweeps._engine.planner import Layout
 from tempgen_jax.sweeps._machines import devices, hosts
 from tempgen_jax.sweeps._machines.matmul import matmul_rate
 from tempgen_jax.sweeps._results import Results
@@ -119,7 +120,7 @@ def _shown(error: float | None) -> str:
     return "not finite" if error is None else f"{error:.0e}"
 
 
-def _small(layout: str) -> np.ndarray:
+def _small(layout: Layout) -> np.ndarray:
     """Trials of unequal length, so that lanes are refilled. Longer ones would amplify rounding."""
     training = dataclasses.replace(_TRAINING, precision="float32")
     over = {"n": [8 * CHUNK], "rho": [-0.5, 0.9], "steps": [3, 11]}
@@ -127,7 +128,7 @@ def _small(layout: str) -> np.ndarray:
     return table.sort_values(["rho", "steps", "seed"])[_COLUMNS].to_numpy(float)
 
 
-def _sweep(training: Training, over: dict[str, Any], seeds: int, layout: str) -> Results:
+def _sweep(training: Training, over: dict[str, Any], seeds: int, layout: Layout) -> Results:
     model = TCN(depth=_DEPTH, width=WIDTH, kernel_size=TAPS, weight_init="he")
     with warnings.catch_warnings(action="ignore", category=TempgenWarning):  # of poor learning
         return sweep(
@@ -135,7 +136,7 @@ def _sweep(training: Training, over: dict[str, Any], seeds: int, layout: str) ->
         )
 
 
-def _throughput(layout: str, trials: int, seconds: float) -> dict[str, Any]:
+def _throughput(layout: Layout, trials: int, seconds: float) -> dict[str, Any]:
     """The median of a few sweeps. Sampling, scoring, norms and saving count; compiling does not."""
 
     def timed(steps: int) -> tuple[float, Results]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tempgen_jax._display import displayed
-from tempgen_jax.sweeps._engine.planner import Job
+from tempgen_jax.sweeps._engine.planner import Job, Layout
 from tempgen_jax.training import footprint
 
 
@@ -42,7 +42,7 @@ class Plan:
     remaining: int
     programs: int
     memory: int
-    layout: str
+    layout: Layout
     devices: str
     seconds: float
     fallbacks: tuple[str, ...] = ()
@@ -59,7 +59,7 @@ class Plan:
         ) + "".join(f" {text}" for text in (*[use] * bool(self.lanes), *self.fallbacks))
 
 
-def plan_of(jobs: list[Job], trials: int, layout: str, devices: int, where: str) -> Plan:
+def plan_of(jobs: list[Job], trials: int, layout: Layout, devices: int, where: str) -> Plan:
     """The account of `jobs`, which are what is left of `trials`. `where` names the devices."""
     uses = [_use_of(job, devices) for job in jobs]
     steps, sequential, useful, spent = (float(sum(use[i] for use in uses)) for i in range(4))

@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -64,12 +64,12 @@ def prepare(
 
     unbroken = np.zeros((len(rows), 1), np.float32) if _checks.is_traced(rows) else rows
     chosen, parts = _parts(unbroken, barred, field, task, training, n, places)
-    steps = chosen.steps
+    steps = cast(Count, chosen.steps)
     if chosen.validation_size is None and training.validation_size is AUTO:
         warnings.warn(no_validation(int(parts[0][1])), TempgenWarning, stacklevel=3)
     elif unbroken is not rows:  # holes that only the running program sees may leave fewer
         chosen, parts = _parts(rows, barred, field, task, training, n, places)
-        chosen = dataclasses.replace(chosen, steps=jnp.minimum(chosen.steps, steps))
+        chosen = dataclasses.replace(chosen, steps=jnp.minimum(cast(Count, chosen.steps), steps))
     targets = [_select(rows, *part, lengths=run_lengths(chosen)) for part in parts]
     return task, chosen, targets, 0 if is_solved(model) else _seen(steps)
 
@@ -143,7 +143,7 @@ def _parts(
     count = _checks.plain(count if n is None else xp.minimum(n, count))
     chosen = settled(training, size)
     steps = chosen.steps_for(count)
-    if _checks.is_traced(size) and training.steps is None:
+    if size is not None and _checks.is_traced(size) and training.steps is None:
         steps = jnp.where(size > 0, steps, settled(chosen, None).steps_for(count))
     parts = [(early, count), *([] if size is None else [(late, size)])]
     return dataclasses.replace(chosen, epochs=None, steps=steps), parts

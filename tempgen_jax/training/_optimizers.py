@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import chex
 import jax
@@ -126,7 +126,8 @@ class Optimizer:
                 return -self._rate * factor * (change + decay * weight)
             return factor * (change - self._rate * decay * weight)
 
-        return optax.apply_updates(params, jax.tree.map(scaled, change, params)), new_state
+        moved = optax.apply_updates(params, jax.tree.map(scaled, change, params))
+        return cast(Params, moved), new_state
 
 
 def _parts(state: Any, *kinds: str) -> list[Any]:

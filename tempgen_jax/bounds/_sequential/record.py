@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import textwrap
+from typing import Literal
 
 import numpy as np
 
@@ -65,7 +66,7 @@ class Monitor:
     clipped: int
     skipped: int
     count: int
-    unit: str
+    unit: Literal["step", "time", "cutoff", "record"]
     timed: bool
     loss: str | None
     horizon: int

@@ -15,7 +15,7 @@ from tempgen_jax._windows import MAX_COUNT, Task
 from tempgen_jax.caveats import Cause, Caveat, one_per_cause
 from tempgen_jax.data import Series
 from tempgen_jax.errors import SettingsError
-from tempgen_jax.models import Model, as_model, check_model, is_solved
+from tempgen_jax.models import Model, ModelLike, as_model, check_model, is_solved
 from tempgen_jax.processes import is_ours
 from tempgen_jax.sweeps._design.code import Code
 from tempgen_jax.sweeps._design.finder import Finder
@@ -185,7 +185,7 @@ def trial_id(identity: str, seed: int) -> str:
 
 def resolve(
     source: Any,
-    model: Model,
+    model: ModelLike,
     training: Training | None,
     over: Grid | Sequence[Grid],
     seeds: int | Iterable[int],
