@@ -18,6 +18,7 @@ T = TypeVar("T", bound=type)
 _WIDTH = 100  # of a line
 _CELL = 40  # characters that a table's cell may always take, in text
 _ITEMS = 8  # of a list or an array, that are written out
+_DIGITS = 6  # the most that a number is given, to line up with its column
 _TEXT_ROWS, _HTML_ROWS = 12, 30
 _WARNINGS = 3  # that are begun in text
 
@@ -29,7 +30,14 @@ class Table(NamedTuple):
     caption: str = ""
 
 
-Part = str | Mapping[str, Any] | Table  # a paragraph, named values, or a table
+class Bullets(NamedTuple):
+    """Sentences in a list."""
+
+    heading: str
+    items: Sequence[str]
+
+
+Part = str | Mapping[str, Any] | Table | Bullets  # a str is a paragraph, and a mapping named values
 
 
 def displayed(cls: T) -> T:
@@ -125,9 +133,29 @@ def _parts(result: Any) -> list[Part]:
         if isinstance(part, Mapping):
             said = {name: brief(value) for name, value in part.items() if value is not None}
             found.append({brief(k): text for k, text in said.items() if text not in ("", "[]")})
+        elif isinstance(part, Bullets):
+            found += [part] * bool(part.items)
         else:
             found.append(part if isinstance(part, Table) else brief(part))
     return [part for part in found if part]
+
+
+def _title(result: Any) -> str:
+    """A subclass that users cannot import sets `_title` to the name that they know."""
+    return getattr(result, "_title", type(result).__name__)
+
+
+def _cells(values: list[Any]) -> list[str]:
+    """A column, whose floats share their decimals so that their points line up."""
+    cells = ["" if x is None else brief(x) for x in values]
+    floats = [i for i, x in enumerate(values) if isinstance(x, float | np.floating)]
+    plain = [i for i in floats if math.isfinite(values[i]) and "e" not in cells[i]]
+    decimals = [len(cells[i].partition(".")[2]) for i in plain]
+    # Values of unlike size would get many more digits than they deserve.
+    if plain and max(abs(values[i]) for i in plain) < 10.0 ** (_DIGITS - max(decimals)):
+        for i in plain:
+            cells[i] = f"{values[i]:,.{max(decimals)}f}" if any(decimals) else cells[i]
+    return cells
 
 
 def _columns(table: Table, most: int) -> list[tuple[list[str], bool]]:
@@ -138,12 +166,12 @@ def _columns(table: Table, most: int) -> list[tuple[list[str], bool]]:
         words = any(isinstance(value, str) for value in values)
         if len(values) > most:
             values = [*values[: most // 2], "...", *values[-(most // 2) :]]
-        found.append(([brief(name), *("" if x is None else brief(x) for x in values)], words))
+        found.append(([brief(name), *_cells(values)], words))
     return found
 
 
 def _as_text(self: Any) -> str:
-    name, parts, warnings = type(self).__name__, _parts(self), getattr(self, "warnings", ())
+    name, parts, warnings = _title(self), _parts(self), getattr(self, "warnings", ())
     if len(parts) == 1 and isinstance(parts[0], Mapping) and not warnings:
         line = f"{name}({', '.join(f'{key}={text}' for key, text in parts[0].items())})"
         if len(line) <= _WIDTH:
@@ -155,6 +183,10 @@ def _as_text(self: Any) -> str:
         elif isinstance(part, Mapping):
             pad = max(map(len, part))
             lines += [_cut(f"{key:{pad}}  {text}", _WIDTH - 2) for key, text in part.items()]
+        elif isinstance(part, Bullets):
+            lines.append(f"{part.heading}:")
+            for text in part.items:
+                lines += _wrapped(f"- {brief(text)}", subsequent_indent="  ")
         else:
             lines += _wrapped(part)
     if warnings:
@@ -183,7 +215,7 @@ def _cut(text: str, width: int) -> str:
 
 
 def _as_html(self: Any) -> str:
-    blocks = [_tag("strong", type(self).__name__)]
+    blocks = [_tag("strong", _title(self))]
     for part in _parts(self):
         if isinstance(part, Table):
             columns = [
@@ -194,13 +226,19 @@ def _as_html(self: Any) -> str:
             blocks += [_tag("p", part.caption)] * bool(part.caption) + [_table(rows, heading)]
         elif isinstance(part, Mapping):
             blocks.append(_table([_tag("th", k, True), _tag("td", part[k], True)] for k in part))
+        elif isinstance(part, Bullets):
+            blocks.append(_list(part))
         else:
             blocks.append(_tag("p", part))
     if warnings := getattr(self, "warnings", ()):
-        items = "".join(_tag("li", brief(text)) for text in warnings)
-        blocks += [_tag("strong", counted(len(warnings), "warning")), f"<ul>{items}</ul>"]
+        blocks.append(_list(Bullets(counted(len(warnings), "warning"), warnings)))
     # The classes keep MathJax from reading a user's dollar signs as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
+
+
+def _list(part: Bullets) -> str:
+    items = "".join(_tag("li", brief(text)) for text in part.items)
+    return f"{_tag('strong', part.heading)}<ul>{items}</ul>"
 
 
 def _table(rows: Iterable[Sequence[str]], heading: Sequence[str] = ()) -> str:

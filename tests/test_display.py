@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 import tempgen_jax as tg
-from tempgen_jax._display import brief
+from tempgen_jax._display import _cells, brief
 from tempgen_jax.data import Step
 from tempgen_jax.stats._backtests.ranking import TableRanking
 
@@ -114,7 +114,24 @@ def test_a_result_is_brief_and_its_page_holds_only_our_tags(kind):
 def test_a_bound_keeps_its_claim_in_every_form():
     found = example(tg.Bound)
     assert repr(found).splitlines()[0] == str(found).splitlines()[0] == page(found).find("p").text
-    assert all(text in "".join(page(found).itertext()) for text in found.assumptions)
+    assert [item.text for item in page(found).iter("li")] == list(found.assumptions)
+
+
+def test_a_ranking_of_a_table_goes_by_the_public_name():
+    assert page(example(TableRanking)).find("strong").text == "Ranking"
+
+
+@pytest.mark.parametrize(
+    ("values", "cells"),
+    [
+        ([0.924, 1.40512, np.nan, 2e-7], ["0.924", "1.405", "nan", "2e-07"]),
+        ([0.5, 0.36694, None], ["0.5000", "0.3669", ""]),
+        ([1234.5678, 0.001234], ["1235", "0.001234"]),
+        ([200.0, 2000.0], ["200", "2000"]),
+    ],
+)
+def test_a_column_lines_up_its_decimal_points_if_its_values_are_alike(values, cells):
+    assert _cells(values) == cells
 
 
 def test_results_show_the_mean_of_each_setting():

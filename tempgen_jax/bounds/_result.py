@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Mapping
 from typing import Literal
 
-from tempgen_jax._display import Part, displayed
+from tempgen_jax._display import Bullets, Part, displayed
 from tempgen_jax.caveats import Cause
 from tempgen_jax.mixing import Basis
 
@@ -91,8 +91,8 @@ class Bound:
         return "\n".join([*self._claims(), "Print it for its terms and its assumptions."])
 
     def _display(self) -> list[Part]:
-        terms = {name: f"{value:,.7g}" for name, value in self.terms.items()}
-        return [*self._claims(), terms, "Assumptions:", *(f"- {x}" for x in self.assumptions)]
+        claim, *rest = self._claims()
+        return [claim, " ".join(rest), self.terms, Bullets("Assumptions", self.assumptions)]
 
     def _claims(self) -> list[str]:
         what = "average risk over the held-out steps" if self.held_out else f"true {self.quantity}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from tempgen_jax._display import counted
 from tempgen_jax.errors import NotCovered, SettingsError
 from tempgen_jax.mixing import Blocking, Mixing, MixingLike
 
@@ -46,7 +47,8 @@ def mixing_assumptions(
     return (
         f"The process is strictly stationary{gaussian}, and it is {mixing.label} that "
         f"{mixing.description}.",
-        f"Each loss lies in [0, 1] and depends on at most {reach + 1:,} consecutive step(s).",
+        f"Each loss lies in [0, 1] and depends on at most "
+        f"{counted(reach + 1, 'consecutive step')}.",
         risk,
     )
 

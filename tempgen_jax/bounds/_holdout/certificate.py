@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from tempgen_jax import _checks
+from tempgen_jax._display import counted
 from tempgen_jax.bounds._inequalities import INEQUALITIES, TOP_RATE, Evidence, Inequality
 from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import blocking_terms, mixing_assumptions
@@ -230,6 +231,6 @@ class Holdout:
         where = "before" if self.trained == "before" else "before or after"
         return (
             f"Every target used for anything (training, scaling, tuning, a pilot) lies at least "
-            f"{self.distance:,} step(s) {where} the held-out targets. The window, the horizon "
-            "and the split were fixed before any of this path was seen."
+            f"{counted(self.distance, 'step')} {where} the held-out targets. The window, the "
+            "horizon and the split were fixed before any of this path was seen."
         )

@@ -57,6 +57,7 @@ class TableRanking(Ranking):
     coverage: pd.DataFrame | None = None
     over_series: pd.DataFrame | None = None
     spared: tuple[Hashable, ...] = ()
+    _title = "Ranking"
 
     @property
     def verdict(self) -> str:
