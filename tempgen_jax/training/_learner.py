@@ -13,6 +13,7 @@ import optax
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from tempgen_jax import _checks, _random, models
+from tempgen_jax._display import Part, batch_of, count_weights, displayed
 from tempgen_jax._windows import Task
 from tempgen_jax.data import Series
 from tempgen_jax.models import Model, ModelLike, Params
@@ -41,6 +42,7 @@ _SUBSET = 8  # a curve's training loss is on one block of targets in this many
 _MOST_SOLVED = 2048  # inputs of a least-squares start, whose cost grows with their cube
 
 
+@displayed
 class State(NamedTuple):
     """All that changes during training. Its shapes do not."""
 
@@ -54,10 +56,14 @@ class State(NamedTuple):
     kept_loss: Array
     keys: PRNGKeyArray  # of the order of the runs, and of the dropout
 
+    def _display(self) -> list[Part]:
+        weights = {"step": self.step, "params": count_weights(self.params, self.step)}
+        return [batch_of(self.step) | weights | {"kept_step": self.kept_step}]
+
 
 @dataclasses.dataclass(frozen=True)
 class _Static:
-    """What shapes a learner's programs. With a user's code, which may change, it equals no other."""
+    """What shapes a learner's programs. With a user's code, which may change, it has no equal."""
 
     model: Model = dataclasses.field(compare=False)
     metrics: Metrics = dataclasses.field(compare=False)
@@ -164,11 +170,10 @@ class Learner:
 
     # The start
 
-    def _checked_start(self, key: PRNGKeyArray, params: Params | None) -> tuple[Any, Any]:
-        model, task = self._static.model, self._static.task
-        return _random.checked(key), None if params is None else checked_weights(
-            model, task, params
-        )
+    def _checked_start(self, key: Any, params: Any) -> tuple[Any, Any]:
+        if params is not None:
+            params = checked_weights(self._static.model, self._static.task, params)
+        return _random.checked(key), params
 
     @jax.jit
     def _init(self, key: PRNGKeyArray, params: Params | None) -> State:

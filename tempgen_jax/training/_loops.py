@@ -18,10 +18,10 @@ def advance(learner: Learner, state: State, steps: Count) -> State:
 
     def descend(state: State, stop: Any) -> State:
         def one(moving: Any) -> Any:
-            now = State(*moving, *state[3:])
+            now = _with(state, moving)
             return learner._descend(now, learner._runs(now, now.step))[:3]
 
-        return State(*jax.lax.while_loop(lambda x: x[0] < stop, one, state[:3]), *state[3:])
+        return _with(state, jax.lax.while_loop(lambda x: x[0] < stop, one, state[:3]))
 
     if not learner._checks:
         return descend(state, stop)
@@ -40,13 +40,13 @@ def segment(learner: Learner, state: State, steps: int) -> State:
     first = state.step
 
     def one(moving: Any, runs: Any) -> Any:
-        now = State(*moving, *state[3:])
+        now = _with(state, moving)
         aside = evaluation_point(now.params, now.optimizer) if learner._checks else None
         return _chosen(now.step < learner._last, learner._descend(now, runs)[:3], moving), aside
 
     order = learner._runs(state, first + jnp.arange(steps, dtype=jnp.int32))
     moving, aside = jax.lax.scan(one, state[:3], order)
-    state = State(*moving, *state[3:])
+    state = _with(state, moving)
     if not learner._checks:
         return state
 
@@ -57,3 +57,8 @@ def segment(learner: Learner, state: State, steps: int) -> State:
         )
 
     return jax.lax.while_loop(lambda state: learner._due(state) <= state.step, check, state)
+
+
+def _with(state: State, moving: Any) -> State:
+    """A loop carries only the fields that a step changes."""
+    return State._make((*moving, *state[3:]))

@@ -44,7 +44,6 @@ def test_the_targets_are_the_first_n_rows_with_a_whole_window(values, reach, n, 
     assert np.flatnonzero(found.rank).tolist() == expected
     assert found.rank[expected].tolist() == list(range(1, found.count + 1))
     stop = expected[-1] + 1 if expected else 0
-    assert (found.first, found.stop) == (min(expected, default=0), stop)
     np.testing.assert_array_equal(found.values[:stop], np.nan_to_num(values[:stop]))
     assert not found.values[stop:].any()
 

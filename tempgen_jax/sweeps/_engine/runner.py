@@ -114,7 +114,7 @@ def _finished(news: News, extras: Extras) -> list[Finished]:
         if "depth" in job.traced and weights is not None:
             weights = trial.cell.model.own_weights(weights)
         row = columns(trial, found)
-        if extras.rademacher:
+        if extras.rademacher and weights is not None:
             row |= rademacher_columns(job, trial, weights, bool(found["diverged"]))
         kept = weights if extras.weights else None
         made.append(Finished(trial.id, row, arrays(trial, found), kept))

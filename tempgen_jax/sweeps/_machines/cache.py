@@ -19,7 +19,7 @@ from typing import Any
 import jax
 import platformdirs
 
-import tempgen_jax
+from tempgen_jax import __version__
 
 MOST_BYTES = 2**30
 _LIMIT = "jax_compilation_cache_max_size"
@@ -28,7 +28,7 @@ _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy", "scipy")
 # Taken as the package loads, so that an edit made while a process runs names none of its programs.
 _SOURCE = [
     (path.name, path.stat().st_size, path.stat().st_mtime_ns)
-    for path in sorted(Path(tempgen_jax.__file__).parent.rglob("*.py"))
+    for path in sorted(Path(__file__).parents[2].rglob("*.py"))
 ]
 
 
@@ -102,4 +102,4 @@ def unseen_by_jax() -> contextlib.AbstractContextManager[Any] | None:
 
 @functools.cache
 def _versions() -> list[str]:
-    return [sys.version, tempgen_jax.__version__, *map(importlib.metadata.version, _LIBRARIES)]
+    return [sys.version, __version__, *map(importlib.metadata.version, _LIBRARIES)]

@@ -44,7 +44,7 @@ _FOREIGN_CALL = re.compile(r"custom_call @(?!tempgen_)")  # which JAX makes read
 class _Saved(NamedTuple):
     """A compiled program as it is kept on disk, and copied to other cores."""
 
-    serialized: tuple[Any, ...]
+    serialized: tuple[Any, Any, Any]
     shapes: Any
     needs_lowering: bool
 

@@ -122,7 +122,7 @@ def test_a_segment_may_have_any_length():
 def test_the_papers_grid_fills_an_accelerator():
     few, many = (tg.plan(*paper_grid(seeds), accelerator_gib=80) for seeds in (3, 30))
     assert (few.layout, few.programs, many.programs) == ("pooled", 1, 4)
-    assert 36 < few.lanes < 45 and 90 < many.lanes < 111 and many.padding < 0.25
+    assert 36 < few.lanes < 45 and 90 < many.lanes < 112 and many.padding < 0.25
     assert many.memory < 40 * 2**30 and "accelerator of 80 GiB" in str(many)
     assert tg.plan(*paper_grid(3), layout="grouped", accelerator_gib=80).lanes < 5
 

@@ -89,15 +89,16 @@ def test_a_users_module_in_format_1_is_found_again_without_its_manifest(tmp_path
 
 def test_a_state_with_any_damage_or_from_an_earlier_version_is_left_out(tmp_path):
     store, arrays = folder.Store(tmp_path), {"0 int32": np.arange(4, dtype=np.uint8)}
-    store.save_state("a-0", arrays)
-    np.testing.assert_equal(store.states(), {"a-0": arrays})
-    whole = (path := tmp_path / "states" / "a-0.npz").read_bytes()
+    store.save_checkpoint({"trials": np.array(["a-0"])} | arrays)
+    np.testing.assert_equal(store.read_checkpoints(), {"a-0": arrays})
+    (path,) = tmp_path.glob("states/*")
+    whole = path.read_bytes()
     flipped = [whole[:i] + bytes([whole[i] ^ 1]) + whole[i + 1 :] for i in range(len(whole))]
     for damaged in (*flipped, *(whole[:i] for i in range(len(whole))), shards.as_npz(arrays)):
         path.write_bytes(damaged)
-        assert store.states() == {}
+        assert store.read_checkpoints() == {}
     path.with_stem("a-1").write_bytes(whole)  # another trial's
-    assert store.states() == {}
+    assert store.read_checkpoints() == {}
 
 
 def test_all_damaged_shards_give_one_warning(tmp_path):
