@@ -66,7 +66,7 @@ def sweep(
             so that seeds x depths x rho is one `jit(vmap)`. "pooled" keeps a wide pool of lanes
             full of trials of any length. "auto" is "grouped" on CPU, and else "pooled".
         progress: False shows none. Otherwise a terminal or a notebook gets a bar, and a log gets a
-            line on stderr after 4 seconds, and then ever more rarely.
+            line on stderr within seconds, and then ever more rarely.
         keep_weights: Save each trial's weights for `Results.weights`. Without a store they go to
             a temporary folder that lasts as long as the results do.
         rademacher: Add `tg.rademacher` of the ball through each trial's weights, on its anchors.

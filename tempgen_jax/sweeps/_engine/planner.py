@@ -58,9 +58,11 @@ class Job:
     """Trials that share their programs. A device trains `width` of them side by side."""
 
     network: Network
-    name: str  # equal for two jobs whose networks compile alike
+    scored: Network  # that, or a deeper one whose programs for scores and norms it shares
+    names: tuple[str, str]  # of those two, equal for networks that compile alike
     code: tuple[Hashable, ...]  # the same for any code of the user's
     traced: tuple[str, ...]  # the settings of the model that are arguments of its programs
+    gated: bool  # whether scores and norms take the depth as one too
     metrics: Metrics
     room: Room  # for the training and the validation targets
     test_room: Room
@@ -108,10 +110,33 @@ def make_jobs(
         whole[keys[trial.cell]].append(trial.cell)
     for trial in trials if wanted is None else (trials[index] for index in wanted):
         remaining[keys[trial.cell]].append(trial)
-    return [
-        _job(group, whole[key], layout, fused, machine, experiment.metrics, threads)
-        for key, group in remaining.items()
-    ]
+    sharing = _deepest_alike(experiment, machine)
+    more = layout, fused, machine, experiment.metrics, threads
+    return [_job(x, whole[key], sharing.get(x[0].cell), *more) for key, x in remaining.items()]
+
+
+def _deepest_alike(experiment: Experiment, machine: Machine) -> dict[Cell, Cell]:
+    """The deepest of each cell's kind, where scoring them all as that one costs little."""
+    kinds, found = collections.defaultdict(list), {}
+    for cell in filter(lambda cell: _gated(cell, True), experiment.cells):
+        kinds[_job_key(cell, True, machine)].append(cell)
+    for cells in kinds.values():
+        deepest = max(cells, key=lambda cell: cell.model.depth)
+        if _is_brief(cells * len(experiment.seeds), deepest):
+            found |= (
+                dict.fromkeys(cells, deepest) if len({x.model.depth for x in cells}) > 1 else {}
+            )
+    return found
+
+
+def _is_brief(cells: list[Cell], like: Cell) -> bool:
+    """Whether a model `like` that soon gets through the targets of all `cells`."""
+    return _rows(cells) * footprint(like.model, like.task).bytes_per_row < _QUICK_BYTES
+
+
+def _rows(cells: list[Cell]) -> int:
+    counts = collections.Counter(cells).items()
+    return sum(count * x.targets for cell, count in counts for x in Trial(cell, 0).stretches)
 
 
 def _pools_are_narrow(experiment: Experiment, machine: Machine) -> bool:
@@ -163,6 +188,7 @@ def _job_key(cell: Cell, fused: bool, machine: Machine) -> Hashable:
 def _job(
     trials: list[Trial],
     whole: list[Cell],
+    scored: Cell | None,
     layout: str,
     fused: bool,
     machine: Machine,
@@ -183,7 +209,8 @@ def _job(
     check_norm_control(model, training, task)
 
     spans = [[stop - start for start, stop, *_ in trial.stretches] for trial in trials]
-    margin = reach_of(model.receptive_field, task.leads[-1]) * ("depth" in traced)
+    gated, scored = bool(scored) or "depth" in traced, scored or deepest
+    margin = reach_of(scored.model.receptive_field, task.leads[-1]) * gated
     # A power of two, so that a later sweep of other lengths is likely to reuse the programs.
     room, test_room = (
         Room(1 << (max(map(max, x)) - 1).bit_length(), run_lengths(training), margin, task.span)
@@ -200,7 +227,7 @@ def _job(
     pooled = layout == "pooled" and not is_solved(model)
     aside = _LONGEST_SEGMENT[True] * (pooled and checked)
     training_lane = size.training_memory(training, (count - 1) * room.rows, aside)
-    scoring_lane = size.scoring_memory(count * test_room.rows)
+    scoring_lane = footprint(scored.model, task).scoring_memory(count * test_room.rows)
     lane = training_lane + scoring_lane
     budget = _budget(lane, machine)
     rate = _ACCELERATOR_RATE if machine.accelerator else _CPU_RATE
@@ -216,11 +243,10 @@ def _job(
         alike = -(-len(trials) // len({costs[trial.cell] for trial in trials}))
         width = group = min(-(-alike // machine.devices), max(1, budget // lane), _MAX_WIDTH)
 
-    rows = sum(x.targets for cell in whole for x in stretches[cell])
     is_least_squares = is_solved(model) or starts_solved(model)
     # Training amplifies rounding, so what it starts from is compiled alike in every sweep.
-    selects = not isinstance(deepest.source, Simulated) and rows < _QUICK_ROWS
-    brief = rows * size.bytes_per_row < _QUICK_BYTES
+    selects = not isinstance(deepest.source, Simulated) and _rows(whole) < _QUICK_ROWS
+    brief = _is_brief(whole, scored)
     few = len(whole) * size.weights < _QUICK_WEIGHTS
     quick = {"targets": selects, "test": selects, "start": brief or not is_least_squares}
     quick |= {"keep": few, "norms": few, "score": brief}
@@ -232,9 +258,15 @@ def _job(
     )
     parts = list(dict.fromkeys(s.part for each in stretches.values() for s in each if s.part))
     starts = np.cumsum([0] + [len(part.values) for part in parts]).tolist()
+
+    def name(cell: Cell) -> str:
+        return repr([digest(cell.row["model"] | unnamed), task, kernel])
+
     return Job(
         network=Network(model, task, native),
-        name=repr([digest(deepest.row["model"] | unnamed), task, kernel]),
+        scored=Network(scored.model, task, native),
+        names=(name(deepest), name(scored)),
+        gated=gated,
         code=_code(deepest),
         traced=traced,
         metrics=metrics,

@@ -28,6 +28,7 @@ class Inputs(NamedTuple):
     places: list[Place]  # of each of `PARTS`
     anchors: tuple[Any, Any]  # their spacing, and the trial's own receptive field
     traced: Traced
+    gate: Traced  # the depth, if scoring takes it
     training: Training
     check_steps: Any
     process: Process | None
@@ -47,8 +48,9 @@ def inputs_of(job: Job, trials: Sequence[Trial]) -> Inputs:
         anchors = min(anchor_spacing(cell), cell.n + 1), cell.model.receptive_field
         process = cell.source.process if isinstance(cell.source, Simulated) else None
         traced = {name: getattr(inner, name) for name in job.traced}
+        gate = {"depth": inner.depth} if job.gated else {}
         training = cell.training, check_steps(cell.training, cell.steps)
-        return Inputs(np.uint32(trial.seed), places, anchors, traced, *training, process)
+        return Inputs(np.uint32(trial.seed), places, anchors, traced, gate, *training, process)
 
     def stacked(*leaves: Any) -> np.ndarray:
         array = np.array(leaves)
@@ -144,11 +146,12 @@ class Programs:
     ) -> tuple[dict[str, Any], Params]:
         """What is measured of the kept weights, and those weights."""
         job, traced, ((train, *validation), state) = self.job, _without_dropout(inputs), carried
-        net = job.network
+        net = job.scored
         test = self.targets(device, "test", inputs, inputs.places[1], recording)
         params, step, curve = self._run(
-            device, "keep", pure.keep, [net], inputs.training, traced, state
+            device, "keep", pure.keep, [job.network, net], inputs.training, traced, state
         )
+        traced |= inputs.gate
         static = [net, inputs.training.loss, job.metrics]
         given = traced, inputs.process, inputs.anchors, [train, test, *validation], params
         found = self._run(device, "score", pure.score, static, *given)
@@ -174,8 +177,8 @@ class Programs:
             return self.made[name](device, *lanes, *shared)
         job = self.job
         width = job.width if name == "steps" else job.group
-        uses_model = bool(static) and static[0] is job.network
-        known = [function.__name__, width, job.name if uses_model else None, *static[uses_model:]]
+        names = dict(zip(map(id, (job.network, job.scored)), job.names, strict=True))
+        known = [function.__name__, width, *(names.get(id(x), x) for x in static)]
         self.made[name] = program = self._compiler.program(
             name,
             _for_lanes(functools.partial(function, *static), len(lanes), width),

@@ -111,7 +111,7 @@ def _finished(news: News, extras: Extras) -> list[Finished]:
     job, made = news.job, []
     for lane, trial in enumerate(news.trials or ()):
         found, weights = jax.tree.map(lambda x, at=lane: x[at], (news.measured, news.weights))
-        if "depth" in job.traced and weights is not None:
+        if job.gated and weights is not None:
             weights = trial.cell.model.own_weights(weights)
         row = columns(trial, found)
         if extras.rademacher and weights is not None:

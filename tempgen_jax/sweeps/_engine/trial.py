@@ -100,11 +100,15 @@ def advance(
     return _leaves(training.advance(learner, state, steps))
 
 
-def keep(net: Network, settings: Training, traced: Traced, leaves: Leaves) -> tuple[Any, ...]:
-    """The weights to keep, the step that they are from, and the learning curve."""
+def keep(net: Network, scored: Network, settings: Training, traced: Traced, leaves: Leaves) -> Any:
+    """The weights to keep, with zeros for any further layers; their step; and the curve."""
     learner = _learner(net, settings, traced, [])
     state = _state(net, learner, leaves)
-    return *learner._kept(state), state.curve
+    params, step = learner._kept(state)
+    if scored.model is not net.model:
+        zeros = jax.tree.map(jnp.zeros_like, _weight_shapes(*scored[:2]))
+        params = {"params": zeros["params"] | params["params"]}
+    return params, step, state.curve
 
 
 def score(

@@ -19,11 +19,12 @@ def grid():
 
 
 @pytest.mark.slow
-def test_alone_and_in_a_grid(grid):
-    alone = tg.sweep(tg.AR1(rho=0.8), MODEL, TRAINING, over={"n": 150}, seeds=[2]).table
-    assert_same(
-        alone, grid.table.query("rho == 0.8 and depth == 2 and n == 150 and seed == 2"), 1e-5
-    )
+@pytest.mark.parametrize("depth", [1, 2])  # in the grid, the first is scored as the second
+def test_alone_and_in_a_grid(grid, depth):
+    alone = tg.sweep(tg.AR1(rho=0.8), MODEL, TRAINING, over={"n": 150, "depth": depth}, seeds=[2])
+    among = grid.table.query(f"rho == 0.8 and depth == {depth} and n == 150 and seed == 2")
+    assert_same(alone.table, among, 1e-5)
+    np.testing.assert_equal(alone.weights(0), grid.weights(among))
 
 
 def test_order_of_the_grid(grid):
@@ -111,9 +112,8 @@ def test_each_program_depends_only_on_its_own_shapes():
     with programs() as seen:
         mixed = tg.sweep(tg.AR1(), MODEL, TRAINING, over, 1, layout="grouped").table
     counts = {name: len(each) for name, each in seen.items()}
-    assert counts == {"targets": 1, "test": 1, "score": 2, "norms": 2} | dict.fromkeys(
-        ["start", "steps", "keep"], 4
-    )
+    shared, own = ["targets", "test", "score", "norms"], ["start", "steps", "keep"]
+    assert counts == dict.fromkeys(shared, 1) | dict.fromkeys(own, 4)
     alone = tg.sweep(tg.AR1(), MODEL, TRAINING, {"dropout": 0.3, "n": 900}, 1).table
     assert_same(alone, mixed.query("depth == 2 and optimizer == 'adam' and dropout == 0.3"), 1e-5)
     assert mixed["train_loss"].nunique() == 8
