@@ -4,6 +4,7 @@ import multiprocessing
 import resource
 import tempfile
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 
 import tempgen_jax as tg
@@ -12,13 +13,13 @@ from _output import is_smoke, peak_mib, save
 
 def measure(trials: int) -> dict[str, float]:
     """Everything but compiling counts: planning, saving and building the table too."""
-    tg.use_cpu_cores()
+    warnings.simplefilter("ignore", tg.TempgenWarning)  # so few steps learn little
     model, training = (
         tg.TCN(depth=2, width=8, weight_init="he"),
         tg.Training(steps=50, test_size=2000, validation_size=None),
     )
     over = {"rho": [0.2, 0.8], "n": 2000}
-    tg.sweep(tg.AR1(), model, training, over, seeds=1)
+    tg.sweep(tg.AR1(), model, training, over, seeds=min(trials // 2, 32))  # enough for its programs
     with tempfile.TemporaryDirectory() as store:
         start = time.perf_counter()
         tg.sweep(tg.AR1(), model, training, over, seeds=trials // 2, store=store)

@@ -116,7 +116,7 @@ def plot(rows: list[dict[str, Any]]) -> Any:
 
 def main() -> None:
     smoke = is_smoke(__doc__)
-    warnings.filterwarnings("ignore", "The model loses")  # only its speed matters here
+    warnings.simplefilter("ignore", tg.TempgenWarning)  # only its speed matters here
     tg.use_cpu_cores()
     import jax  # here, so that the baselines' workers do not import it
 

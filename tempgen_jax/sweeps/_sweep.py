@@ -10,6 +10,8 @@ from collections.abc import Generator, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError, TempgenWarning
 from tempgen_jax.models import ModelLike, check_causality
@@ -94,6 +96,7 @@ def sweep(
     _check_hosts_agree(experiment)
     with contextlib.ExitStack() as stack:
         stack.enter_context(experiment.tracing())
+        stack.enter_context(jax.set_mesh(None))  # each program has one device
         own = store if hosts.is_leader() else None
         opened = hosts.together(lambda: stack.enter_context(_opened(own)))
         sources = hosts.from_leader(lambda: unmarked_sources(opened.manifest, experiment))

@@ -29,8 +29,7 @@ FAULTS = {
     ),
     Cause.OVERFITTED: (
         "is overfitted",
-        "Stop early, as the default validation_size and keep do, or use a smaller model, a "
-        "penalty or more data.",
+        "Use a smaller model, a penalty or more data, and early stopping if it is off.",
     ),
     Cause.SHIFTED: (
         "does badly in the test period alone",
@@ -77,7 +76,7 @@ def warn_if_poor(fitted: Fitted, scores: Scores, counts: list[Any]) -> None:
     """Warn of the first fault, on the validation targets and then on the training targets."""
     if fitted.diverged:
         text = "Training diverged. Lower learning_rate, or set clip_norm."
-        return warnings.warn(Caveat(text, Cause.DIVERGED), TempgenWarning, stacklevel=3)
+        return warnings.warn(Caveat(text, Cause.DIVERGED), TempgenWarning, stacklevel=4)
     means, spreads = jax.device_get((scores.losses, scores.spread))
     train = float(fitted.train_loss)
     kept_step = int(fitted.steps if fitted.kept_step is None else fitted.kept_step)
@@ -96,4 +95,4 @@ def warn_if_poor(fitted: Fitted, scores: Scores, counts: list[Any]) -> None:
             )
             figures = {"train_loss": train, f"{part}_loss": loss, "rival_loss": best}
             caveat = Caveat(text, cause, rival=losses.rival, **figures)
-            return warnings.warn(caveat, TempgenWarning, stacklevel=3)
+            return warnings.warn(caveat, TempgenWarning, stacklevel=4)

@@ -1,6 +1,5 @@
 """Train one model on one series."""
 
-import jax
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from tempgen_jax.data import Series
@@ -50,9 +49,8 @@ def fit(
         (17499, 0.8)
     """
     learner = Learner(model, values, training, n=n, metrics=metrics)
-    return learner.finish(_trained(learner, *learner._checked_start(key, params)))
+    return learner._finished(learner._run(_trained, *learner._checked_start(key, params)))
 
 
-@jax.jit
 def _trained(learner: Learner, key: PRNGKeyArray, params: Params | None) -> State:
     return advance(learner, learner._start(key, params), learner._last)

@@ -20,7 +20,14 @@ from tempgen_jax.models import Model, ModelLike, Params
 from tempgen_jax.training._faults import warn_if_poor
 from tempgen_jax.training._fitted import Fitted
 from tempgen_jax.training._inputs import checked_weights, prepare
-from tempgen_jax.training._losses import Metrics, MetricsLike, aligned, as_metrics, target_losses
+from tempgen_jax.training._losses import (
+    Metrics,
+    MetricsLike,
+    aligned,
+    are_ours,
+    as_metrics,
+    target_losses,
+)
 from tempgen_jax.training._norm_control import penalty, within_layer_caps, within_path_cap
 from tempgen_jax.training._optimizers import Optimizer, evaluation_point
 from tempgen_jax.training._score import Predictor, Scores, baselines, has_diverged, score
@@ -70,8 +77,17 @@ class _Static:
     settings: Any = dataclasses.field(compare=False)  # the structure of the `Training`
     task: Task
     native: bool
-    steps: int | None  # if tracing lets them be seen
     code: Hashable
+    steps: int | None = None  # if tracing lets them be seen
+    jit: Any = dataclasses.field(default=None, compare=False)  # what keeps its compiled methods
+
+
+def _jits() -> Any:
+    """`jax.jit` of a new function each, so that their programs are freed with this."""
+    return functools.cache(lambda function: jax.jit(functools.partial(function)))
+
+
+_OUR_JITS = _jits()
 
 
 @jax.tree_util.register_pytree_node_class
@@ -110,11 +126,13 @@ class Learner:
         task, training, parts, steps = prepare(model, values, as_training(training), n)
         native, kernel = models.kernel_for(model)
         native = native and jax.default_backend() == "cpu"
-        ours = models.is_ours(model) and training._is_ours and not measures
+        ours = models.is_ours(model) and training._is_ours and are_ours(measures)
         ours = ours and not any(_checks.is_traced(x.value) for x in models.settings(model))
         structure = jax.tree.structure(training)
-        code = (model, structure, kernel) if ours else object()
-        self._static = _Static(model, measures, structure, task, native, steps, code)
+        code, jit = (
+            ((model, structure, measures, kernel), _OUR_JITS) if ours else (object(), _jits())
+        )
+        self._static = _Static(model, measures, structure, task, native, code, steps, jit)
         self._training, self._parts, self._traced = training, parts, {}
         self._check_steps = check_steps(training, self._last)
 
@@ -135,7 +153,7 @@ class Learner:
         `checked_at` has the `check_steps`, which a caller can work out more cheaply than a program.
         """
         leaves, structure = jax.tree.flatten(training)
-        static = _Static(model, metrics, structure, task, native, None, object())
+        static = _Static(model, metrics, structure, task, native, object())
         return cls.tree_unflatten(static, (leaves, parts, traced, checked_at))
 
     @property
@@ -150,20 +168,18 @@ class Learner:
             key: Decides the initial weights, the order of the runs and the dropout.
             params: Weights to start from, for a warm start. The optimiser starts afresh.
         """
-        return self._init(*self._checked_start(key, params))
+        return self._run(Learner._init, *self._checked_start(key, params))
 
-    @jax.jit
     def step(self, state: State) -> State:
         """The state after one more step and any check that falls due. At the end it idles."""
-        if self._solved:
-            return state
-        going = state.step < self._last
-        moved = self._descend(state, self._runs(state, state.step))
-        return self._check_if_due(_chosen(going, moved, state))
+        return state if self._solved else self._run(Learner._step, state)
 
     def finish(self, state: State) -> Fitted:
         """The kept weights of `state`, with their losses. It need not have reached the end."""
-        fitted, scores = self._finish(state)
+        return self._finished(state)
+
+    def _finished(self, state: State) -> Fitted:
+        fitted, scores = self._run(Learner._finish, state)
         if not models.is_naive(self._static.model) and not _checks.is_traced(fitted.train_loss):
             warn_if_poor(fitted, scores, [part.count for part in self._parts])
         return fitted
@@ -175,7 +191,6 @@ class Learner:
             params = checked_weights(self._static.model, self._static.task, params)
         return _random.checked(key), params
 
-    @jax.jit
     def _init(self, key: PRNGKeyArray, params: Params | None) -> State:
         return self._check_if_due(self._start(key, params))
 
@@ -221,6 +236,10 @@ class Learner:
         return solve(model, task, block, blocks.count, ridge)
 
     # A step
+
+    def _step(self, state: State) -> State:
+        moved = self._descend(state, self._runs(state, state.step))
+        return self._check_if_due(_chosen(state.step < self._last, moved, state))
 
     def _runs(self, state: State, steps: Array) -> Array:
         """The first row of each run that these steps train on."""
@@ -310,7 +329,6 @@ class Learner:
 
     # The end
 
-    @jax.jit
     def _finish(self, state: State) -> tuple[Fitted, Scores]:
         params, kept_step = self._kept(state)
         scores = _differentiable_scores(self, params)
@@ -353,6 +371,12 @@ class Learner:
         )
 
     # What all of these share
+
+    def _run(self, method: Callable[..., Any], *args: Any) -> Any:
+        """`method`, compiled. One program serves any number of steps."""
+        leaves, static = self.tree_flatten()
+        bare = self.tree_unflatten(dataclasses.replace(static, steps=None, jit=None), leaves)
+        return static.jit(method)(bare, *args)
 
     @property
     def _solved(self) -> bool:

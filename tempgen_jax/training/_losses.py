@@ -80,6 +80,11 @@ def as_metrics(metrics: Any) -> Metrics:
     return tuple(named.items())
 
 
+def are_ours(metrics: Metrics) -> bool:
+    """Whether none is a user's function."""
+    return all(metric in _METRICS.values() for _, metric in metrics)
+
+
 def aligned(target: Array, outputs: int, task: Task) -> Array:
     """`target` in the shape of a prediction: its first channels, or its labels one-hot."""
     if task.classes and outputs > 1:

@@ -89,7 +89,7 @@ def test_a_series_too_short_to_validate_trains_says_so_and_is_the_same_under_jit
 def test_overfitting_is_named():
     training = tg.Training(steps=600, learning_rate=0.01, keep="last", validation_size=500)
     (caveat,) = fit_and_causes(tg.MLP(lags=16), path(0.5, 600), training)[1]
-    assert caveat.code is tg.Cause.OVERFITTED and "Stop early" in caveat
+    assert caveat.code is tg.Cause.OVERFITTED and "early stopping" in caveat
     assert "more steps" not in caveat and caveat.figures["train_loss"] < 0.1
 
 

@@ -1,12 +1,14 @@
 """The pure core: its steps are `fit`, and JAX's transformations work through it in any order."""
 
 import dataclasses
+import gc
 
 import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from sweep_tools import compilations
 
 import tempgen_jax as tg
 from tempgen_jax.models import kernel_for
@@ -155,3 +157,24 @@ def test_an_edited_global_of_a_users_loss_counts_in_the_next_fit():
     before = tg.fit(KEY, tg.Ridge(2), X, training).train_loss.item()
     scale[0] = 3.0
     assert tg.fit(KEY, tg.Ridge(2), X, training).train_loss == pytest.approx(3 * before, 1e-5)
+
+
+@pytest.mark.slow
+def test_other_steps_and_our_metrics_compile_nothing_again():
+    def fit(steps):
+        return tg.fit(KEY, MODEL, X, dataclasses.replace(TRAINING, steps=steps), metrics="mae")
+
+    fit(40)
+    with compilations() as seen:
+        assert fit(41).steps == 41
+    assert not seen
+
+
+@pytest.mark.slow
+def test_a_users_programs_are_freed_with_their_learner():
+    def count():
+        tg.fit(KEY, MODEL, X, TRAINING, metrics={"own": lambda a, b: a - b})
+        gc.collect()
+        return len(jax.devices()[0].client.live_executables())
+
+    assert count() >= count()

@@ -41,6 +41,7 @@ ROUND_SECONDS = 2  # how long a signal may wait, and what a kill loses of short 
 _CPU_BUDGET = 512 * 2**20  # for all CPU devices together: wider batches only miss the cache
 _MAX_WIDTH = 1024
 _MAX_GROUP = 32  # the trials of a pool that are started, or scored, at once
+_MANY, _TINY_COST, _TINY_WIDTH = 64, 5e8, 8  # on CPU, so many trials of a few ms run side by side
 _CPU_RATE = 7e10  # of cost a second on one device, as measured on the paper's grid
 _ACCELERATOR_RATE = 3e12  # a guess
 _COMPILE_SECONDS = 2
@@ -48,6 +49,7 @@ _FUSE_BELOW = 32  # lanes on a device. So narrow a pool leaves an accelerator wa
 _LONGEST_SEGMENT = {False: 1024, True: 64}  # by whether each step's weights are set aside
 _SEGMENT_COST = 2  # in steps
 # Up to these amounts of work, an unoptimised program loses less time than it saves in compiling.
+_QUICK_TRIALS = 32
 _QUICK_ROWS = 2**22
 _QUICK_BYTES = 2**32
 _QUICK_WEIGHTS = 2**21
@@ -111,7 +113,9 @@ def make_jobs(
     for trial in trials if wanted is None else (trials[index] for index in wanted):
         remaining[keys[trial.cell]].append(trial)
     sharing = _deepest_alike(experiment, machine)
-    more = layout, fused, machine, experiment.metrics, threads
+    # A lone job's programs compile side by side. Those of several queue for the cores.
+    hurried = len(whole) > 1 and len(trials) <= _QUICK_TRIALS * len(whole)
+    more = layout, fused, hurried, machine, experiment.metrics, threads
     return [_job(x, whole[key], sharing.get(x[0].cell), *more) for key, x in remaining.items()]
 
 
@@ -191,6 +195,7 @@ def _job(
     scored: Cell | None,
     layout: str,
     fused: bool,
+    hurried: bool,
     machine: Machine,
     metrics: Metrics,
     threads: int,
@@ -242,14 +247,17 @@ def _job(
     elif fused or machine.accelerator:  # on CPU, one trial at a time stays in cache
         alike = -(-len(trials) // len({costs[trial.cell] for trial in trials}))
         width = group = min(-(-alike // machine.devices), max(1, budget // lane), _MAX_WIDTH)
+    elif len(whole) >= _MANY and max(costs.values()) < _TINY_COST:  # calls would cost as much
+        width = group = min(_TINY_WIDTH, max(1, budget // lane))
 
     is_least_squares = is_solved(model) or starts_solved(model)
     # Training amplifies rounding, so what it starts from is compiled alike in every sweep.
     selects = not isinstance(deepest.source, Simulated) and _rows(whole) < _QUICK_ROWS
     brief = _is_brief(whole, scored)
     few = len(whole) * size.weights < _QUICK_WEIGHTS
-    quick = {"targets": selects, "test": selects, "start": brief or not is_least_squares}
-    quick |= {"keep": few, "norms": few, "score": brief}
+    quick = {"targets": selects, "test": selects, "keep": few, "norms": few, "score": brief}
+    quick = {name: hurried and is_quick for name, is_quick in quick.items()}
+    quick["start"] = brief or not is_least_squares
 
     native, kernel = _kernel(deepest, machine)
     unnamed = dict.fromkeys(name for name in ("dropout", "penalty") if name in traced)

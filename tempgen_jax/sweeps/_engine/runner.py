@@ -139,6 +139,7 @@ class _Crew:
         self._compiler = Compiler(self._devices, bool(jobs) and jobs[0].threads == 1, self._ask)
         # It has a limit, so that results cannot pile up faster than they are written.
         self._inbox: queue.Queue[Any] = queue.Queue(_SHARD)
+        self._x64 = jax.config.values["jax_enable_x64"]  # which may be this thread's alone
         self._stop, self._reached = threading.Event(), 0
 
     @property
@@ -177,7 +178,7 @@ class _Crew:
                 thread.join()
 
     def _work(self, device: Any) -> None:
-        with contextlib.suppress(_Stopped):
+        with contextlib.suppress(_Stopped), jax.enable_x64(self._x64):
             try:
                 for index, waiting in enumerate(self._waiting):
                     self._reached = max(self._reached, index)
@@ -200,6 +201,9 @@ class _Crew:
             except (jax.errors.JaxRuntimeError, ValueError) as error:  # jaxlib raises either
                 if not _checks.is_out_of_memory(error):
                     raise
+            finally:
+                for program in programs.made.values():
+                    program.held.pop(device, None)
             waiting.extendleft(reversed(lanes.unfinished))
             del lanes
             if (job := programs.job).width == 1:

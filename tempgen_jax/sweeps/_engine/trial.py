@@ -79,7 +79,8 @@ def start(net: Network, seed: Any, settings: Training, traced: Traced, parts: An
 
 def first_weights(net: Network, seed: Any, *rest: Any) -> Params:
     """Those of `start`."""
-    return _learner(net, *rest)._start(_random.key_of(seed)).params
+    learner = _learner(net, *rest)
+    return learner._applied(learner._start(_random.key_of(seed)).params)
 
 
 def advance(

@@ -37,7 +37,8 @@ _ONE_THREAD_OPTIONS: dict[str, Any] = {
 _QUICK_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 0}
 _QUICKER_WHERE_KNOWN: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
 
-_KEPT = 512
+_KEPT = 256
+_KEPT_LOADED = 128  # each takes about 100 of a process's memory maps, of which Linux allows 65,530
 _FOREIGN_CALL = re.compile(r"custom_call @(?!tempgen_)")  # which JAX makes ready as it lowers
 
 
@@ -49,17 +50,17 @@ class _Saved(NamedTuple):
     needs_lowering: bool
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class _Built:
     """A program that is compiling or compiled."""
 
     shapes: Any  # of its results
     first: Any  # the device that it is compiled for
-    made: Future[tuple[Any, _Saved | None]]
-    copies: dict[Any, Any] = dataclasses.field(default_factory=dict)  # by device
+    made: Future[Any] = dataclasses.field(default_factory=Future)  # `_Saved`, or else an executable
 
 
 _built: collections.OrderedDict[Hashable, _Built] = collections.OrderedDict()
+_loaded: collections.OrderedDict[tuple[_Built, Any], Any] = collections.OrderedDict()  # by device
 _lock = threading.Lock()  # sweeps may run in several threads
 
 
@@ -69,23 +70,25 @@ class Program:
     def __init__(self, build: Callable[[Any], _Built], compiler: "Compiler") -> None:
         self._build, self._compiler = build, compiler
         self._built = build(compiler.devices[0])
-        self.shapes = self._built.shapes
+        self.shapes, self.held = self._built.shapes, {}  # executables, by the device that uses each
 
     def __call__(self, device: Any, *args: Any) -> Any:
         return self.on(device)(*jax.tree.leaves(args))
 
     def on(self, device: Any) -> Any:
         """The executable for `device`, once it is there."""
-        built = self._built
-        if device not in built.copies:
-            started, (found, saved) = time.perf_counter(), built.made.result()
-            if device != built.first and saved and device.id == built.first.id:
-                found = _load(saved, device)  # each core's runtime numbers its one device alike
-            elif device != built.first:
-                found = self._compiler.ask(lambda: self._build(device)).made.result()[0]
-            built.copies[device] = found
+        if device not in self.held:
+            started, built = time.perf_counter(), self._built
+            # Each core's runtime numbers its one device alike, and so can load a copy.
+            copies = isinstance(built.made.result(), _Saved) and device.id == built.first.id
+            if device != built.first and not copies:
+                built = self._compiler.ask(lambda: self._build(device))
+            if isinstance(found := built.made.result(), _Saved):
+                found = _loaded.get((built, device)) or _load(found, device)
+                _keep(_loaded, (built, device), found, _KEPT_LOADED)
+            self.held[device] = found
             self._compiler.waits.append(time.perf_counter() - started)
-        return built.copies[device]
+        return self.held[device]
 
 
 class Compiler:
@@ -140,11 +143,7 @@ class Compiler:
                     _digest(setting, lower().as_text(), _outputs(lower())) if code else described
                 )
                 built = self._start(filed, lower, chosen, device)
-            with _lock:
-                _built[key] = built
-                _built.move_to_end(key)
-                if len(_built) > _KEPT:
-                    _built.popitem(last=False)
+            _keep(_built, key, built, _KEPT)
             return built
 
         return Program(build, self)
@@ -155,34 +154,40 @@ class Compiler:
 
     def _start(self, name: str, lower: Callable[[], Any], chosen: Any, device: Any) -> _Built:
         saved: _Saved | None = cache.read(self._folder, name)
+        built = _Built(saved and saved.shapes, device)
+
+        def ready(saved: _Saved, executable: Any) -> _Saved:
+            _keep(_loaded, (built, device), executable, _KEPT_LOADED)
+            return saved
+
         if saved is not None and not saved.needs_lowering:
             with contextlib.suppress(jax.errors.JaxRuntimeError):  # then it is compiled again
-                ready: Future[Any] = Future()
-                ready.set_result((_load(saved, device), saved))
-                return _Built(saved.shapes, device, ready)
+                built.made.set_result(ready(saved, _load(saved, device)))
+                return built
             saved = None
         lowered = lower()
         shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), lowered.out_info)
         text, unseen = lowered.as_text(), cache.unseen_by_jax()
 
-        def make() -> tuple[Any, _Saved | None]:
+        def make() -> Any:
             if saved is not None:
                 with contextlib.suppress(jax.errors.JaxRuntimeError):
-                    return _load(saved, device), saved
+                    return ready(saved, _load(saved, device))
             with unseen or contextlib.nullcontext():
                 compiled = lowered.compile(chosen)
             _release_memory()
             if unseen is None or "callback" in text:  # a copy would lack its code
-                return compiled, None
+                return compiled
             try:
                 serialized = serialize_executable.serialize(compiled)
             except Exception:  # whatever a backend raises that cannot do it
-                return compiled, None
+                return compiled
             new = _Saved(serialized, shapes, bool(_FOREIGN_CALL.search(text)))
             cache.write(self._folder, name, new)
-            return compiled, new
+            return ready(new, compiled)
 
-        return _Built(shapes, device, self._pool.submit(make))
+        built.shapes, built.made = shapes, self._pool.submit(make)
+        return built
 
 
 def options(one_thread: bool, quick: bool = False) -> dict[str, Any]:
@@ -220,6 +225,14 @@ def _refused(*wanted: tuple[str, Any]) -> list[str]:
     except jax.errors.JaxRuntimeError:
         return [wanted[0][0]] if len(wanted) == 1 else [n for o in wanted for n in _refused(o)]
     return []
+
+
+def _keep(recent: collections.OrderedDict[Any, Any], key: Any, value: Any, most: int) -> None:
+    with _lock:
+        recent[key] = value
+        recent.move_to_end(key)
+        if len(recent) > most:
+            recent.popitem(last=False)
 
 
 def _load(saved: _Saved, device: Any) -> Any:

@@ -7,6 +7,7 @@ runtime whose pool has one thread splits nothing.
 
 import functools
 import os
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,13 +15,15 @@ import jax
 from tempgen_jax.sweeps._machines.devices import local_workers, on_cpu
 
 _POOL_SIZE = "PJRT_NPROC"  # read once, as a runtime starts
+_MAP_LIMIT = Path("/proc/sys/vm/max_map_count")
+_MAPS_OF_A_RUNTIME, _OTHER_MAPS = 850, 24_000
 
 
 def threads_for(trials: int, workers: int) -> int:
     """The threads of each runtime, so that few trials use all cores. 0 means JAX's devices."""
     if not on_cpu() or min(trials, workers, local_workers()) == 1:
         return 0
-    return min(max(workers // trials, 1), local_workers())
+    return min(max(workers // trials, -(-local_workers() // _most_runtimes())), local_workers())
 
 
 def workers(threads: int, trials: int) -> list[Any]:
@@ -33,11 +36,20 @@ def workers(threads: int, trials: int) -> list[Any]:
 def fallbacks(threads: int) -> list[str]:
     """Why trials will not get a core each."""
     if not threads or _runtime(threads, 0) is not None:
-        return []
+        crowded = (
+            f"Linux's vm.max_map_count lets only {_most_runtimes()} trials run at once. Raise it."
+        )
+        return [crowded] * (bool(threads) and local_workers() > _most_runtimes())
     return [
         "This version of jaxlib cannot make a runtime for each core, so trials run on JAX's own "
         "devices, which is slower. Call tg.use_cpu_cores() first, so that each core is one."
     ]
+
+
+def _most_runtimes() -> int:
+    """Each loads its own programs, and LLVM aborts a process that has run out of memory maps."""
+    limit = int(_MAP_LIMIT.read_text()) if _MAP_LIMIT.exists() else 2**31
+    return max((limit - _OTHER_MAPS) // _MAPS_OF_A_RUNTIME, 1)
 
 
 @functools.cache
@@ -48,7 +60,7 @@ def _runtime(threads: int, index: int) -> Any:
     try:
         from jaxlib.xla_client import make_cpu_client
 
-        return make_cpu_client(num_devices=1).devices()[0]
+        return make_cpu_client(asynchronous=False, num_devices=1).devices()[0]
     except (ImportError, TypeError):  # jaxlib does not promise to keep this function
         return None
     finally:

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
@@ -66,7 +67,7 @@ def test_four_devices_equal_one(grid, tmp_path, private):
         import os, jax, tempgen_jax as tg
         os.environ["PJRT_NPROC"] = "3"
         from sweep_tools import MODEL, TRAINING, programs
-        from tempgen_jax.sweeps._machines import cores
+        from tempgen_jax.sweeps._machines import compiler, cores
         tg.use_cpu_cores(4)
         if not {private}:
             cores._runtime = lambda *_: None
@@ -74,7 +75,7 @@ def test_four_devices_equal_one(grid, tmp_path, private):
         with programs() as seen:
             tg.sweep(tg.AR1(), MODEL, TRAINING, over=over, seeds=3, store={str(tmp_path)!r})
         (steps,) = seen["steps"].values()
-        used = steps._built.copies
+        used = {{device for built, device in compiler._loaded if built.shapes == steps.shapes}}
         print(len(used), len({{id(device.client) for device in used}}))
         assert os.environ["PJRT_NPROC"] == "3"
     """)
@@ -131,3 +132,30 @@ def test_a_diverged_trial_is_marked_and_touches_no_other(layout):
     assert mixed.table.loc[2:, ["gap", "train_loss", "gap_bound"]].isna().all(axis=None)
     assert_same(mixed.table[:2], calm.table, 1e-5)
     assert mixed.summary("gap")[["trials", "diverged"]].values.tolist() == [[2, 2]]
+
+
+@pytest.mark.slow
+def test_many_tiny_trials_run_abreast_and_end_alike(grid):
+    sweep = tg.AR1(rho=0.8), MODEL, TRAINING, {"n": [150, 900]}, 32
+    assert (
+        tg.plan(*sweep).lanes > 4 * tg.plan(*sweep[:4], 3).lanes or jax.default_backend() != "cpu"
+    )
+    assert_same(
+        tg.sweep(*sweep).table.query("seed < 3"),
+        grid.table.query("rho == 0.8 and depth == 2"),
+        1e-4,
+    )
+
+
+@pytest.mark.slow
+def test_a_mesh_or_64_bits_in_the_callers_context_are_no_obstacle():
+    class Wide(nn.Module):
+        receptive_field = 1
+
+        @nn.compact
+        def __call__(self, x):
+            return nn.Dense(1, param_dtype=np.float64)(x)
+
+    with jax.enable_x64(), jax.set_mesh(jax.make_mesh((1,), ("d",))):
+        results = tg.sweep(tg.AR1(), Wide(), TRAINING, {"n": 150}, 2, layout="pooled")
+    assert results.weights(0)["params"]["Dense_0"]["kernel"].dtype == np.float64

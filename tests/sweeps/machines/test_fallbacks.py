@@ -59,3 +59,27 @@ def test_without_private_runtimes_a_sweep_runs_and_says_so(monkeypatch):
     assert usual.info["fallbacks"] == [] and usual.info["devices"] == "2 x cpu"
     assert "runtime for each core" in slower.info["fallbacks"][0] in str(tg.plan(*sweep))
     assert_same(usual.table, slower.table, 1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not cores._MAP_LIMIT.exists(), reason="only Linux limits memory maps")
+def test_memory_maps_do_not_grow_with_the_models():
+    out = run_python("""
+        import gc, tempgen_jax as tg
+        from sweep_tools import TRAINING
+        from tempgen_jax.sweeps._machines import compiler
+        tg.use_cpu_cores(4)
+        compiler._KEPT_LOADED = 4
+        for lags in ([1], [2, 3, 4]):
+            tg.sweep(tg.AR1(), tg.Linear(weight_init="he"), TRAINING, {"n": 99, "lags": lags}, 8)
+            gc.collect()
+            print(len(compiler._loaded), len(open("/proc/self/maps").readlines()))
+    """)
+    (_, first), (loaded, second) = np.loadtxt(out.splitlines())
+    assert loaded == 4 and second < first + 150
+
+
+def test_more_cores_than_memory_maps_allow_share_runtimes(monkeypatch):
+    monkeypatch.setattr(cores, "local_workers", lambda: 128)
+    monkeypatch.setattr(cores, "_most_runtimes", lambda: 48)
+    assert cores.threads_for(1000, 128) == 3 and "vm.max_map_count" in cores.fallbacks(3)[0]
