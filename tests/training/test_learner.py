@@ -166,7 +166,7 @@ def test_other_steps_and_our_metrics_compile_nothing_again():
 
     fit(40)
     with compilations() as seen:
-        assert fit(41).steps == 41
+        assert int(fit(41).steps) == 41
     assert not seen
 
 
