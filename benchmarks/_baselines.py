@@ -169,11 +169,10 @@ def kernel() -> tuple[bool, str]:
     """Whether a sweep of the reference workload uses the native kernel, and which path it takes."""
     import jax
 
-    from tempgen_jax.models import TCN, kernel_for
+    from tempgen_jax.models import TCN, forms_for
 
-    if jax.default_backend() != "cpu":
-        return False, "jax: on an accelerator"
-    return kernel_for(TCN(width=WIDTH, kernel_size=TAPS))
+    forms, why = forms_for(TCN(width=WIDTH, kernel_size=TAPS), jax.default_backend() != "cpu")
+    return "native" in forms, why
 
 
 def _start_worker(barrier: Any) -> None:

@@ -68,8 +68,10 @@ def predictions(form: str, kernels: list[np.ndarray], x: np.ndarray) -> np.ndarr
     return forward([lay_out(torch.tensor(k)) for k in kernels], torch.tensor(x)).numpy()
 
 
-def train(device: str, form: str, depth: int, lanes: int, compiled: bool = False) -> Work:
-    """One Adam step of `lanes` trials. More than one go through `torch.vmap`."""
+def train(
+    device: str, form: str, depth: int, lanes: int, compiled: bool = False, graphed: bool = False
+) -> Work:
+    """One Adam step of `lanes` trials, through `torch.vmap` if several, perhaps as a CUDA graph."""
     forward, kernels = FORMS[form][0], _initial(device, form, depth)
     shape = (context(depth) + CHUNK + 1,)
     if lanes > 1:
@@ -82,7 +84,8 @@ def train(device: str, form: str, depth: int, lanes: int, compiled: bool = False
         return functional.mse_loss(forward(kernels, inputs), targets)
 
     objective = torch.compile(loss, dynamic=False) if compiled else loss
-    optimizer = torch.optim.Adam([k.requires_grad_() for k in kernels], lr=1e-3, fused=True)
+    weights = [k.requires_grad_() for k in kernels]
+    optimizer = torch.optim.Adam(weights, lr=1e-3, fused=True, capturable=graphed)
     series = torch.randn(_RUNS, *shape, device=device)
     runs = itertools.cycle([(run[..., :-1], run[..., -CHUNK:]) for run in series])
 
@@ -93,7 +96,20 @@ def train(device: str, form: str, depth: int, lanes: int, compiled: bool = False
         objective(*next(runs)).backward()
         optimizer.step()
 
-    return step, lanes
+    return _as_graph(step) if graphed else step, lanes
+
+
+def _as_graph(step: Callable[[], None]) -> Callable[[], None]:
+    """It replays one run of targets, and so saves even the copy that a real one would need."""
+    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):  # PyTorch asks for a few steps on another stream first
+        for _ in range(3):
+            step()
+    torch.cuda.current_stream().wait_stream(side)
+    with torch.cuda.graph(graph):
+        step()
+    return lambda held=step: graph.replay()  # the step owns the tensors that the graph uses
 
 
 def evaluate(device: str, form: str, depth: int, block: int) -> Work:

@@ -11,6 +11,7 @@ encoder and steps, but 32 targets a step for our 512, its own decoder, no dropou
 import argparse
 import copy
 import itertools
+import math
 import os
 import statistics
 import subprocess
@@ -30,7 +31,7 @@ def with_tempgen(path: str) -> None:
     leads = range(1, LEADS + 1)
     training = tg.Training(steps=STEPS, validation_size=VALIDATION, context=CONTEXT, horizon=leads)
     table = tg.sweep(tg.read(path, "OT"), tg.TCN(), training, GRID, seeds=1, progress=False).table
-    assert len(table) == 12 and (table["status"] == "ok").all()
+    assert len(table) == math.prod(map(len, GRID.values())) and (table["status"] == "ok").all()
 
 
 def with_torch(path: str) -> None:

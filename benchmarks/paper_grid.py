@@ -26,7 +26,7 @@ TEST_SIZE = 100_000
 
 
 def run_sweep(grid: dict[str, Any]) -> tuple[Any, dict[str, float]]:
-    """The table and what it cost. This must be the process's first use of JAX."""
+    """The results and what they cost. This must be the process's first use of JAX."""
     started = time.perf_counter()
     import jax
 
@@ -37,7 +37,7 @@ def run_sweep(grid: dict[str, Any]) -> tuple[Any, dict[str, float]]:
         tg.AR1(), tg.TCN(width=WIDTH, kernel_size=TAPS, weight_init="he"), training, grid, SEEDS
     )
     seconds = time.perf_counter() - started
-    return results.table, {
+    return results, {
         "wall_seconds": seconds,
         "compile_seconds": results.timings["compile"],
         "peak_rss_mib": peak_mib(resource.getrusage(resource.RUSAGE_SELF)),
@@ -70,7 +70,8 @@ def plot(sweep: dict[str, float], loop_seconds: float) -> Any:
 
 def main() -> None:
     smoke = is_smoke(__doc__)
-    table, sweep = run_sweep(SMOKE_GRID if smoke else GRID)
+    results, sweep = run_sweep(SMOKE_GRID if smoke else GRID)
+    table = results.table
     diverged = int((table["status"] != "ok").sum())
     print(
         f"tg.sweep: {len(table)} trials ({diverged} diverged) in {sweep['wall_seconds']:.1f} s, "

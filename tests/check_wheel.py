@@ -8,7 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 GRID = '[source]\nprocess = "AR1"\n[model]\nname = "TCN"\ndepth = 2\n[over]\nn = 600\n'
-KERNEL = "from tempgen_jax import models; print(models.kernel_for(models.TCN())[1])"
+KERNEL = "from tempgen_jax import models; print(models.forms_for(models.TCN())[1])"
 
 
 def check(compiler, kernel, pure):

@@ -56,7 +56,7 @@ def programs():
 
     def noting(compiler, name, *args, **options):
         program = make(compiler, name, *args, **options)
-        seen[name][id(program._built)] = program
+        seen[name.partition("_")[0]][id(program._built)] = program
         return program
 
     with mock.patch.object(Compiler, "program", noting):

@@ -31,12 +31,13 @@ from tempgen_jax.models._describe import (
     settings_of,
     with_settings,
 )
+from tempgen_jax.models._kernels import Form, Forms, Kernel
 from tempgen_jax.models._network import Block, Layer, Network, forward
 from tempgen_jax.models._nnx import NNX, as_model
 from tempgen_jax.models._wrappers import (
     PerChannel,
     Windowed,
-    kernel_for,
+    forms_for,
     own_channels,
     readout_shape,
     unwrapped,
@@ -48,6 +49,9 @@ __all__ = [
     "NNX",
     "TCN",
     "Block",
+    "Form",
+    "Forms",
+    "Kernel",
     "Layer",
     "Linear",
     "Model",
@@ -66,6 +70,7 @@ __all__ = [
     "check_causality",
     "check_model",
     "check_room",
+    "forms_for",
     "forward",
     "initialise",
     "is_builtin",
@@ -74,7 +79,6 @@ __all__ = [
     "is_ours",
     "is_solved",
     "jitted",
-    "kernel_for",
     "kernels",
     "kind",
     "own_channels",

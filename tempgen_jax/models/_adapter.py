@@ -20,6 +20,7 @@ from tempgen_jax.models._conventions import (
     weights_of,
 )
 from tempgen_jax.models._describe import kind
+from tempgen_jax.models._kernels import PLAIN, Kernel
 from tempgen_jax.models._nnx import as_model
 
 MAX_RECEPTIVE_FIELD = 2**22
@@ -75,16 +76,16 @@ def predict(
     dropout_key: PRNGKeyArray | None = None,
     depth: Int[Array, ""] | None = None,
     dropout: Float[Array, ""] | None = None,
-    native: bool = False,
+    kernel: Kernel = PLAIN,
 ) -> Float[Array, "windows *leads outputs"]:
     """One prediction for each full window of the inputs `x`. A `dropout_key` means training.
 
-    `depth` and `dropout` stand in for a built-in model's own, and may be traced. `native` asks for
-    the CPU kernel, if `kernel_for` allows it. Its rounding lets a later input move an earlier
+    `depth` and `dropout` stand in for a built-in model's own, and may be traced. The `kernel` has
+    one of the model's `forms_for`. The native one's rounding lets a later input move an earlier
     output.
     """
     task = Task(x.shape[1]) if task is None else task
-    extras = {"task": task, "valid": True, "depth": depth, "dropout": dropout, "native": native}
+    extras = {"task": task, "valid": True, "depth": depth, "dropout": dropout, "kernel": kernel}
     y = call(model, params, x, dropout_key, **extras)
     windows, shape = len(x) - model.receptive_field + 1, getattr(y, "shape", ())
     if not (

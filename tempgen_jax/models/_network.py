@@ -5,6 +5,7 @@ what is measured cannot drift from what is computed.
 """
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 import jax
@@ -65,7 +66,7 @@ class Dropout(NamedTuple):
         # Drawn from the newest step backwards, so a longer context leaves the mask unchanged.
         key = jax.random.fold_in(self.key, layer)
         draws = _random.rows(key, *h.shape[::-1], draw=jax.random.uniform)
-        return jnp.where(self.rate <= draws[::-1].T, h / (1 - self.rate), 0)
+        return jnp.where(self.rate <= draws[::-1].T, (h / (1 - self.rate)).astype(h.dtype), 0)
 
 
 def forward(
@@ -75,6 +76,7 @@ def forward(
     valid: bool = False,
     depth: Int[Array, ""] | None = None,
     drop: Dropout | None = None,
+    conv: bool = False,
 ) -> Float[Array, "_ outputs"]:
     """Apply `network` to `x`.
 
@@ -84,25 +86,45 @@ def forward(
         valid: Compute only the outputs that have a full window, and pad nothing.
         depth: Blocks from this index on pass their input through. It may be traced.
         drop: Applied after each layer's ReLU, with a number that identifies the layer.
+        conv: Use `lax.conv`, which makes no stacked copies. On CPU it is far slower.
     """
     # With time as the last axis, the shifted slices are long contiguous copies.
-    h = x.T
+    h, convolve = x.T, functools.partial(_convolve, valid=valid, conv=conv)
     for index, block in enumerate(network.blocks):
         y = h
         for offset, layer in enumerate(block.layers):
-            y = jax.nn.relu(_convolve(layer, y, valid))
+            y = jax.nn.relu(convolve(layer, y))
             if drop is not None:
                 y = drop(y, index * len(block.layers) + offset)
         h = h[:, h.shape[1] - y.shape[1] :]
         if block.residual:
-            skip = h if block.projection is None else _convolve(block.projection, h, valid)
+            skip = h if block.projection is None else convolve(block.projection, h)
             y = jax.nn.relu(y + skip)
         h = y if depth is None or index == 0 else jnp.where(index < depth, y, h)
-    return _convolve(network.readout, h, valid).T
+    return convolve(network.readout, h).T
 
 
-def _convolve(layer: Layer, h: Signal, valid: bool) -> Signal:
-    """Shifted slices and one matmul: `lax.conv` is far slower on CPU and under `vmap`."""
+def _convolve(layer: Layer, h: Signal, valid: bool, conv: bool) -> Signal:
+    product = _by_conv if conv and len(layer.kernel) > 1 else _by_matmul
+    y = product(
+        layer, h.astype(jnp.result_type(layer.kernel, h)), valid
+    )  # integers have no tangent
+    return y if layer.bias is None else y + layer.bias[:, None]
+
+
+def _by_conv(layer: Layer, h: Signal, valid: bool) -> Signal:
+    padding = 0 if valid else (len(layer.kernel) - 1) * layer.dilation
+    return jax.lax.conv_general_dilated(
+        h[None],
+        layer.kernel.astype(h.dtype),
+        window_strides=[1],
+        padding=[(padding, 0)],
+        rhs_dilation=[layer.dilation],
+        dimension_numbers=("NCW", "WIO", "NCW"),
+    )[0]
+
+
+def _by_matmul(layer: Layer, h: Signal, valid: bool) -> Signal:
     taps, _, outputs = layer.kernel.shape
     delays = [tap * layer.dilation for tap in reversed(range(taps))]
     if not valid:
@@ -110,9 +132,7 @@ def _convolve(layer: Layer, h: Signal, valid: bool) -> Signal:
         h = jnp.pad(h, ((0, 0), (delays[0], 0)))
     shifted = jnp.concatenate([h[:, delays[0] - delay : h.shape[1] - delay] for delay in delays])
     weights = layer.kernel.reshape(-1, outputs)
-    shifted = shifted.astype(jnp.result_type(weights, shifted))  # integers have no tangent
-    y = _thin_product(weights, shifted) if len(weights) <= _THIN else weights.T @ shifted
-    return y if layer.bias is None else y + layer.bias[:, None]
+    return _thin_product(weights, shifted) if len(weights) <= _THIN else weights.T @ shifted
 
 
 @jax.custom_jvp

@@ -16,6 +16,7 @@ from tempgen_jax._windows import Task
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import _starts
 from tempgen_jax.models._conventions import checked_input, needs_weights, weights_of
+from tempgen_jax.models._kernels import PLAIN, Kernel
 from tempgen_jax.models._native.convolution import native_forward
 from tempgen_jax.models._network import Dropout, Layer, Network, forward
 
@@ -59,7 +60,7 @@ class Stack(nn.Module):
         depth: Int[Array, ""] | None = None,
         dropout: Float[Array, ""] | None = None,
         task: Task | None = None,
-        native: bool = False,
+        kernel: Kernel = PLAIN,
     ) -> Float[Array, "..."]:
         """Predict from each prefix of `x`: output row t reads input rows up to t.
 
@@ -74,7 +75,7 @@ class Stack(nn.Module):
             depth: Use only this many blocks. It may be traced.
             dropout: Use this rate in place of the model's own. It may be traced.
             task: Sizes the read-out of fresh weights. Weights that exist tell their own size.
-            native: With `valid`, use the CPU kernel if it fits.
+            kernel: The form of the convolution, and its precision.
         """
         x = checked_input(x, self.receptive_field if valid else 0, batches=True)
         if needs_weights(self):
@@ -88,6 +89,8 @@ class Stack(nn.Module):
 
         weights = self.variables.get("params", {})
         network = self._network(weights, x.shape[-1])
+        if kernel.bf16:
+            network, x = jax.tree.map(lambda leaf: leaf.astype(jnp.bfloat16), (network, x))
         rate = getattr(self, "dropout", 0.0) if dropout is None else dropout
         drops = train and (dropout is not None or bool(rate))
 
@@ -95,10 +98,13 @@ class Stack(nn.Module):
             if x.ndim > 2:
                 return jax.vmap(run)(x, None if key is None else jax.random.split(key, len(x)))
             drop = None if key is None else Dropout(key, rate)
-            if native and valid:
+            if kernel.form == "native" and valid:
                 y = native_forward(network, x, depth=depth, drop=drop, train=train)
             else:
-                y = forward(network, x, valid=valid, depth=depth, drop=drop)
+                y = forward(
+                    network, x, valid=valid, depth=depth, drop=drop, conv=kernel.form == "conv"
+                )
+            y = y.astype(jnp.float32) if kernel.bf16 else y
             return y.reshape(len(y), *weights["readout"]["kernel"].shape[2:])
 
         return run(x, self.make_rng("dropout") if drops else None)

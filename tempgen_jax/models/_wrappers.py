@@ -28,7 +28,7 @@ from tempgen_jax.models._conventions import (
     weights_of,
 )
 from tempgen_jax.models._describe import WRAPPED, is_builtin, kind
-from tempgen_jax.models._native.convolution import form_for
+from tempgen_jax.models._kernels import PLAIN, Forms, Kernel, forms_of
 from tempgen_jax.models._nnx import Adapter, as_model
 
 
@@ -72,7 +72,7 @@ class PerChannel(nn.Module):
         depth: Int[Array, ""] | None = None,
         dropout: Float[Array, ""] | None = None,
         task: Task | None = None,
-        native: bool = False,
+        kernel: Kernel = PLAIN,
     ) -> Float[Array, "_ *leads outputs"]:
         """The model's predictions for each channel, side by side."""
         x, inner = checked_input(x), _unbound(self.model)
@@ -88,7 +88,7 @@ class PerChannel(nn.Module):
             "valid": valid,
             "depth": depth,
             "dropout": dropout,
-            "native": native,
+            "kernel": kernel,
         }
 
         def one(column: Array, key: PRNGKeyArray | None) -> Array:
@@ -193,13 +193,12 @@ def unwrapped(model: Model) -> Model:
     return model
 
 
-def kernel_for(model: Model) -> tuple[bool, str]:
-    """Whether `predict(..., native=True)` uses the CPU kernel, and which path runs and why."""
+def forms_for(model: Model, accelerator: bool = False, bf16: bool = False) -> Forms:
+    """The forms of the convolution that may train `model`."""
     inner = unwrapped(as_model(model))
     if not is_builtin(inner):
-        return False, f"jax: the kernel is for tg.TCN, not {kind(inner)}"
-    form, why = form_for(inner._outline())
-    return form is not None, why
+        return Forms(("jax",), f"jax: the kernel is for tg.TCN, not {kind(inner)}")
+    return forms_of(inner._outline(), accelerator, bf16)
 
 
 def readout_shape(model: Model, params: Params) -> tuple[int, ...] | None:

@@ -51,8 +51,9 @@ def bench(seconds: float = 30, *, quiet: bool = False) -> dict[str, Any]:
     """Check that this machine trains rightly, then time the reference workload on it.
 
     A small sweep, pooled and grouped, is compared with values from a CPU. Then the default TCN at
-    depth 4 is trained on 512 targets a step, pooled and one trial at a time. The report is printed,
-    with JSON as its last line. If JAX has not started, every CPU core becomes a device.
+    depth 4 is trained on 512 targets a step: pooled, pooled with validation, and one trial at a
+    time. The report is printed, with JSON as its last line. If JAX has not started, every CPU core
+    becomes a device, and the other hosts of a cluster job are joined.
 
     Args:
         seconds: About how long to time for. Compiling comes on top.
@@ -71,6 +72,7 @@ def bench(seconds: float = 30, *, quiet: bool = False) -> dict[str, Any]:
     if jax.config.values["jax_num_cpu_devices"] < 0:  # the user has not chosen
         with contextlib.suppress(SettingsError):  # a backend that has started keeps its devices
             devices.use_cpu_cores()
+    hosts.use_hosts()
 
     def say(text: str) -> None:
         if not silent and hosts.is_leader():
@@ -78,7 +80,7 @@ def bench(seconds: float = 30, *, quiet: bool = False) -> dict[str, Any]:
 
     found, count = devices.environment(), jax.device_count()
     say(f"Device: {found['devices']}, with jax {jax.__version__}")
-    found |= _check()
+    found |= check()
     errors = ", ".join(f"{name} {_shown(error)}" for name, error in found["errors"].items())
     verdict = f"largest relative error: {errors} (allowed: {_TOLERANCE:.0e})"
     say(f"Check: {'passed' if found['passed'] else 'FAILED'}, {verdict}")
@@ -90,13 +92,14 @@ def bench(seconds: float = 30, *, quiet: bool = False) -> dict[str, Any]:
 
     trials = count * (_CPU_TRIALS if devices.on_cpu() else _ACCELERATOR_TRIALS)
     found["workload"] = {"depth": _DEPTH, "flops_per_step": useful_flops(_DEPTH)}
-    found["pooled"] = _throughput("pooled", trials, 0.5 * seconds)
-    found["one_at_a_time"] = _throughput("grouped", 1, 0.3 * seconds)
+    found["pooled"] = throughput("pooled", trials, 0.35 * seconds)
+    found["validated"] = throughput("pooled", trials, 0.35 * seconds, validation_size="auto")
+    found["one_at_a_time"] = throughput("grouped", 1, 0.2 * seconds)
     found["kernel"] = found["pooled"]["kernel"]
     found["matmul_gflops"] = peak = matmul_rate(0.1 * seconds) / 1e9
     say(f"Kernel: {found['kernel']}\nMatmul: {peak:,.0f} GFLOP/s over all devices")
-    for name, used, whose in (("pooled", count, "the"), ("one_at_a_time", 1, "one device's")):
-        timed = found[name]
+    for name, used in (("pooled", count), ("validated", count), ("one_at_a_time", 1)):
+        timed, whose = found[name], "the" if used == count else "one device's"
         timed["matmul_share"] = timed["useful_gflops"] / (peak * used / count)
         say(
             f"{name.replace('_', ' ').capitalize()}: {timed['trial_steps_per_second']:,.0f} "
@@ -106,7 +109,7 @@ def bench(seconds: float = 30, *, quiet: bool = False) -> dict[str, Any]:
     return found
 
 
-def _check() -> dict[str, Any]:
+def check() -> dict[str, Any]:
     """Each layout's largest relative error, which is None where a value is missing."""
     errors = {}
     for layout in ("pooled", "grouped"):
@@ -136,11 +139,11 @@ def _sweep(training: Training, over: dict[str, Any], seeds: int, layout: Layout)
         )
 
 
-def _throughput(layout: Layout, trials: int, seconds: float) -> dict[str, Any]:
+def throughput(layout: Layout, trials: int, seconds: float, **settings: Any) -> dict[str, Any]:
     """The median of a few sweeps. Sampling, scoring, norms and saving count; compiling does not."""
 
     def timed(steps: int) -> tuple[float, Results]:
-        training = dataclasses.replace(_TRAINING, steps=steps)
+        training = dataclasses.replace(_TRAINING, steps=steps, **settings)
         started = time.perf_counter()
         results = _sweep(training, {"n": 8 * CHUNK}, trials, layout)
         taken = time.perf_counter() - started - results.timings["compile"]

@@ -140,7 +140,8 @@ def plan(
     """Check the arguments of `sweep` and say what it would do. Nothing is saved.
 
     No trial is compiled, unless a store must train one again to recognise your code.
-    With `accelerator_gib`, it plans for one accelerator of that size, which need not be here.
+    With `accelerator_gib`, it plans for one accelerator of that size, which need not be here,
+    and of which JAX takes 75%.
 
     Example:
         >>> import tempgen_jax as tg

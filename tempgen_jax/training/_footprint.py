@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from tempgen_jax import _checks
 from tempgen_jax._windows import Task
+from tempgen_jax.complexity import MESH_PER_TAP
 from tempgen_jax.models import (
     Model,
     cached_by_model,
@@ -19,12 +20,15 @@ from tempgen_jax.models import (
     weight_shapes,
 )
 from tempgen_jax.training._settings import Training
-from tempgen_jax.training._targets import SCORE_BLOCK
+from tempgen_jax.training._targets import SCORE_BLOCK, check_block
 
 _LEAST_STEP = 5e5  # what even an empty step costs
 _COPIES_OF_A_PATH = 10  # noise, values, ranks, masks and their padded copies
 _COPIES_OF_AN_ERROR = 6  # targets, rivals and their errors
-_COPIES_OF_WEIGHTS = 6  # with gradients, optimiser state and updates
+_COPIES_OF_WEIGHTS = 4  # with Adam's moments and the best so far, or with gradients and updates
+_COPIES_OF_A_KERNEL = 3 * MESH_PER_TAP  # for its operator norm
+# A compiler fuses these into what reads them.
+_VIEWS = {"slice", "squeeze", "reshape", "transpose", "broadcast_in_dim", "convert_element_type"}
 
 
 class Footprint(NamedTuple):
@@ -33,20 +37,27 @@ class Footprint(NamedTuple):
     weights: int  # how many
     channels: int
     field: int
-    bytes_per_row: float  # of all that a forward pass computes
+    bytes_per_row: float  # of all that a forward pass computes, and so may keep for its gradient
+    widest: float  # the bytes for a row in its largest array
+    largest: int  # the weights in one array
     cost_per_row: float
     solved: bool  # in closed form
 
-    def training_memory(self, training: Training, rows: int, aside: int) -> int:
-        """Bytes for a trial that holds `rows` rows, and sets its weights `aside` so many times."""
-        step = 2 * training.batch * (training.chunk + self.field)  # forward and backward
-        stored = rows * (self.channels + 1) + (_COPIES_OF_WEIGHTS + aside) * self.weights
-        return int(step * self.bytes_per_row + 4 * stored)
+    def held_memory(self, rows: int) -> int:
+        """Bytes of a trial's state, and of so many rows of its data."""
+        return 4 * (rows * (self.channels + 1) + _COPIES_OF_WEIGHTS * self.weights)
+
+    def step_memory(self, training: Training, aside: int) -> int:
+        """Further bytes while it trains, if it sets its weights `aside` so many times."""
+        rows = max(training.batch * (training.chunk + self.field), check_block(training))
+        copies = _COPIES_OF_WEIGHTS + aside
+        return int(rows * (self.bytes_per_row + self.widest) + 4 * copies * self.weights)
 
     def scoring_memory(self, rows: int) -> int:
-        """Bytes to draw and to score paths that have `rows` rows in all."""
+        """Further bytes to draw, solve, score and measure it, on `rows` rows in all."""
         stored = _COPIES_OF_A_PATH * rows * self.channels + _COPIES_OF_WEIGHTS * self.weights
-        return int((SCORE_BLOCK + self.field) * self.bytes_per_row + 4 * stored)
+        block = (SCORE_BLOCK + self.field) * (self.bytes_per_row + self.widest)
+        return int(max(block, 4 * _COPIES_OF_A_KERNEL * self.largest) + 4 * stored)
 
     def step_cost(self, training: Training) -> float:
         """Roughly the floating-point operations of one step, to balance and to time rounds."""
@@ -67,17 +78,29 @@ def footprint(model: Model, task: Task) -> Footprint:
     with _checks.users_code(f"{kind(model)} fails on an input of shape {x.shape}", ""):
         params = weight_shapes(model, task)
         traced = jax.make_jaxpr(lambda params, x: predict(model, params, x, task=task))(params, x)
-    weights = sum(leaf.size for leaf in jax.tree.leaves(params))
-    steps = [step for step, _ in _equations(traced.jaxpr)]
+    sizes, steps = [leaf.size for leaf in jax.tree.leaves(params)], list(_equations(traced.jaxpr))
     # A recurrent or a per-channel model uses each weight many times for a row.
-    products = sum(times * _products(step) for step, times in _equations(traced.jaxpr)) / rows
-    cost = 2 * (max(weights, products) + 1000)  # 1000: the cost of a tiny model
-    # Fusion avoids making many of these arrays, so this errs high.
-    made = sum(math.prod(getattr(var.aval, "shape", ())) for step in steps for var in step.outvars)
+    products = sum(times * _products(step) for step, times in steps) / rows
+    cost = 2 * (max(sum(sizes), products) + 1000)  # 1000: the cost of a tiny model
+    # Fusion avoids making some of these arrays too, so this errs high.
+    made = [
+        times * math.prod(getattr(var.aval, "shape", ()))
+        for step, times in steps
+        if step.primitive.name not in _VIEWS
+        for var in step.outvars
+    ]
     outputs = traced.out_avals[0].shape[-1]  # pyright: ignore[reportAttributeAccessIssue]
-    made += _COPIES_OF_AN_ERROR * rows * len(task.leads) * outputs
-    solved, field = is_solved(model), model.receptive_field
-    return Footprint(weights, task.channels, field, 4 * made / rows, cost, solved)
+    errors = _COPIES_OF_AN_ERROR * rows * len(task.leads) * outputs
+    return Footprint(
+        weights=sum(sizes),
+        channels=task.channels,
+        field=model.receptive_field,
+        bytes_per_row=4 * (sum(made) + errors) / rows,
+        widest=4 * max(made, default=0) / rows,
+        largest=max(sizes, default=0),
+        cost_per_row=cost,
+        solved=is_solved(model),
+    )
 
 
 def check_step(model: Model, task: Task, training: Training) -> None:
@@ -91,10 +114,11 @@ def check_step(model: Model, task: Task, training: Training) -> None:
 
 
 def _equations(jaxpr: Any, times: int = 1) -> Iterator[tuple[Any, int]]:
-    """Each equation, with how often it runs."""
+    """Each equation that calls no others, with how often it runs."""
     for step in jaxpr.eqns:
-        yield step, times
-        for inner in jax.extend.core.jaxprs_in_params(step.params):
+        if not (called := list(jax.extend.core.jaxprs_in_params(step.params))):
+            yield step, times
+        for inner in called:
             yield from _equations(
                 inner, times * (step.params["length"] if step.primitive.name == "scan" else 1)
             )

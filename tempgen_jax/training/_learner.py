@@ -76,7 +76,7 @@ class _Static:
     metrics: Metrics = dataclasses.field(compare=False)
     settings: Any = dataclasses.field(compare=False)  # the structure of the `Training`
     task: Task
-    native: bool
+    form: models.Form
     code: Hashable
     steps: int | None = None  # if tracing lets them be seen
     jit: Any = dataclasses.field(default=None, compare=False)  # what keeps its compiled methods
@@ -124,15 +124,14 @@ class Learner:
     ) -> None:
         model, measures = models.as_model(model), as_metrics(metrics)
         task, training, parts, steps = prepare(model, values, as_training(training), n)
-        native, kernel = models.kernel_for(model)
-        native = native and jax.default_backend() == "cpu"
+        accelerator = jax.default_backend() != "cpu"
+        (form, *_), kernel = models.forms_for(model, accelerator, training.precision == "bf16")
         ours = models.is_ours(model) and training._is_ours and are_ours(measures)
         ours = ours and not any(_checks.is_traced(x.value) for x in models.settings(model))
         structure = jax.tree.structure(training)
-        code, jit = (
-            ((model, structure, measures, kernel), _OUR_JITS) if ours else (object(), _jits())
-        )
-        self._static = _Static(model, measures, structure, task, native, code, steps, jit)
+        code = (model, structure, measures, kernel) if ours else object()
+        jit = _OUR_JITS if ours else _jits()
+        self._static = _Static(model, measures, structure, task, form, code, steps, jit)
         self._training, self._parts, self._traced = training, parts, {}
         self._check_steps = check_steps(training, self._last)
 
@@ -146,14 +145,14 @@ class Learner:
         traced: Mapping[str, Any],
         checked_at: Any = None,
         metrics: Metrics = (),
-        native: bool = False,
+        form: models.Form = "jax",
     ) -> Self:
         """A learner on targets that are ready. `traced` stands in for settings of the model.
 
         `checked_at` has the `check_steps`, which a caller can work out more cheaply than a program.
         """
         leaves, structure = jax.tree.flatten(training)
-        static = _Static(model, metrics, structure, task, native, object())
+        static = _Static(model, metrics, structure, task, form, object())
         return cls.tree_unflatten(static, (leaves, parts, traced, checked_at))
 
     @property
@@ -394,14 +393,15 @@ class Learner:
         static = self._static
         return read_run(targets, static.model.receptive_field, static.task, length, start)
 
-    def _predictor(self, params: Params) -> Callable[..., Array]:
+    def _predictor(self, params: Params, key: PRNGKeyArray | None = None) -> Predictor:
+        """With a `key`, as in a step: with dropout, and at the training's precision."""
         static, traced = self._static, {k: self._traced.get(k) for k in ("depth", "dropout")}
-        return functools.partial(
-            models.predict, static.model, params, task=static.task, native=static.native, **traced
-        )
+        kernel = models.Kernel(static.form, key is not None and self._training.precision == "bf16")
+        options = {"task": static.task, "dropout_key": key, "kernel": kernel}
+        return functools.partial(models.predict, static.model, params, **options, **traced)
 
     def _total_loss(self, params: Params, run: Run, key: PRNGKeyArray | None = None) -> Array:
-        loss, prediction = self._training.loss, self._predictor(params)(run.inputs, dropout_key=key)
+        loss, prediction = self._training.loss, self._predictor(params, key)(run.inputs)
         if callable(loss):  # its gradient may be NaN on the zeros that stand in unscored rows
             prediction = jnp.where(run.scored, prediction.T, jax.lax.stop_gradient(prediction.T)).T
         losses = target_losses(loss, prediction, run.targets, self._static.task)

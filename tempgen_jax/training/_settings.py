@@ -90,7 +90,8 @@ class Training:
         keep: "best" is early stopping: it keeps the weights of the check with the lowest
             validation loss. "auto" is that where there is a validation set, and otherwise "last".
         precision: Of the matmuls in training steps on an accelerator: "float32", "tf32" or "bf16".
-            The default is JAX's. Scoring is always at the highest.
+            The default is JAX's. "bf16" also keeps a built-in model's activations in bfloat16, on
+            any device. Weights, moments and scoring stay in float32.
         check_start: In early stopping, the starting weights count as a check too. Unless `checks`
             is given, 30 more follow, closest together at the start.
 

@@ -68,8 +68,14 @@ def solve(model: Model, task: Task, read: ReadBlock, blocks: Any, penalty: Any) 
     return {"params": {"readout": readout}}
 
 
-# One at a time under vmap: batched LAPACK calls deadlock when every CPU device makes one.
-@sequential_vmap
+def _in_turn_on_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Under `vmap`. Batched LAPACK calls deadlock when every CPU device makes one."""
+    return functools.partial(
+        jax.lax.platform_dependent, cpu=sequential_vmap(function), default=function
+    )
+
+
+@_in_turn_on_cpu
 def _fold(design: Array, targets: Array) -> tuple[Array, Array, Array]:
     """A square problem with the same solution, and the squared error that no weights can remove.
 
@@ -80,7 +86,7 @@ def _fold(design: Array, targets: Array) -> tuple[Array, Array, Array]:
     return factor, pulled, jnp.sum((targets - jnp.matmul(basis, pulled, precision="highest")) ** 2)
 
 
-@sequential_vmap
+@_in_turn_on_cpu
 def _svd(matrix: Array) -> tuple[Array, Array, Array]:
     left, singular, right = jnp.linalg.svd(matrix)
     return left, singular, right

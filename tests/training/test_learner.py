@@ -11,7 +11,7 @@ import pytest
 from sweep_tools import compilations
 
 import tempgen_jax as tg
-from tempgen_jax.models import kernel_for
+from tempgen_jax.models import forms_for
 from tempgen_jax.training import advance, segment
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tempgen_jax.TempgenWarning")]
@@ -145,7 +145,7 @@ def test_fit_uses_the_native_kernel_and_follows_the_override(monkeypatch):
         return "tempgen_" in str(jax.make_jaxpr(lambda x: tg.fit(KEY, MODEL, x, TRAINING))(X))
 
     usual = tg.fit(KEY, MODEL, X, TRAINING)
-    assert is_native() == (kernel_for(MODEL)[0] and jax.default_backend() == "cpu")
+    assert is_native() == ("native" in forms_for(MODEL, jax.default_backend() != "cpu").forms)
     monkeypatch.setenv("TEMPGEN_KERNEL", "jax")
     assert not is_native()
     close(tg.fit(KEY, MODEL, X, TRAINING), usual)

@@ -14,7 +14,9 @@ def bench(*, seconds: float = 30, json: bool = False) -> int:
         seconds: About how long to time for, apart from compiling.
         json: Print only the JSON object.
     """
+    from tempgen_jax.sweeps import is_leader
+
     found = tg.bench(seconds, quiet=json)
-    if json:
+    if json and is_leader():
         print(dumps(found, indent=2, allow_nan=False))
     return 0 if found["passed"] else 1

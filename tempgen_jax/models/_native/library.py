@@ -7,7 +7,6 @@ from pathlib import Path
 
 import jax
 
-from tempgen_jax import _checks
 from tempgen_jax.models._native.build import FAILURE, FORMS, HERE, file_name
 
 _REBUILD = "to build it: python -m tempgen_jax.models._native"
@@ -15,10 +14,8 @@ _REBUILD = "to build it: python -m tempgen_jax.models._native"
 
 def chosen_form() -> tuple[str | None, str]:
     """The form that runs, or None, and a phrase that says which path that is and why."""
-    wanted = os.environ.get("TEMPGEN_KERNEL") or "auto"
-    if _checks.choice("TEMPGEN_KERNEL", wanted, ("auto", "jax", *FORMS)) == "jax":
-        return None, "jax: TEMPGEN_KERNEL=jax"
-    return _load(HERE, wanted)
+    wanted = os.environ.get("TEMPGEN_KERNEL", "")
+    return _load(HERE, wanted if wanted in FORMS else "auto")
 
 
 def target(direction: str, form: str) -> str:

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from tempgen_jax.models import Params
+from tempgen_jax.models import Form, Params
 from tempgen_jax.sweeps._design.cells import Trial
+from tempgen_jax.sweeps._engine import forms
 from tempgen_jax.sweeps._engine.planner import ROUND_SECONDS, Job
 from tempgen_jax.sweeps._engine.programs import Carried, Inputs, Programs, inputs_of
 from tempgen_jax.sweeps._store import checkpoints
@@ -21,6 +22,7 @@ _CHECKPOINT_SECONDS = 30
 _UNSCORED_SECONDS = 20  # scoring a few at a time would be mostly padding, but none should wait long
 _FIRST_SHARE = 1 / 128  # of the guessed steps in a round, since the guess can be far too high
 _GROWTH = 8
+_TIMED_STEPS = 16
 
 
 class Extras(NamedTuple):
@@ -89,6 +91,10 @@ class Lanes:
     def run(self) -> None:
         """Train and score them. After an error, `unfinished` has those that were under way."""
         self._recording = jax.device_put(self._programs.recording, self._device)
+        with self._programs.choosing:
+            if len(self._programs.job.forms) > 1:
+                self._programs.job = forms.timed(self._job, self._device, self._seconds)
+        self._job = self._programs.job
         if self._job.segment:
             return self._run_pool()
         while group := self._started():
@@ -98,12 +104,22 @@ class Lanes:
                     self._save_if_due(group)
             self._score(group)
 
+    def _seconds(self, form: Form) -> float:
+        """What a segment, or a few steps, take in all lanes. Their results are dropped."""
+        job, programs = self._job, self._programs
+        inputs = inputs_of(job, job.trials[:1] * job.group)
+        carried = programs.start(self._device, inputs, self._recording)
+        if job.segment:
+            pool = self._empty(inputs, carried, job.width)
+            inputs, carried = pool.inputs, pool.carried
+        return self._timed(inputs, carried, job.segment or _TIMED_STEPS, form)[1]
+
     def _run_pool(self) -> None:
         """Every lane advances by segments. Those that end move out, and others take their place."""
         if not (fresh := self._started()):
             return
         job, scored_at = self._job, time.monotonic()
-        pool, ended = (self._empty(fresh, lanes) for lanes in (job.width, job.group))
+        pool, ended = (self._empty(fresh.inputs, fresh.carried, n) for n in (job.width, job.group))
         while fresh or pool.used.any():
             while fresh and not pool.used.all():
                 self._move("fill", fresh, fresh.used, pool)
@@ -145,16 +161,22 @@ class Lanes:
 
     def _advance(self, group: _Group, steps: int) -> None:
         job = self._job
-        self._programs.made["steps"].on(self._device)  # so that no loading is timed
-        jax.block_until_ready(group.carried[1][0])
-        started = time.perf_counter()
-        for _ in range(steps // job.segment if job.segment else 1):
-            group.carried = self._programs.advance(self._device, group.inputs, group.carried, steps)
-        jax.block_until_ready(group.carried[1][0])
-        self._pace.learn(steps, time.perf_counter() - started)
+        group.carried, seconds = self._timed(group.inputs, group.carried, steps, *job.forms)
+        self._pace.learn(steps, seconds)
         made = np.minimum(group.left, steps)
         group.left -= made
         self._tell(News(job, job.step_cost * float(made[group.used].sum())))
+
+    def _timed(
+        self, inputs: Inputs, carried: Carried, steps: int, form: Form
+    ) -> tuple[Carried, float]:
+        self._programs.made[f"steps_{form}"].on(self._device)  # so that no loading is timed
+        jax.block_until_ready(carried[1][0])
+        started = time.perf_counter()
+        for _ in range(steps // (self._job.segment or steps)):
+            carried = self._programs.advance(self._device, inputs, carried, steps, form)
+        jax.block_until_ready(carried[1][0])
+        return carried, time.perf_counter() - started
 
     def _score(self, group: _Group) -> None:
         job, extras = self._job, self._extras
@@ -172,10 +194,10 @@ class Lanes:
             del self.unfinished[trial]
         group.used[:] = False
 
-    def _empty(self, like: _Group, lanes: int) -> _Group:
+    def _empty(self, inputs: Inputs, carried: Carried, lanes: int) -> _Group:
         """Idle lanes have real settings, and zeros for data."""
-        inputs = jax.tree.map(lambda x: x[:1].repeat(lanes, axis=0), like.inputs)
-        zeros = jax.tree.map(lambda x: np.zeros((lanes, *x.shape[1:]), x.dtype), like.carried)
+        inputs = jax.tree.map(lambda x: x[:1].repeat(lanes, axis=0), inputs)
+        zeros = jax.tree.map(lambda x: np.zeros((lanes, *x.shape[1:]), x.dtype), carried)
         trials, used, left = (np.zeros(lanes, dtype) for dtype in (object, bool, int))
         return _Group(trials, used, left, inputs, jax.device_put(zeros, self._device))
 

@@ -12,9 +12,11 @@ from tempgen_jax import _checks
 from tempgen_jax._windows import reach_of
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import (
+    Form,
+    Forms,
+    forms_for,
     is_builtin,
     is_solved,
-    kernel_for,
     penalty_of,
     starts_solved,
     unwrapped,
@@ -51,7 +53,7 @@ _SEGMENT_COST = 2  # in steps
 # Up to these amounts of work, an unoptimised program loses less time than it saves in compiling.
 _QUICK_TRIALS = 32
 _QUICK_ROWS = 2**22
-_QUICK_BYTES = 2**32
+_QUICK_BYTES = 2**31
 _QUICK_WEIGHTS = 2**21
 
 
@@ -80,6 +82,7 @@ class Job:
     threads: int  # of each CPU runtime
     quick: frozenset[str]  # the programs that are not worth optimising
     fallbacks: tuple[str, ...]  # the faster paths that it cannot take
+    forms: tuple[Form, ...]  # of the convolution in its steps. Of two, the faster is taken
     kernel: str  # which convolution trains, and why
 
     def scoring_cost(self, trial: Trial) -> float:
@@ -159,19 +162,22 @@ def _gated(cell: Cell, fused: bool) -> bool:
     return fused and ours and hasattr(cell.model, "depth")
 
 
-def _kernel(cell: Cell, machine: Machine) -> tuple[bool, str]:
-    return (False, "jax: on an accelerator") if machine.accelerator else kernel_for(cell.model)
+def _forms(cell: Cell, machine: Machine) -> Forms:
+    if is_solved(cell.model):
+        return Forms(("jax",), "jax: the model is solved")
+    return forms_for(cell.model, machine.accelerator, cell.training.precision == "bf16")
 
 
 def _traced(cell: Cell, fused: bool, machine: Machine) -> tuple[str, ...]:
     """The settings of the model that can be arguments of its programs."""
     inner = unwrapped(cell.model)
     rate = getattr(inner, "dropout", None) if "model" not in cell.code else None
+    native = "native" in _forms(cell, machine).forms
     can = {
         "depth": _gated(cell, fused),
         "penalty": penalty_of(cell.model) is not None,
         # Only the native kernel skips the draws at a rate of 0.
-        "dropout": is_builtin(inner) and (rate or (rate == 0 and _kernel(cell, machine)[0])),
+        "dropout": is_builtin(inner) and (rate or (rate == 0 and native)),
     }
     return tuple(name for name, traced in can.items() if traced)
 
@@ -231,16 +237,16 @@ def _job(
     count, checked = len(stretches[deepest]), check_count(training) > 0
     pooled = layout == "pooled" and not is_solved(model)
     aside = _LONGEST_SEGMENT[True] * (pooled and checked)
-    training_lane = size.training_memory(training, (count - 1) * room.rows, aside)
+    held, stepping = size.held_memory((count - 1) * room.rows), size.step_memory(training, aside)
     scoring_lane = footprint(scored.model, task).scoring_memory(count * test_room.rows)
-    lane = training_lane + scoring_lane
+    lane = held + max(stepping, scoring_lane)
     budget = _budget(lane, machine)
     rate = _ACCELERATOR_RATE if machine.accelerator else _CPU_RATE
     width, group, segment = 1, 1, 0
     if pooled:
         steps = np.array([trial.cell.steps for trial in trials])
         group = max(min(_MAX_GROUP, budget // 4 // lane), 1)
-        most = max(1, min((budget - group * scoring_lane) // training_lane, _MAX_WIDTH))
+        most = max(1, min((budget - 2 * group * held) // (held + stepping), _MAX_WIDTH))
         longest, affordable = _LONGEST_SEGMENT[checked], rate * ROUND_SECONDS / step_cost
         width, segment = _pool(steps, machine.devices, most, longest, affordable)
         group = -(-width // -(-width // group))
@@ -259,7 +265,8 @@ def _job(
     quick = {name: hurried and is_quick for name, is_quick in quick.items()}
     quick["start"] = brief or not is_least_squares
 
-    native, kernel = _kernel(deepest, machine)
+    forms, kernel = _forms(deepest, machine)
+    form = "native" if "native" in forms else "jax"  # of all but the steps
     unnamed = dict.fromkeys(name for name in ("dropout", "penalty") if name in traced)
     slower = (
         [] if machine.accelerator else cores.fallbacks(threads) + compiler.fallbacks(threads == 1)
@@ -268,11 +275,11 @@ def _job(
     starts = np.cumsum([0] + [len(part.values) for part in parts]).tolist()
 
     def name(cell: Cell) -> str:
-        return repr([digest(cell.row["model"] | unnamed), task, kernel])
+        return repr([digest(cell.row["model"] | unnamed), task, kernel * (form == "native")])
 
     return Job(
-        network=Network(model, task, native),
-        scored=Network(scored.model, task, native),
+        network=Network(model, task, form),
+        scored=Network(scored.model, task, form),
         names=(name(deepest), name(scored)),
         gated=gated,
         code=_code(deepest),
@@ -287,11 +294,13 @@ def _job(
         width=width,
         group=group,
         segment=segment,
-        memory=width * training_lane + group * scoring_lane,
+        # Beside a pool, one group of trials waits to start and one to be scored.
+        memory=(width + 2 * group * pooled) * held + max(width * stepping, group * scoring_lane),
         rate=rate,
         threads=threads,
         quick=frozenset(name for name, is_quick in quick.items() if is_quick),
         fallbacks=tuple(slower),
+        forms=forms,
         kernel=kernel,
     )
 

@@ -1,13 +1,14 @@
 """A job's programs, and what they are fed: each function of `trial`, for some lanes at once."""
 
 import functools
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from tempgen_jax.models import Params, is_solved, starts_solved, unwrapped
+from tempgen_jax.models import Form, Params, is_solved, starts_solved, unwrapped
 from tempgen_jax.processes import Process
 from tempgen_jax.sweeps._design.cells import Trial
 from tempgen_jax.sweeps._design.sources import Simulated, reach
@@ -102,11 +103,13 @@ class Programs:
     def __init__(self, job: Job, compiler: Compiler) -> None:
         self.job, self.recording, self._compiler = job, recording_of(job), compiler
         self.made: dict[str, Program] = {}
+        self.choosing = threading.Lock()  # held by the device that times the job's forms
         group, pool = (inputs_of(job, job.trials[:1] * n) for n in (job.group, job.width))
         self.carried = carried = self.start(None, group, self.recording)
         lanes = jax.tree.map(lambda x: x.update(shape=(job.width, *x.shape[1:])), carried)
         if not is_solved(job.network.model):
-            self.advance(None, pool, lanes, 1)
+            for form in job.forms:
+                self.advance(None, pool, lanes, 1, form)
         self.finish(None, group, carried, self.recording)
         if job.segment:
             places = np.zeros(job.group, np.int32)
@@ -132,13 +135,15 @@ class Programs:
             return self._run(device, name, pure.draw, [room], inputs.seed, place, inputs.process)
         return self._run(device, name, pure.select, [room], place, shared=[recording])
 
-    def advance(self, device: Any, inputs: Inputs, carried: Carried, steps: int) -> Carried:
+    def advance(
+        self, device: Any, inputs: Inputs, carried: Carried, steps: int, form: Form
+    ) -> Carried:
         """After `steps` steps, or after one segment. The old state is given up."""
-        static, (parts, state) = [self.job.network, self.job.segment], carried
+        static, (parts, state) = [self.job.network, self.job.segment, form], carried
         given = inputs.training, inputs.traced, inputs.check_steps, parts, state
         shared = [np.int32(steps)]
         return parts, self._run(
-            device, "steps", pure.advance, static, *given, shared=shared, spent=4
+            device, f"steps_{form}", pure.advance, static, *given, shared=shared, spent=4
         )
 
     def finish(
@@ -176,7 +181,7 @@ class Programs:
         if device is not None:
             return self.made[name](device, *lanes, *shared)
         job = self.job
-        width = job.width if name == "steps" else job.group
+        width = job.width if function is pure.advance else job.group
         names = dict(zip(map(id, (job.network, job.scored)), job.names, strict=True))
         known = [function.__name__, width, *(names.get(id(x), x) for x in static)]
         self.made[name] = program = self._compiler.program(

@@ -22,6 +22,7 @@ from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.sweeps._design.cells import Trial
 from tempgen_jax.sweeps._engine.columns import arrays, columns
+from tempgen_jax.sweeps._engine.forms import remembered
 from tempgen_jax.sweeps._engine.lanes import Extras, Lanes, News
 from tempgen_jax.sweeps._engine.planner import ROUND_SECONDS, Job
 from tempgen_jax.sweeps._engine.programs import Programs
@@ -161,7 +162,8 @@ class _Crew:
                 except queue.Empty:
                     item = None
                     if ahead and (future := self._programs[traced]):
-                        future.set_result(Programs(self._jobs[traced], self._compiler))
+                        job = remembered(self._jobs[traced], self._devices[0])
+                        future.set_result(Programs(job, self._compiler))
                         traced += 1
                 if isinstance(item, BaseException):
                     raise item

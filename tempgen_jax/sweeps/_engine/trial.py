@@ -13,7 +13,7 @@ from jaxtyping import Array
 from tempgen_jax import _random, training
 from tempgen_jax._windows import Task
 from tempgen_jax.complexity import norms_or_nan
-from tempgen_jax.models import Model, Params, cached_by_model, weight_shapes
+from tempgen_jax.models import Form, Model, Params, cached_by_model, weight_shapes
 from tempgen_jax.processes import Process, path
 from tempgen_jax.training import Learner, Metrics, Predictor, State, Targets, Training
 
@@ -30,7 +30,7 @@ class Network(NamedTuple):
 
     model: Model  # with several depths, the deepest
     task: Task
-    native: bool
+    form: Form
 
 
 class Room(NamedTuple):
@@ -86,6 +86,7 @@ def first_weights(net: Network, seed: Any, *rest: Any) -> Params:
 def advance(
     net: Network,
     segment: int,
+    form: Form,
     settings: Training,
     traced: Traced,
     checked_at: Any,
@@ -94,7 +95,7 @@ def advance(
     steps: Any,
 ) -> Leaves:
     """The state after `steps` more steps, or after one `segment`."""
-    learner = _learner(net, settings, traced, parts, checked_at)
+    learner = _learner(net._replace(form=form), settings, traced, parts, checked_at)
     state = _state(net, learner, leaves)
     if segment:
         return _leaves(training.segment(learner, state, segment))
@@ -149,7 +150,7 @@ def norms(net: Network, depth: Any, params: Params) -> dict[str, Array]:
 
 
 def _learner(net: Network, settings: Training, traced: Traced, parts: Any, *more: Any) -> Learner:
-    return Learner._on(net.model, net.task, settings, parts, traced, *more, native=net.native)
+    return Learner._on(net.model, net.task, settings, parts, traced, *more, form=net.form)
 
 
 def _is_key(leaf: Any) -> bool:

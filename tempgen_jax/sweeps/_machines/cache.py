@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import platformdirs
 
 from tempgen_jax import __version__
 
@@ -34,6 +33,8 @@ _SOURCE = [
 
 def cache_home() -> Path:
     """Where programs are kept if the user has named no folder."""
+    import platformdirs
+
     return platformdirs.user_cache_path("tempgen_jax", appauthor=False) / "xla"
 
 
@@ -42,7 +43,10 @@ def folder() -> Path | None:
     settings = jax.config.values
     named = settings["jax_compilation_cache_dir"]
     off = not settings["jax_enable_compilation_cache"] or not settings[_LIMIT]
-    return None if off or "://" in (named or "") else Path(named or cache_home()) / "sweeps"
+    if off or "://" in (named or ""):
+        return None
+    with contextlib.suppress(ImportError):  # `bench` is also run from a bare checkout
+        return Path(named or cache_home()) / "sweeps"
 
 
 def context() -> str:

@@ -13,6 +13,8 @@ import psutil
 from tempgen_jax import __version__, _checks
 from tempgen_jax.errors import SettingsError
 
+_JAX_SHARE = 0.75  # of a GPU's memory, by default
+
 
 def use_cpu_cores(count: int | None = None) -> None:
     """Choose how many CPU cores a sweep uses, and make each a JAX device.
@@ -58,7 +60,7 @@ def machine(accelerator_gib: float | None = None) -> Machine:
     """The devices in use, or one accelerator of that size."""
     if accelerator_gib is not None:
         gib = _checks.real("accelerator_gib", accelerator_gib, above=0, at_most=2**20)
-        return Machine(True, 1, int(gib * 2**30))
+        return Machine(True, 1, int(_JAX_SHARE * gib * 2**30))
     limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
     memory = limit or psutil.virtual_memory().total // local_workers()
     return Machine(not on_cpu(), _workers(), memory)

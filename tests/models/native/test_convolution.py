@@ -14,19 +14,25 @@ from property_tools import seeded
 
 import tempgen_jax as tg
 from tempgen_jax._windows import Task
-from tempgen_jax.models import initialise, kernel_for, predict
+from tempgen_jax.models import Kernel, forms_for, initialise, predict
 from tempgen_jax.models._native.build import FORMS
 from tempgen_jax.models._native.convolution import activated
 
 RATES = np.float32([0, 0.1, 0.6])
 NO_DROPOUT = np.float32(0), np.zeros(2, np.uint32), np.uint32(0)
+KERNELS = {True: Kernel("native"), False: Kernel("jax")}
+
+
+def runs_natively(model):
+    forms, why = forms_for(model)
+    return forms == ("native",), why
 
 
 @pytest.fixture(scope="module", params=FORMS)
 def form(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TEMPGEN_KERNEL", request.param)
-        used, why = kernel_for(tg.TCN())
+        used, why = runs_natively(tg.TCN())
     if not used:
         pytest.skip(why)
     return request.param
@@ -35,7 +41,7 @@ def form(request):
 @pytest.fixture
 def kernel(monkeypatch):
     monkeypatch.delenv("TEMPGEN_KERNEL", raising=False)
-    used, why = kernel_for(tg.TCN())
+    used, why = runs_natively(tg.TCN())
     if not used:
         pytest.skip(why)
 
@@ -132,7 +138,7 @@ def test_random_networks_match_the_plain_path(form, data, seed):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TEMPGEN_KERNEL", form)
         assert_paths_agree(
-            lambda params, x, native: predict(model, params, x, native=native),
+            lambda params, x, native: predict(model, params, x, kernel=KERNELS[native]),
             weights(model, channels, seed),
             (model.receptive_field - 1 + rows, channels),
         )
@@ -145,7 +151,7 @@ def test_dropout_draws_the_plain_paths_masks(form, impl, monkeypatch):
     model, key = tg.TCN(depth=2, width=48), jax.random.key(7, impl=impl)
 
     def apply(params, x, native):  # over several blocks of draws, at a traced rate
-        options = {"dropout_key": key, "native": native}
+        options = {"dropout_key": key, "kernel": KERNELS[native]}
         return jax.lax.map(lambda r: predict(model, params, x, dropout=r, **options), RATES)
 
     assert_paths_agree(apply, weights(model, 1), (600, 1))
@@ -158,7 +164,9 @@ def test_derivatives_of_a_gradient_match_the_plain_path(kernel):
 
     def second(native):
         def loss(both):
-            return jnp.sum(predict(model, *both, dropout_key=jax.random.key(0), native=native) ** 2)
+            return jnp.sum(
+                predict(model, *both, dropout_key=jax.random.key(0), kernel=KERNELS[native]) ** 2
+            )
 
         forwards = jax.jvp(jax.grad(loss), [point], [direction])[1]
         return forwards, jax.vjp(jax.grad(loss), point)[1](direction)
@@ -172,7 +180,7 @@ def test_dropout_leads_and_a_traced_depth_through_per_channel(kernel):
     model, task = tg.PerChannel(inner), Task(2, (1, 2, 3))
 
     def apply(params, x, native):
-        options = {"task": task, "dropout_key": jax.random.key(1), "native": native}
+        options = {"task": task, "dropout_key": jax.random.key(1), "kernel": KERNELS[native]}
         depths = jnp.array([2, 3])
         return jax.vmap(lambda depth: predict(model, params, x, depth=depth, **options))(depths)
 
@@ -190,7 +198,7 @@ def test_nested_vmaps_with_batched_or_shared_weights(kernel, outer, inner):
     params = jax.tree.map(lambda *w: np.reshape(w, (*lead[0], *w[0].shape)), *each)
 
     def apply(params, x, native):
-        one = jax.vmap(lambda params, x: predict(model, params, x, native=native), inner)
+        one = jax.vmap(lambda params, x: predict(model, params, x, kernel=KERNELS[native]), inner)
         return jax.vmap(one, outer)(params, x)
 
     assert_paths_agree(apply, params, (*lead[1], 30, 1))
@@ -200,7 +208,7 @@ def test_nested_vmaps_with_batched_or_shared_weights(kernel, outer, inner):
 def test_a_nan_or_an_infinity_reaches_the_loss(form, taps, monkeypatch):
     monkeypatch.setenv("TEMPGEN_KERNEL", form)
     model = tg.TCN(depth=2, width=16, kernel_size=taps, bias=True)
-    loss = jax.jit(lambda params, x: jnp.sum(predict(model, params, x, native=True) ** 2))
+    loss = jax.jit(lambda params, x: jnp.sum(predict(model, params, x, kernel=KERNELS[True]) ** 2))
     leaves, tree = jax.tree.flatten((weights(model, 1), *normal(0, (31, 1))))
     assert np.isfinite(loss(*tree.unflatten(leaves)))
     for index, end, bad in itertools.product(range(len(leaves)), (0, -1), (np.nan, np.inf)):
@@ -214,7 +222,7 @@ def test_other_types_take_the_plain_path(kernel):
     params, x = weights(model, 1), np.zeros((9, 1), np.float32)
 
     def apply(params, x):
-        return predict(model, params, x, native=True)
+        return predict(model, params, x, kernel=KERNELS[True])
 
     assert is_native(apply, params, x)
     assert not is_native(apply, params, np.int32(x))
@@ -241,9 +249,11 @@ class Shifted(tg.TCN):
         (Shifted(depth=1), "jax: the kernel is for tg.TCN, not Shifted"),
     ],
 )
-def test_kernel_for_tells_what_predict_does(kernel, model, why):
-    used, phrase = kernel_for(model)
+def test_forms_for_tells_what_predict_does(kernel, model, why):
+    used, phrase = runs_natively(model)
     assert phrase.startswith(why)
     x = np.zeros((40, 1), np.float32)
-    assert is_native(lambda p: predict(model, p, x, native=True), weights(model, 1)) == used
+    assert (
+        is_native(lambda p: predict(model, p, x, kernel=KERNELS[True]), weights(model, 1)) == used
+    )
     assert used == why.startswith("native")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tempgen_jax as tg
-from tempgen_jax.models import initialise, kernel_for, predict
+from tempgen_jax.models import Kernel, forms_for, initialise, predict
 from tempgen_jax.models._native import build, library
 
 needs_compiler = pytest.mark.skipif(not shutil.which("c++"), reason="there is no C++ compiler")
@@ -31,17 +31,17 @@ def why_plain():
     """The reason that is given, once it is sure that the plain path is taken."""
     model, x = tg.TCN(depth=1), np.zeros((9, 1), np.float32)
     params = jax.eval_shape(lambda: initialise(jax.random.key(0), model, 1))
-    traced = jax.make_jaxpr(lambda params: predict(model, params, x, native=True))(params)
-    used, why = kernel_for(model)
-    assert not used
+    (form,), why = forms_for(model)
+    traced = jax.make_jaxpr(lambda params: predict(model, params, x, kernel=Kernel(form)))(params)
+    assert form == "jax"
     assert "ffi_call" not in str(traced)
     return why
 
 
 @needs_compiler
 def test_installing_built_the_kernel_and_the_widest_form_runs():
-    used, why = kernel_for(tg.TCN())
-    assert used, why
+    forms, why = forms_for(tg.TCN())
+    assert forms == ("native",), why
     if (info := Path("/proc/cpuinfo")).exists():
         flags = info.read_text().split()
         widest = "AVX-512" if "avx512f" in flags else "AVX2" if "avx2" in flags else "portable"
@@ -53,10 +53,10 @@ def test_the_variable_is_read_on_each_call(monkeypatch):
     monkeypatch.setenv("TEMPGEN_KERNEL", "jax")
     assert why_plain() == "jax: TEMPGEN_KERNEL=jax"
     monkeypatch.setenv("TEMPGEN_KERNEL", "portable")
-    assert kernel_for(tg.TCN()) == (True, "native, portable")
+    assert forms_for(tg.TCN()) == (("native",), "native, portable")
     monkeypatch.setenv("TEMPGEN_KERNEL", "jaxx")
     with pytest.raises(tg.TempgenError, match="TEMPGEN_KERNEL"):
-        kernel_for(tg.TCN())
+        forms_for(tg.TCN())
 
 
 @pytest.mark.parametrize(

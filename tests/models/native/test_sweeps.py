@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tempgen_jax as tg
-from tempgen_jax.models import kernel_for
+from tempgen_jax.models import forms_for
 
 
 @pytest.mark.slow
@@ -15,8 +15,8 @@ def test_both_paths_train_alike_and_mark_a_diverging_trial(monkeypatch):
     over, tables = {"n": 256, "learning_rate": [0.02, 1e30]}, []
     for path in ("auto", "jax"):
         monkeypatch.setenv("TEMPGEN_KERNEL", path)
-        if path == "auto" and not kernel_for(model)[0]:
-            pytest.skip(kernel_for(model)[1])
+        if path == "auto" and "native" not in forms_for(model).forms:
+            pytest.skip(forms_for(model).why)
         tables.append(tg.sweep(tg.AR1(), model, training, over, 2, progress=False).table)
     for table in tables:
         assert (table["status"] == np.where(table["learning_rate"] > 1, "diverged", "ok")).all()

@@ -134,6 +134,7 @@ def test_few_trials_share_the_cores_out_and_a_resume_agrees(cores, seeds, thread
     for name in ("device_count", "local_device_count"):
         monkeypatch.setattr(jax, name, lambda: cores)
     monkeypatch.setattr(devices, "usable_cores", lambda: cores)
+    monkeypatch.setattr(planner.cores, "_most_runtimes", lambda: 64)
     experiment = resolve(tg.AR1(), tg.TCN(), None, {"n": 500}, seeds)
     for wanted in (None, [0]):
         (job,) = planner.make_jobs(experiment, "grouped", devices.machine(), wanted)
