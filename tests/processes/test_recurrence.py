@@ -82,6 +82,10 @@ def test_rho_stays_traced_and_differentiable():
 def trip_counts(process, length, platform):
     """Of each loop in the lowered program. None stands for one that is traced."""
     text = jax.export.export(sampler(length), platforms=[platform])(process).mlir_module()
+    # Newer JAX makes a GPU's cumsum one associative scan, which XLA runs in parallel. Exporting
+    # adds a loop that spells out its meaning, for compilers that lack the operation.
+    for spelling in set(re.findall(r"is_associative = true.*decomposition = (@[\w.]+)", text)):
+        text = re.sub(rf"(?s)func.func private {re.escape(spelling)}\(.*?\n  \}}", "", text)
     counts = []
     for loop in re.finditer(r"cond \{.*?compare +LT, \S+, (\S+),.*?\} do \{", text, re.DOTALL):
         function = text[text.rindex("func.func", 0, loop.start()) : loop.end()]
