@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import jax
 from jax.experimental import serialize_executable
-from jax.sharding import SingleDeviceSharding
+from jax.sharding import make_single_device_sharding
 
 from tempgen_jax.sweeps._machines import cache, devices
 
@@ -130,7 +130,7 @@ class Compiler:
         def build(device: Any) -> _Built:
             @functools.cache
             def lower() -> Any:
-                on = SingleDeviceSharding(device)
+                on = make_single_device_sharding(device)
                 return jitted.lower(*(jax.ShapeDtypeStruct(*x, sharding=on) for x in like))
 
             setting = repr([self._context, devices.fingerprint(device), like, chosen])
