@@ -4,9 +4,11 @@ import dataclasses
 import functools
 import importlib
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+import flax
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -14,7 +16,7 @@ from flax import traverse_util
 from jaxtyping import Array, PRNGKeyArray
 
 from tempgen_jax import _checks
-from tempgen_jax.errors import SettingsError
+from tempgen_jax.errors import SettingsError, TempgenError
 from tempgen_jax.models._conventions import (
     Model,
     Params,
@@ -31,7 +33,16 @@ class _Lazy:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # tools such as doctest probe a module's globals
             raise AttributeError(name)
-        return getattr(importlib.import_module("flax.nnx"), name)
+        try:
+            module = importlib.import_module("flax.nnx")
+        except (ImportError, AttributeError, TypeError) as error:  # it builds on private JAX
+            raise TempgenError(
+                f"NNX models need flax.nnx, and that of flax {flax.__version__} does not import "
+                f"under jax {jax.__version__}. These work: flax 0.12.12 with jax 0.11.1 to 0.12.1, "
+                "and on Python 3.11 flax 0.12.8 with jax 0.10.2. Linen models, such as tg.TCN(), "
+                "do not need it."
+            ) from error
+        return getattr(module, name)
 
 
 if TYPE_CHECKING:
@@ -149,7 +160,7 @@ def NNX(factory: Callable[..., Any], /, **options: Any) -> Adapter:
         >>> model.rebuild(params).conv.kernel.shape
         (3, 1, 1)
     """
-    if isinstance(factory, nnx.Module):
+    if _is_nnx(type(factory)):
         name = type(factory).__name__
         names = [n for n in _parameters(type(factory)) if n not in ("rngs", "args", "kwargs")]
         line = ", ".join([name, *(f"{n}=..." for n in names[:3])])
@@ -182,7 +193,7 @@ def as_model(model: Any) -> Model:
     """`model` as a Linen module: itself, or an NNX class or function of `rngs` in an adapter."""
     if isinstance(model, nn.Module):
         return model
-    if isinstance(model, nnx.Module) or _may_build(model):
+    if _is_nnx(type(model)) or _may_build(model):
         return NNX(model)
     raise SettingsError(
         "A model must be an instance of a Flax Linen module, such as tg.TCN(), or a Flax NNX "
@@ -200,9 +211,14 @@ def arguments(recipe: Recipe) -> dict[str, Any]:
     } | given
 
 
+def _is_nnx(kind: type) -> bool:
+    """No class is one until `flax.nnx` is loaded, so asking never needs it to import."""
+    return sys.modules.get("flax.nnx") is not None and issubclass(kind, nnx.Module)
+
+
 def _may_build(factory: Any) -> bool:
     if isinstance(factory, type):
-        return issubclass(factory, nnx.Module)
+        return _is_nnx(factory)
     return callable(factory) and not isinstance(factory, nn.Module)
 
 

@@ -1,4 +1,6 @@
 import functools
+import re
+import sys
 
 import jax
 import numpy as np
@@ -118,3 +120,15 @@ def test_wrappers_take_nnx_modules(model, task):
 def test_refusals(make, message):
     with pytest.raises(tg.SettingsError, match=message):
         models.check_model(make())
+
+
+def test_where_flax_nnx_does_not_import_only_an_nnx_model_is_told_which_versions_work(monkeypatch):
+    monkeypatch.setitem(sys.modules, "flax.nnx", None)
+    with pytest.raises(
+        tg.TempgenError, match=f"under jax {re.escape(jax.__version__)}. These work"
+    ):
+        tg.NNX(lambda rngs: Net(rngs=rngs))
+    assert models.as_model(tg.TCN()) == tg.TCN()
+    for mistake in (tg.TCN, "TCN"):
+        with pytest.raises(tg.SettingsError, match="must be an instance of a Flax Linen module"):
+            models.as_model(mistake)
