@@ -41,7 +41,8 @@ floors: $(VENV)/venv.stamp
 		-r pyproject.toml --extra dev -e .
 	$(subst $(BIN),$(VENV)/floors/bin,$(PYTEST))
 
-# Build the wheel, and run a small grid from it outside the checkout.
+# Build the wheel, and run a small grid from it outside the checkout. Then install it on the newest
+# Python at hand with no constraints, and run the README's sweep and an NNX model there.
 wheel: $(VENV)/dev.stamp
 	$(BIN)/python tests/check_wheel.py
 
