@@ -52,6 +52,7 @@ markdown_extensions:
 
 nav:
   - Home: index.md
+  - Installing: install.md
   - Tutorial: tutorial.md
   - How to:
       - Your own model: how-to/model.md
@@ -67,6 +68,7 @@ nav:
           - Your own recordings: notebooks/recordings.md
           - Bounds: notebooks/bounds.md
           - When dependence costs: notebooks/sharp_rates.md
+          - On a GPU or TPU: notebooks/accelerator.md
   - Topics:
       - Data: [data.md, preprocessing.md, panels.md, dependence.md, compare.md]
       - Experiments: [sweeps.md, models.md, training.md, processes.md]
