@@ -38,7 +38,7 @@ class _Lazy:
         except (ImportError, AttributeError, TypeError) as error:  # it builds on private JAX
             raise TempgenError(
                 f"NNX models need flax.nnx, and that of flax {flax.__version__} does not import "
-                f"under jax {jax.__version__}. These work: flax 0.12.12 with jax 0.11.1 to 0.12.1, "
+                f"under jax {jax.__version__}. These work: flax 0.12.12 with jax 0.11.2 to 0.12.1, "
                 "and on Python 3.11 flax 0.12.8 with jax 0.10.2. Linen models, such as tg.TCN(), "
                 "do not need it."
             ) from error
