@@ -48,12 +48,12 @@ def main() -> None:
         with (
             timed(lanes.Lanes, "run"),
             timed(lanes.Lanes, "_started"),
-            timed(lanes.Lanes, "_score"),
+            timed(lanes.Lanes, "_end"),
             timed(runner, "_finished"),
         ):
             tg.sweep(*sweep, layout="pooled", progress=False)
     total = {name: 1e3 * sum(each) / count for name, each in spent.items()}
-    once = total["_started"] + total["_score"]
+    once = total["_started"] + total["_end"]
     found = {"lane and round": (total["run"] - once) / ROUNDS, "trial": once + total["_finished"]}
     for name, milliseconds in found.items():
         print(f"For each {name}: {milliseconds:.4f} ms")

@@ -43,6 +43,7 @@ from .mixing import paper_delay as paper_delay
 from .models import MLP as MLP
 from .models import NNX as NNX
 from .models import TCN as TCN
+from .models import Hybrid as Hybrid
 from .models import Linear as Linear
 from .models import Naive as Naive
 from .models import PerChannel as PerChannel
@@ -63,10 +64,12 @@ from .stats import power_law as power_law
 from .stats import rank as rank
 from .sweeps import Plan as Plan
 from .sweeps import Results as Results
+from .sweeps import Tuned as Tuned
 from .sweeps import bench as bench
 from .sweeps import load as load
 from .sweeps import plan as plan
 from .sweeps import sweep as sweep
+from .sweeps import tune as tune
 from .sweeps import use_cpu_cores as use_cpu_cores
 from .sweeps import use_hosts as use_hosts
 from .training import Fitted as Fitted

@@ -52,6 +52,7 @@ LATER: dict[str, dict[str, Any]] = {
     "TCN": {"weight_init": "he"},
     "MLP": {"weight_init": "he"},
     "Linear": {"weight_init": "he"},
+    "Ridge": {"centre": False},
 }
 # fmt: on
 

@@ -24,7 +24,9 @@ from tempgen_jax.models import (
     as_model,
     is_builtin,
     kernels,
-    unwrapped,
+    kind,
+    trained_of,
+    trained_weights,
 )
 
 
@@ -82,7 +84,7 @@ def norms(
 
     For a module of your own, the layers are the parameters called "kernel". Their wiring is
     unknown, so the products describe the weights and bound nothing. `PerChannel` has the norms of
-    the model inside. Several leads count as more outputs.
+    the model inside, and `Hybrid` those of its network. Several leads count as more outputs.
 
     Args:
         model: The model.
@@ -104,7 +106,7 @@ def norms(
         (3,)
     """
     given = as_model(model)
-    model = unwrapped(given)
+    model, params = trained_of(given), trained_weights(given, params)
     if channels is not None:
         channels = _checks.whole("channels", channels)
     if depth is not None:
@@ -112,7 +114,7 @@ def norms(
     if is_builtin(model):
         network = model.network(params)
     elif found := [Layer(kernel) for kernel in kernels(params)]:
-        check_applied(model, params, channels if model is given else 1)
+        check_applied(model, params, channels if "PerChannel" not in kind(given) else 1)
         network = Network(tuple(Block((layer,)) for layer in found[:-1]), found[-1])
     else:
         return _unknown()

@@ -31,6 +31,16 @@ from tempgen_jax.models._describe import (
     settings_of,
     with_settings,
 )
+from tempgen_jax.models._hybrid import (
+    Hybrid,
+    from_solution,
+    is_hybrid,
+    least_squares_of,
+    switched_on,
+    trained_of,
+    trained_weights,
+    with_trained,
+)
 from tempgen_jax.models._kernels import Form, Forms, Kernel
 from tempgen_jax.models._network import Block, Layer, Network, forward
 from tempgen_jax.models._nnx import NNX, as_model
@@ -51,6 +61,7 @@ __all__ = [
     "Block",
     "Form",
     "Forms",
+    "Hybrid",
     "Kernel",
     "Layer",
     "Linear",
@@ -72,15 +83,18 @@ __all__ = [
     "check_room",
     "forms_for",
     "forward",
+    "from_solution",
     "initialise",
     "is_builtin",
     "is_confined",
+    "is_hybrid",
     "is_naive",
     "is_ours",
     "is_solved",
     "jitted",
     "kernels",
     "kind",
+    "least_squares_of",
     "own_channels",
     "penalty_of",
     "predict",
@@ -88,8 +102,12 @@ __all__ = [
     "settings",
     "settings_of",
     "starts_solved",
+    "switched_on",
+    "trained_of",
+    "trained_weights",
     "unwrapped",
     "weight_shapes",
     "weights_of",
     "with_settings",
+    "with_trained",
 ]

@@ -65,6 +65,8 @@ class Ridge(Readout):
         penalty: The ridge penalty. It is set against a sum over the targets, not a mean.
         bias: Add an intercept, which is not penalised.
         outputs: Predict the first `outputs` channels of the input. The default is all of them.
+        centre: Take each window's mean out of each channel, and add it back to the forecast. The
+            forecast then follows a level that drifts. That is linear too, so the weights hold it.
 
     Example:
         >>> import tempgen_jax as tg
@@ -76,9 +78,11 @@ class Ridge(Readout):
     penalty: float = 0.0
     bias: bool = False
     outputs: int | None = None
+    centre: bool = False
 
     def __post_init__(self) -> None:
         assign(self, penalty=_checks.real("penalty", self.penalty, at_least=0))
+        assign(self, centre=_checks.flag("centre", self.centre))
         super().__post_init__()
 
 

@@ -32,16 +32,15 @@ def is_ours(model: Model) -> bool:
     """Whether all of its code is this package's. A Flax layer may hold a user's function."""
     if package_of(type(model)) != "tempgen_jax" or isinstance(model, Adapter):
         return False
-    field = _wrapped_field(model)
-    return field is None or is_ours(getattr(model, field))
+    return all(is_ours(getattr(model, field)) for field in wrapped_fields(model))
 
 
 def kind(model: Model) -> str:
     """The name of its class, and of those that it wraps: "PerChannel(TCN)"."""
     if isinstance(model, Adapter):
         return f"NNX({model.recipe.name})"
-    name, field = type(model).__name__, _wrapped_field(model)
-    return name if field is None else f"{name}({kind(getattr(model, field))})"
+    inner = ", ".join(kind(getattr(model, field)) for field in wrapped_fields(model))
+    return type(model).__name__ + (inner and f"({inner})")
 
 
 def settings_of(model: Model) -> list[dataclasses.Field[Any]]:
@@ -54,10 +53,10 @@ def settings(model: Model) -> list[Setting]:
     if isinstance(model, Adapter):
         given = arguments(model.recipe).items()
         return [Setting(name, value, dataclasses.MISSING) for name, value in given]
-    found = []
+    found, inner = [], _inner(model)
     for field in settings_of(model):
-        if field.name == _wrapped_field(model):
-            found += [setting._replace(name=name) for name, setting in _inner(model).items()]
+        if field.name in inner:
+            found += [setting._replace(name=name) for name, setting in inner[field.name].items()]
             continue
         # A user may edit a default, so theirs always count.
         others = field.default if package_of(type(model)) == "flax" else dataclasses.MISSING
@@ -77,28 +76,29 @@ def with_settings(model: Model, changes: Mapping[str, Any]) -> Model:
             raise SettingsError(f"{kind(model)} has no setting {name!r}. {hint}")
     if isinstance(model, Adapter):
         return NNX(model.recipe.factory, **{**dict(model.recipe.options), **changes})
-    inner = _inner(model)
-    own = {name: value for name, value in changes.items() if name not in inner}
-    if field := _wrapped_field(model):
-        passed = {inner[name].name: value for name, value in changes.items() if name in inner}
-        own[field] = with_settings(getattr(model, field), passed)
-    return dataclasses.replace(model, **own)
+    own, wrapped = dict(changes), {}
+    for field, inner in _inner(model).items():
+        passed = {inner[name].name: own.pop(name) for name in changes if name in inner}
+        wrapped[field] = with_settings(getattr(model, field), passed)
+    return dataclasses.replace(model, **own, **wrapped)
 
 
-def _wrapped_field(model: Model) -> str | None:
+def wrapped_fields(model: Model) -> list[str]:
+    """Those that hold other models."""
     if type(model) is nn.RNN:
-        return "cell"
-    return next((f.name for f in dataclasses.fields(model) if f.metadata.get("wrapped")), None)
+        return ["cell"]
+    return [field.name for field in dataclasses.fields(model) if field.metadata.get("wrapped")]
 
 
-def _inner(model: Model) -> dict[str, Setting]:
-    """The wrapped model's settings, by the names that they have from outside."""
-    field = _wrapped_field(model)
-    taken = {other.name for other in settings_of(model)} - {field}
-    found = {}
-    for setting in settings(getattr(model, field)) if field else ():
-        name = setting.name
-        while name in taken or name in found:
-            name = f"inner_{name}"
-        found[name] = setting
+def _inner(model: Model) -> dict[str, dict[str, Setting]]:
+    """For each wrapped model, its settings by the names that they have from outside."""
+    found: dict[str, dict[str, Setting]] = {field: {} for field in wrapped_fields(model)}
+    taken = {other.name for other in settings_of(model)} - found.keys()
+    for field, named in found.items():
+        for setting in settings(getattr(model, field)):
+            name = setting.name
+            while name in taken:
+                name = f"inner_{name}"
+            named[name] = setting
+            taken.add(name)
     return found

@@ -27,7 +27,7 @@ from tempgen_jax.models._conventions import (
     needs_weights,
     weights_of,
 )
-from tempgen_jax.models._describe import WRAPPED, is_builtin, kind
+from tempgen_jax.models._describe import WRAPPED, is_builtin, kind, wrapped_fields
 from tempgen_jax.models._kernels import PLAIN, Forms, Kernel, forms_of
 from tempgen_jax.models._nnx import Adapter, as_model
 
@@ -75,7 +75,7 @@ class PerChannel(nn.Module):
         kernel: Kernel = PLAIN,
     ) -> Float[Array, "_ *leads outputs"]:
         """The model's predictions for each channel, side by side."""
-        x, inner = checked_input(x), _unbound(self.model)
+        x, inner = checked_input(x), unbound(self.model)
         if task is not None:
             x, task = x[:, own_channels("PerChannel", task)], Task(1, task.horizon)
         if needs_weights(self):
@@ -148,7 +148,7 @@ class Windowed(nn.Module):
         task: Task | None = None,
     ) -> Float[Array, "_ *leads outputs"]:
         """A prediction for each row of `x`, or with `valid` for each full window."""
-        x, inner = checked_input(x, self.window if valid else 0), _unbound(self.module)
+        x, inner = checked_input(x, self.window if valid else 0), unbound(self.module)
         if isinstance(inner, nn.RNNCellBase):
             inner = nn.RNN(inner, parent=None)
         x = x if valid else jnp.pad(x, ((self.window - 1, 0), (0, 0)))
@@ -204,6 +204,8 @@ def forms_for(model: Model, accelerator: bool = False, bf16: bool = False) -> Fo
 def readout_shape(model: Model, params: Params) -> tuple[int, ...] | None:
     """(*leads, outputs) of a read-out that was sized from a task. None if the model has none."""
     model = unwrapped(model)
+    if "linear" in wrapped_fields(model):  # a hybrid's parts predict alike
+        return readout_shape(model.linear, weights_of(params).get("linear", {}))
     if not (is_builtin(model) or isinstance(model, Windowed)):
         return None
     readout = weights_of(params).get("readout")
@@ -225,7 +227,7 @@ def own_channels(name: str, task: Task) -> list[int]:
     return list(task.targets or range(task.inputs))
 
 
-def _unbound(module: Any) -> Model:
+def unbound(module: Any) -> Model:
     """Flax binds a module that is a field. Unbound, it is a pure function that `vmap` can take."""
     return module if module.scope is None else module.unbind()[0]
 

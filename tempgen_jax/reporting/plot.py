@@ -8,6 +8,7 @@ from tempgen_jax.reporting._plots.forecast import forecast
 from tempgen_jax.reporting._plots.learning import learning_curves
 from tempgen_jax.reporting._plots.means import compare, curves, findings
 from tempgen_jax.reporting._plots.monitor import monitor
+from tempgen_jax.reporting._plots.race import race
 from tempgen_jax.reporting._plots.series import autocorrelation, series
 from tempgen_jax.reporting._plots.style import figure
 
@@ -20,5 +21,6 @@ __all__ = [
     "forecast",
     "learning_curves",
     "monitor",
+    "race",
     "series",
 ]

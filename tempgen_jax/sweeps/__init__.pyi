@@ -18,3 +18,5 @@ from ._results import load as load
 from ._store.settings import OtherSettings as OtherSettings
 from ._sweep import plan as plan
 from ._sweep import sweep as sweep
+from ._tuning.tune import tune as tune
+from ._tuning.tuned import Tuned as Tuned

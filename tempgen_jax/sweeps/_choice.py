@@ -35,7 +35,7 @@ def best_cells(
             groups[json.dumps(key)].append((cell, losses))
     chosen = set()
     for group in groups.values():
-        _check_choice([cell for cell, _ in group], f"along {', '.join(varied)}")
+        check_choice([cell for cell, _ in group], f"along {', '.join(varied)}")
         # Seeds that only some have would favour whichever had the easier ones.
         seeds = set.intersection(*(set(losses) for _, losses in group))
         if not seeds:
@@ -62,7 +62,8 @@ def _validation_losses(cell: Row, columns: Mapping[str, Row]) -> dict[int, float
     return {seed: math.inf if math.isnan(loss) else loss for seed, loss in losses.items()}
 
 
-def _check_choice(cells: list[Row], where: str) -> None:
+def check_choice(cells: list[Row], where: str) -> None:
+    """Refuse cells whose validation losses mean different things."""
     check_comparable(cells, where, _CHOOSE)
     check_units(cells, where, _CHOOSE)
     sizes = [{"validation_size": validation_of(cell)} for cell in cells]

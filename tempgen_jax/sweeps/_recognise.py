@@ -16,7 +16,7 @@ import numpy as np
 
 from tempgen_jax.complexity import check_applied
 from tempgen_jax.errors import NotCovered, StoreError, TempgenError
-from tempgen_jax.models import is_builtin, unwrapped, weight_shapes
+from tempgen_jax.models import is_builtin, is_hybrid, unwrapped, weight_shapes
 from tempgen_jax.sweeps._design.cells import Cell, Experiment, Trial
 from tempgen_jax.sweeps._design.code import Code, tracer
 from tempgen_jax.sweeps._design.grid import PARTS
@@ -84,6 +84,7 @@ def _check_norms(experiment: Experiment, store: Store) -> None:
         for trial in experiment.trials
         if "model" in trial.cell.code
         and not is_builtin(unwrapped(trial.cell.model))
+        and not is_hybrid(trial.cell.model)
         and store.columns.get(trial.id, {}).get("l21_sum", 0) > 0
     }
     for what, cell in measured.items():

@@ -1,6 +1,7 @@
 """The entry points: plan a sweep, or run it."""
 
 import contextlib
+import dataclasses
 import os
 import shutil
 import tempfile
@@ -20,15 +21,16 @@ from tempgen_jax.sweeps._design.grid import Grid, Source
 from tempgen_jax.sweeps._design.identity import digest
 from tempgen_jax.sweeps._engine.columns import metric_columns
 from tempgen_jax.sweeps._engine.lanes import Extras
-from tempgen_jax.sweeps._engine.planner import Job, Layout, choose_layout, make_jobs
+from tempgen_jax.sweeps._engine.planner import Job, Layout, choose_layout, make_jobs, paused_at
 from tempgen_jax.sweeps._engine.runner import run
 from tempgen_jax.sweeps._machines import devices, hosts
 from tempgen_jax.sweeps._machines.signals import stoppable
 from tempgen_jax.sweeps._plan import Plan, plan_of
 from tempgen_jax.sweeps._recognise import recognise
 from tempgen_jax.sweeps._results import Results
+from tempgen_jax.sweeps._store.checkpoints import step_of
 from tempgen_jax.sweeps._store.folder import Store, as_folder, writing
-from tempgen_jax.sweeps._store.manifest import manifest_of
+from tempgen_jax.sweeps._store.manifest import manifest_of, merged
 from tempgen_jax.sweeps._store.settings import unmarked, unmarked_sources
 from tempgen_jax.training import MetricsLike, Training
 
@@ -89,35 +91,12 @@ def sweep(
         [150, 150, 900, 900]
     """
     experiment = resolve(source, model, training, {} if over is None else over, seeds, metrics)
-    machine = devices.machine()
-    layout = choose_layout(layout, machine)
     extras, needed = _extras(experiment, keep_weights, keep_losses, rademacher, store)
-    same_code = _checks.flag("same_code", same_code)
-    _check_hosts_agree(experiment)
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(experiment.tracing())
-        stack.enter_context(jax.set_mesh(None))  # each program has one device
-        own = store if hosts.is_leader() else None
-        opened = hosts.together(lambda: stack.enter_context(_opened(own)))
-        sources = hosts.from_leader(lambda: unmarked_sources(opened.manifest, experiment))
-        experiment = unmarked(experiment, sources)
-        code = hosts.from_leader(
-            lambda: {} if store is None else recognise(experiment, opened, same_code)
-        )
-        experiment = _as_stored(experiment, code)
-        manifest = manifest_of(experiment, code)
-        wanted = hosts.from_leader(lambda: _missing(experiment, opened, extras.weights, needed))
-        # Hosts may differ in memory, so one may refuse what another accepts.
-        jobs = hosts.together(lambda: _checked_jobs(experiment, layout, machine, wanted))
-        hosts.from_leader(lambda: opened.begin(manifest, len(wanted)))
-        _warn([*experiment.warnings, *opened.warnings()])
-        with stoppable(lambda: _advice(experiment, opened, store is not None)):
-            timings = run(jobs, opened, progress, extras)
-        opened.columns, opened.environments = hosts.from_leader(
-            lambda: (opened.columns, opened.environments)
-        )
-    results = Results(opened, manifest, timings, experiment)
-    _warn([text for text in results.warnings if text not in experiment.warnings])
+    with sweeping(experiment, store, layout, extras, same_code) as running:
+        running.train(running.experiment, progress, needed)
+    assert running.manifest is not None
+    results = Results(running.store, running.manifest, running.timings, running.experiment)
+    running.warn_of(results)
     return results
 
 
@@ -168,6 +147,71 @@ def plan(
     return plan_of(jobs, len(experiment.trials), layout, machine.devices, where)
 
 
+class Running:
+    """An experiment with its store open. Any part of it can be trained, at once or by stages."""
+
+    def __init__(
+        self, experiment: Experiment, store: Store, code: Any, layout: Layout, extras: Extras
+    ) -> None:
+        self.experiment, self.store, self._code = experiment, store, code
+        self._layout, self._extras, self._machine = layout, extras, devices.machine()
+        self.timings, self.manifest = {"compile": 0.0, "run": 0.0}, None
+
+    def train(
+        self,
+        part: Experiment,
+        progress: bool | None,
+        columns: Sequence[str] = (),
+        pause: float | None = None,
+    ) -> None:
+        """The trials of `part` that the store lacks, to their end or to that share of it."""
+        whole, store, names = self.experiment, self.store, {trial.id for trial in part.trials}
+        missing = hosts.from_leader(lambda: _missing(whole, store, self._extras.weights, columns))
+        wanted = [at for at in missing if whole.trials[at].id in names]
+        if pause is not None:
+            wanted = hosts.from_leader(lambda: _short_of(pause, whole, wanted, store))
+        # Hosts may differ in memory, so one may refuse what another accepts.
+        jobs = hosts.together(lambda: _checked_jobs(whole, self._layout, self._machine, wanted))
+        jobs = [dataclasses.replace(job, pause=pause) for job in jobs]
+        manifest, first = manifest_of(part, self._code), self.manifest is None
+        self.manifest = manifest if self.manifest is None else merged(self.manifest, manifest)
+        hosts.from_leader(lambda: store.begin(manifest, len(wanted)))
+        _warn([*whole.warnings, *store.warnings()] * first, 4)
+        with stoppable(lambda: _advice(whole, store, self._extras.checkpoints)):
+            timings = run(jobs, store, progress, self._extras)
+        self.timings = {name: x + timings[name] for name, x in self.timings.items()}
+        store.columns, store.environments = hosts.from_leader(
+            lambda: (store.columns, store.environments)
+        )
+
+    def warn_of(self, results: Results) -> None:
+        """Of those of its models that did badly."""
+        _warn([text for text in results.warnings if text not in self.experiment.warnings], 4)
+
+
+@contextlib.contextmanager
+def sweeping(
+    experiment: Experiment, store: Any, layout: str, extras: Extras, same_code: bool
+) -> Generator[Running]:
+    """Open `store`, and check the experiment against it and against the other hosts."""
+    layout, same_code = (
+        choose_layout(layout, devices.machine()),
+        _checks.flag("same_code", same_code),
+    )
+    _check_hosts_agree(experiment)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(experiment.tracing())
+        stack.enter_context(jax.set_mesh(None))  # each program has one device
+        own = store if hosts.is_leader() else None
+        opened = hosts.together(lambda: stack.enter_context(_opened(own)))
+        sources = hosts.from_leader(lambda: unmarked_sources(opened.manifest, experiment))
+        experiment = unmarked(experiment, sources)
+        code = hosts.from_leader(
+            lambda: {} if store is None else recognise(experiment, opened, same_code)
+        )
+        yield Running(_as_stored(experiment, code), opened, code, layout, extras)
+
+
 def _extras(
     experiment: Experiment, weights: Any, losses: Any, rademacher: Any, store: Any
 ) -> tuple[Extras, list[str]]:
@@ -204,14 +248,21 @@ def _checked_jobs(
 
 
 def _missing(
-    experiment: Experiment, store: Store | None, keep_weights: bool, columns: list[str]
+    experiment: Experiment, store: Store | None, keep_weights: bool, columns: Sequence[str]
 ) -> list[int]:
     """Where the trials that must still run stand in `experiment.trials`."""
     return [
         index
         for index, trial in enumerate(experiment.trials)
-        if store is None or not store.has(trial.id, keep_weights, columns)
+        if store is None or not store.has(trial.id, keep_weights, list(columns))
     ]
+
+
+def _short_of(pause: float, experiment: Experiment, wanted: list[int], store: Store) -> list[int]:
+    """Those of the trials `wanted` whose checkpoints have not come that far."""
+    made = {name: step_of(arrays) for name, arrays in store.read_checkpoints().items()}
+    trials = {at: experiment.trials[at] for at in wanted}
+    return [at for at, x in trials.items() if made.get(x.id, -1) < paused_at(x.cell, pause)]
 
 
 def _check_hosts_agree(experiment: Experiment) -> None:
@@ -232,6 +283,6 @@ def _advice(experiment: Experiment, store: Store, lasting: bool) -> str:
     )
 
 
-def _warn(texts: list[str]) -> None:
+def _warn(texts: list[str], level: int) -> None:
     for text in texts:
-        warnings.warn(text, TempgenWarning, stacklevel=3)
+        warnings.warn(text, TempgenWarning, stacklevel=level)

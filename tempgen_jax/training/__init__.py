@@ -27,6 +27,7 @@ from tempgen_jax.training._score import (
     score,
 )
 from tempgen_jax.training._settings import Training, as_training, check_training, settled
+from tempgen_jax.training._solve import Problem, solved_part
 from tempgen_jax.training._split import Split, split
 from tempgen_jax.training._targets import (
     SCORE_BLOCK,
@@ -58,6 +59,7 @@ __all__ = [
     "OnlineFit",
     "Optimizer",
     "Predictor",
+    "Problem",
     "Split",
     "State",
     "Targets",
@@ -92,6 +94,7 @@ __all__ = [
     "select_targets",
     "settled",
     "simulated_size",
+    "solved_part",
     "split",
     "target_losses",
     "target_rows",

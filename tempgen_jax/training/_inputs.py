@@ -22,6 +22,7 @@ from tempgen_jax.models import (
     is_confined,
     is_solved,
     kind,
+    trained_weights,
     weight_shapes,
     weights_of,
 )
@@ -56,7 +57,7 @@ def prepare(
     _check_no_leak(model, task)
     check_norm_control(model, training, task)
     if not is_solved(model):  # now, while its settings are still numbers
-        jax.eval_shape(Optimizer(training, 1).init, shapes)
+        jax.eval_shape(Optimizer(training, 1).init, trained_weights(model, shapes))
     elif training.validation_size is AUTO:  # it has no weights to choose among
         training = settled(training, None)
     panel = isinstance(values, Series) and in_time(values)

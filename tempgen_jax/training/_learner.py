@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import math
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -33,7 +32,7 @@ from tempgen_jax.training._optimizers import Optimizer, evaluation_point
 from tempgen_jax.training._score import Predictor, Scores, baselines, has_diverged, score
 from tempgen_jax.training._settings import PRECISIONS, Training, as_training
 from tempgen_jax.training._shuffle import shuffled
-from tempgen_jax.training._solve import solve
+from tempgen_jax.training._solve import Problem, reduced, solve, solved_part
 from tempgen_jax.training._targets import (
     SCORE_BLOCK,
     Count,
@@ -46,7 +45,6 @@ from tempgen_jax.training._targets import (
 from tempgen_jax.training._validation import check_count, check_steps
 
 _SUBSET = 8  # a curve's training loss is on one block of targets in this many
-_MOST_SOLVED = 2048  # inputs of a least-squares start, whose cost grows with their cube
 
 
 @displayed
@@ -56,11 +54,11 @@ class State(NamedTuple):
     step: Array
     params: Params
     optimizer: Any
-    checked: Array  # how many rows of the curve are filled
-    curve: Array  # (checks, 2): the training and the validation loss
     kept: Params | None  # with early stopping, the best weights so far
     kept_step: Array
     kept_loss: Array
+    checked: Array  # how many rows of the curve are filled
+    curve: Array  # (checks, 2): the training and the validation loss
     keys: PRNGKeyArray  # of the order of the runs, and of the dropout
 
     def _display(self) -> list[Part]:
@@ -125,7 +123,8 @@ class Learner:
         model, measures = models.as_model(model), as_metrics(metrics)
         task, training, parts, steps = prepare(model, values, as_training(training), n)
         accelerator = jax.default_backend() != "cpu"
-        (form, *_), kernel = models.forms_for(model, accelerator, training.precision == "bf16")
+        half = training.precision == "bf16"
+        (form, *_), kernel = models.forms_for(models.trained_of(model), accelerator, half)
         ours = models.is_ours(model) and training._is_ours and are_ours(measures)
         ours = ours and not any(_checks.is_traced(x.value) for x in models.settings(model))
         structure = jax.tree.structure(training)
@@ -193,46 +192,48 @@ class Learner:
     def _init(self, key: PRNGKeyArray, params: Params | None) -> State:
         return self._check_if_due(self._start(key, params))
 
-    def _start(self, key: PRNGKeyArray, params: Params | None = None) -> State:
+    def _start(
+        self, key: PRNGKeyArray, params: Params | None = None, problem: Problem | None = None
+    ) -> State:
+        """A caller may have the `problem` of least squares at hand, from another trial."""
         model, training = self._static.model, self._training
         keys, optimizer = _random.streams(key, ("init", "order", "dropout")), None
-        if params is None:
-            params = self._solution(self._parts[0]) if self._solved else self._fresh(keys[0])
+        params = self._fresh(keys[0], problem) if params is None else params
         if not self._solved:
-            params = within_layer_caps(models.unwrapped(model), params, training)
-            optimizer = Optimizer(training, self._last).init(params)
+            params = models.with_trained(model, params, self._capped)
+            optimizer = Optimizer(training, self._last).init(models.trained_weights(model, params))
         zero, curve = jnp.int32(0), jnp.full((self._checks, 2), jnp.nan, jnp.float32)
         kept = params if training.keep == "best" and self._checks else None
         never = jnp.float32(jnp.inf)
-        return State(zero, params, optimizer, zero, curve, kept, zero, never, keys[1:])
+        return State(zero, params, optimizer, kept, zero, never, zero, curve, keys[1:])
 
-    def _fresh(self, key: PRNGKeyArray) -> Params:
+    def _fresh(self, key: PRNGKeyArray, problem: Problem | None) -> Params:
         model, task = self._static.model, self._static.task
-        params = models.initialise(key, model, task)
-        if not models.starts_solved(model):
-            return params
-        if math.prod(params["params"]["readout"]["kernel"].shape[:2]) > _MOST_SOLVED:
-            return params
-        still = jax.lax.stop_gradient(self)  # a start takes no part in derivatives
-        window = jnp.zeros((model.receptive_field, task.inputs), jnp.float32)
-        jax.eval_shape(self._predictor(params), window)  # refuses outputs that do not fit
-        params = still._solution(still._parts[0])
-        if not task.classes:
+        params, solution = models.initialise(key, model, task), None
+        # A start takes no part in derivatives.
+        still = self if self._solved else jax.lax.stop_gradient(self)
+        if (linear := solved_part(model, task)) is not None:
+            window = jnp.zeros((model.receptive_field, task.inputs), jnp.float32)
+            jax.eval_shape(self._predictor(params), window)  # refuses outputs that do not fit
+            ridge = still._traced.get("penalty", models.penalty_of(linear))
+            solution = solve(linear, task, problem or still._problem(linear), ridge)
+        params = models.from_solution(model, params, solution)
+        if self._solved or solution is None or not task.classes or models.is_hybrid(model):
             return params
         # Least squares on labels gives logits the right direction, and too small a size.
         factors = 2 ** jnp.arange(0, 6.5, 0.5, dtype=jnp.float32)
         losses = jax.lax.map(lambda x: still._losses(optax.tree.scale(x, params))[0], factors)
         return optax.tree.scale(factors[jnp.argmin(losses)], params)
 
-    def _solution(self, train: Targets) -> Params:
-        model, task, blocks = self._static.model, self._static.task, train.tiles[SCORE_BLOCK]
+    def _problem(self, linear: Model) -> Problem:
+        task, train = self._static.task, self._parts[0]
+        blocks = train.tiles[SCORE_BLOCK]
 
         def block(index: Array) -> tuple[Array, Array, Array]:
-            run = self._read(train, SCORE_BLOCK, blocks.starts[index])
+            run = read_run(train, linear.receptive_field, task, SCORE_BLOCK, blocks.starts[index])
             return run.inputs, aligned(run.targets, task.outputs or task.inputs, task), run.scored
 
-        ridge = self._traced.get("penalty", models.penalty_of(model))
-        return solve(model, task, block, blocks.count, ridge)
+        return reduced(linear, task, block, blocks.count)
 
     # A step
 
@@ -252,7 +253,8 @@ class Learner:
 
     def _descend(self, state: State, runs: Array) -> State:
         """One step of the optimiser, on the runs that start at those rows."""
-        training, train = self._training, self._parts[0]
+        model, training, train = self._static.model, self._training, self._parts[0]
+        whole = models.switched_on(model, state.params)
         # Dividing by the mean run, not by this one, gives a short run's targets no extra weight.
         mean_run = jnp.float32(train.count) / jnp.float32(train.tiles[training.chunk].count)
 
@@ -260,18 +262,18 @@ class Learner:
             key = jax.random.fold_in(state.keys[1], position)
             return self._total_loss(params, self._read(train, training.chunk, first), key)
 
-        def objective(params: Params) -> Array:
-            params = self._applied(params)
+        def objective(trained: Params) -> Array:
+            params = self._applied(models.with_trained(model, whole, lambda _: trained))
             losses = run_loss if training.batch == 1 else jax.vmap(run_loss, (None, 0, 0))
             loss = jnp.mean(losses(params, self._positions(state.step), runs) / mean_run)
             return loss + self._penalty(params)
 
         chosen = training.precision and jax.default_matmul_precision(PRECISIONS[training.precision])
         with chosen or contextlib.nullcontext():
-            params, optimizer = Optimizer(training, self._last).step(
-                objective, state.params, state.optimizer, state.step
+            trained, optimizer = Optimizer(training, self._last).step(
+                objective, models.trained_weights(model, whole), state.optimizer, state.step
             )
-        params = within_layer_caps(models.unwrapped(self._static.model), params, training)
+        params = models.with_trained(model, whole, lambda _: self._capped(trained))
         return state._replace(step=state.step + 1, params=params, optimizer=optimizer)
 
     # Checks, for the learning curve and early stopping
@@ -284,10 +286,8 @@ class Learner:
     def _check_if_due(self, state: State) -> State:
         if not self._checks:
             return state
-        params = evaluation_point(state.params, state.optimizer)
-        return jax.lax.cond(
-            self._due(state) <= state.step, self._check, lambda state, _: state, state, params
-        )
+        due = self._due(state) <= state.step
+        return jax.lax.cond(due, self._check, lambda state, _: state, state, self._point(state))
 
     def _check(self, state: State, params: Params) -> State:
         """Put the weights of the next check on the curve, and keep them if they are the best."""
@@ -346,7 +346,7 @@ class Learner:
 
     def _kept(self, state: State) -> tuple[Params, Array]:
         """The weights to keep, and the step that they are from."""
-        last = self._applied(evaluation_point(state.params, state.optimizer)), state.step
+        last = self._applied(self._point(state)), state.step
         if state.kept is None:
             return last
         # The starting weights must not hide a run that did nothing but blow up.
@@ -407,15 +407,26 @@ class Learner:
         losses = target_losses(loss, prediction, run.targets, self._static.task)
         return jnp.sum(jnp.where(run.scored, losses, 0))
 
+    def _point(self, state: State) -> Params:
+        moved = functools.partial(evaluation_point, state=state.optimizer)
+        return models.with_trained(self._static.model, state.params, moved)
+
+    def _capped(self, trained: Params) -> Params:
+        return within_layer_caps(models.trained_of(self._static.model), trained, self._training)
+
     def _applied(self, params: Params) -> Params:
-        model, depth = models.unwrapped(self._static.model), self._traced.get("depth")
-        return params if self._solved else within_path_cap(model, params, self._training, depth)
+        model, rest = self._static.model, (self._training, self._traced.get("depth"))
+        if self._solved:
+            return params
+        network = models.trained_of(model)
+        return models.with_trained(model, params, lambda x: within_path_cap(network, x, *rest))
 
     def _penalty(self, params: Params) -> Any:
-        model, training = models.unwrapped(self._static.model), self._training
+        model, training = self._static.model, self._training
         if training.norm_penalty is None:
             return 0
-        return training.norm_penalty * penalty(model, params, training, self._traced.get("depth"))
+        trained = models.trained_of(model), models.trained_weights(model, params)
+        return training.norm_penalty * penalty(*trained, training, self._traced.get("depth"))
 
     def tree_flatten(self) -> tuple[Any, _Static]:
         leaves = jax.tree.leaves(self._training)

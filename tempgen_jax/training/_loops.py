@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 
 from tempgen_jax.training._learner import Learner, State, _chosen
-from tempgen_jax.training._optimizers import evaluation_point
 from tempgen_jax.training._targets import Count
 
 
@@ -41,7 +40,7 @@ def segment(learner: Learner, state: State, steps: int) -> State:
 
     def one(moving: Any, runs: Any) -> Any:
         now = _with(state, moving)
-        aside = evaluation_point(now.params, now.optimizer) if learner._checks else None
+        aside = learner._point(now) if learner._checks else None
         return _chosen(now.step < learner._last, learner._descend(now, runs)[:3], moving), aside
 
     order = learner._runs(state, first + jnp.arange(steps, dtype=jnp.int32))
@@ -51,7 +50,7 @@ def segment(learner: Learner, state: State, steps: int) -> State:
         return state
 
     def check(state: State) -> State:
-        at, latest = learner._due(state) - first, evaluation_point(state.params, state.optimizer)
+        at, latest = learner._due(state) - first, learner._point(state)
         return learner._check(
             state, _chosen(at < steps, jax.tree.map(lambda x: x[at], aside), latest)
         )

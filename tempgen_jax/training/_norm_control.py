@@ -18,7 +18,8 @@ from tempgen_jax.models import (
     is_solved,
     kernels,
     kind,
-    unwrapped,
+    trained_of,
+    trained_weights,
     weight_shapes,
 )
 from tempgen_jax.training._settings import Training
@@ -32,7 +33,7 @@ _LINEAR_UP_TO = 100.0
 def check_norm_control(model: Model, training: Training, task: Task) -> None:
     """Refuse a penalty or a cap on a norm that `model` does not have."""
     unlimited = training.norm_penalty is None and training.norm_cap is None
-    if unlimited or is_builtin(unwrapped(model)) or is_solved(model):
+    if unlimited or is_builtin(trained_of(model)) or is_solved(model):
         return
     name = kind(model)
     if training.norm_kind == "path":
@@ -40,13 +41,13 @@ def check_norm_control(model: Model, training: Training, task: Task) -> None:
             f"The wiring of {name} is unknown, so it has no path norm to penalise or cap. Set "
             'norm_kind to "l21" or "frobenius", which act on the parameters called "kernel".'
         )
-    params = weight_shapes(model, task)
+    params = trained_weights(model, weight_shapes(model, task))
     if not jax.eval_shape(kernels, params):
         raise SettingsError(
             f'{name} has no parameter called "kernel" for norm_penalty or norm_cap to act on. '
             "Give its weights that name, or use weight_decay."
         )
-    check_applied(unwrapped(model), params, None)  # or stored kernels would be limited in vain
+    check_applied(trained_of(model), params, None)  # or stored kernels would be limited in vain
 
 
 def penalty(model: Model, params: Params, training: Training, depth: Depth) -> Float[Array, ""]:

@@ -84,7 +84,8 @@ class Finder:
             probe = functools.partial(probes.of_model, model, task, shapes)
             add("model", what, place[0], place, point.unvaried["model"], probe)
         if not is_per_weight(training) and not models.is_solved(model):
-            on, weights = (None, probes.ANY_WEIGHTS) if apart else (place, shapes)
+            trained = models.trained_weights(model, shapes)
+            on, weights = (None, probes.ANY_WEIGHTS) if apart else (place, trained)
             # One with a mask for the model's own layers may fail on any others.
             with contextlib.suppress(*[SettingsError] * apart):
                 key = digest([on, describe(training)]), id(training.optimizer)

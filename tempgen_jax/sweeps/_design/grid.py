@@ -70,13 +70,7 @@ def expand(
     base: dict[str, Any], over: Grid | Sequence[Grid], seeds: int
 ) -> tuple[list[str], list[Point]]:
     """The names of the axes, and the points. `base` holds the source, model and training."""
-    grids = [over] if isinstance(over, Mapping) else over
-    if not (isinstance(grids, Sequence) and grids and all(isinstance(g, Mapping) for g in grids)):
-        raise SettingsError(
-            f'over must be a dict of axes, such as {{"n": [1000]}}, or a list of them, '
-            f"not {over!r}."
-        )
-    seen = collections.defaultdict(list)
+    grids, seen = grids_of(over), collections.defaultdict(list)
     axes = [{name: _axis(name, values, seen) for name, values in grid.items()} for grid in grids]
     trials = seeds * sum(math.prod(map(len, grid.values())) for grid in axes)
     if trials > _MAX_TRIALS:
@@ -85,6 +79,25 @@ def expand(
         )
     points = [point for grid in axes for point in _points(base, grid)]
     return list(dict.fromkeys(name for grid in axes for name in grid)), points
+
+
+def grids_of(over: Grid | Sequence[Grid]) -> Sequence[Grid]:
+    """`over` as a list."""
+    grids = [over] if isinstance(over, Mapping) else over
+    if not (isinstance(grids, Sequence) and grids and all(isinstance(g, Mapping) for g in grids)):
+        raise SettingsError(
+            f'over must be a dict of axes, such as {{"n": [1000]}}, or a list of them, '
+            f"not {over!r}."
+        )
+    return grids
+
+
+def one_at_a_time(name: str, values: Any) -> list[Any]:
+    """An axis, as axes of one value each."""
+    listed = _axis(name, values, collections.defaultdict(list))
+    if isinstance(values, Mapping):
+        return [{label: item} for label, item in listed]
+    return [[x.value if isinstance(x, _Named) else x] for x in listed]
 
 
 def _axis(name: str, values: Any, seen: dict[Any, list[Any]]) -> list[Any]:

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import hashlib
 import json
+import re
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -89,8 +90,8 @@ def _out_of_phase(series: Series) -> bool:
 
 def added_defaults(kind: str) -> Description:
     """The settings of the type called `kind` that an older store lacks, as its trials had them."""
-    inner = kind.rstrip(")").rpartition("(")[2]  # a wrapped model's count as its wrapper's
-    return dict(_frozen.LATER.get(inner, {}))
+    parts = re.findall(r"\w+", kind)  # a wrapped model's count as its wrapper's
+    return {name: x for part in parts for name, x in _frozen.LATER.get(part, {}).items()}
 
 
 def digest(value: Any) -> str:

@@ -31,7 +31,7 @@ from tempgen_jax.training import (
     varies,
 )
 
-_PROCESS_CONTEXT = 2048
+PROCESS_CONTEXT = 2048
 _TEST_SIZE = 100_000
 
 
@@ -75,7 +75,7 @@ class Simulated:
 
     def context(self, field: int) -> int:
         """The default history before each target."""
-        return max(_PROCESS_CONTEXT, field, self.process.order)
+        return max(PROCESS_CONTEXT, field, self.process.order)
 
     def settle(self, n: int | None, training: Training) -> tuple[int, int, Training]:
         """The training targets, those held out after them, and the sizes that were left to us."""

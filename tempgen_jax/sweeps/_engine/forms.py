@@ -65,4 +65,4 @@ def _name(job: Job, device: Any) -> str:
     training = job.trials[0].cell.training
     shape = [training.batch, training.chunk, training.precision, job.width.bit_length()]
     card = [device.device_kind, device.client.platform_version, cache.context()]
-    return digest([*card, job.names[0], job.traced, *shape])
+    return digest([*card, job.network.name, job.traced, *shape])

@@ -102,7 +102,7 @@ class Lanes:
                 self._advance(group, min(steps, self._pace.steps))
                 if group.left.any():
                     self._save_if_due(group)
-            self._score(group)
+            self._end(group)
 
     def _seconds(self, form: Form) -> float:
         """What a segment, or a few steps, take in all lanes. Their results are dropped."""
@@ -130,10 +130,10 @@ class Lanes:
                 scored_at = scored_at if ended.used.any() else time.monotonic()
                 self._move("drain", pool, done, ended)
                 if ended.used.all():
-                    self._score(ended)
+                    self._end(ended)
             last = not (fresh or pool.used.any())
             if ended.used.any() and (last or time.monotonic() - scored_at > _UNSCORED_SECONDS):
-                self._score(ended)
+                self._end(ended)
             if not last:
                 self._save_if_due(pool, ended)
 
@@ -156,7 +156,7 @@ class Lanes:
             state = checkpoints.restored(jax.device_get(state), stored)
             made, state = state[0], jax.device_put(state, self._device)
             self._tell(News(job, job.step_cost * float(made[used].sum())))
-        left = np.array([trial.cell.steps for trial in lanes]) - made
+        left = np.maximum(np.array([job.stop(trial) for trial in lanes]) - made, 0)
         return _Group(np.fromiter(lanes, object), used, left, inputs, (parts, state))
 
     def _advance(self, group: _Group, steps: int) -> None:
@@ -178,7 +178,17 @@ class Lanes:
         jax.block_until_ready(carried[1][0])
         return carried, time.perf_counter() - started
 
-    def _score(self, group: _Group) -> None:
+    def _end(self, group: _Group) -> None:
+        """Score its trials, or set them aside if the job pauses. Their lanes come free."""
+        if self._job.pause is None:
+            self._measure(group)
+        else:
+            self._save(group)
+        for trial in group.trials[group.used]:
+            del self.unfinished[trial]
+        group.used[:] = False
+
+    def _measure(self, group: _Group) -> None:
         job, extras = self._job, self._extras
         measured, weights = self._programs.finish(
             self._device, group.inputs, group.carried, self._recording
@@ -190,9 +200,6 @@ class Lanes:
         found = jax.tree.map(lambda x: np.asarray(x)[lanes], found)
         trials = group.trials[lanes].tolist()
         self._tell(News(job, sum(map(job.scoring_cost, trials)), trials, *found))
-        for trial in trials:
-            del self.unfinished[trial]
-        group.used[:] = False
 
     def _empty(self, inputs: Inputs, carried: Carried, lanes: int) -> _Group:
         """Idle lanes have real settings, and zeros for data."""
@@ -218,8 +225,10 @@ class Lanes:
         )
 
     def _save_if_due(self, *groups: _Group) -> None:
-        if not self._extras.checkpoints or time.monotonic() - self._saved_at < _CHECKPOINT_SECONDS:
-            return
+        if self._extras.checkpoints and time.monotonic() - self._saved_at >= _CHECKPOINT_SECONDS:
+            self._save(*groups)
+
+    def _save(self, *groups: _Group) -> None:
         names = [trial.id for group in groups for trial in group.trials[group.used]]
         each = [[np.asarray(x)[group.used] for x in group.carried[1]] for group in groups]
         if names:

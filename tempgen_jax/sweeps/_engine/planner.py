@@ -14,15 +14,16 @@ from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import (
     Form,
     Forms,
+    Model,
     forms_for,
     is_builtin,
     is_solved,
+    least_squares_of,
     penalty_of,
-    starts_solved,
-    unwrapped,
+    trained_of,
 )
 from tempgen_jax.sweeps._design.cells import Cell, Experiment, Trial
-from tempgen_jax.sweeps._design.identity import digest
+from tempgen_jax.sweeps._design.identity import describe, digest
 from tempgen_jax.sweeps._design.sources import Part, Simulated
 from tempgen_jax.sweeps._engine.trial import Network, Room
 from tempgen_jax.sweeps._machines import compiler, cores
@@ -31,9 +32,11 @@ from tempgen_jax.training import (
     Metrics,
     check_count,
     check_norm_control,
+    check_steps,
     footprint,
     is_per_weight,
     run_lengths,
+    solved_part,
 )
 
 Layout = Literal["auto", "grouped", "fused", "pooled"]
@@ -63,7 +66,7 @@ class Job:
 
     network: Network
     scored: Network  # that, or a deeper one whose programs for scores and norms it shares
-    names: tuple[str, str]  # of those two, equal for networks that compile alike
+    linear: Network | None  # the part of it that least squares is run for
     code: tuple[Hashable, ...]  # the same for any code of the user's
     traced: tuple[str, ...]  # the settings of the model that are arguments of its programs
     gated: bool  # whether scores and norms take the depth as one too
@@ -84,6 +87,15 @@ class Job:
     fallbacks: tuple[str, ...]  # the faster paths that it cannot take
     forms: tuple[Form, ...]  # of the convolution in its steps. Of two, the faster is taken
     kernel: str  # which convolution trains, and why
+    pause: float | None = None  # the share of its steps after which each trial is set aside
+
+    def stop(self, trial: Trial) -> int:
+        """The step at which a trial ends, or pauses."""
+        return trial.cell.steps if self.pause is None else paused_at(trial.cell, self.pause)
+
+    def cost(self, trial: Trial) -> float:
+        """What a trial costs from its start to its `stop`."""
+        return self.costs[trial.cell] if self.pause is None else self.stop(trial) * self.step_cost
 
     def scoring_cost(self, trial: Trial) -> float:
         """What a trial costs apart from its steps."""
@@ -93,6 +105,12 @@ class Job:
         """A rough guess at the time to compile and run."""
         costs = [self.costs[trial.cell] for trial in self.trials]
         return _COMPILE_SECONDS + max(sum(costs) / devices, *costs) / self.rate
+
+
+def paused_at(cell: Cell, share: float) -> int:
+    """The step of the first check that is at least that `share` of the way."""
+    checks = check_steps(cell.training, cell.steps)
+    return int(checks[checks >= share * cell.steps - 1e-6][0])
 
 
 def choose_layout(layout: str, machine: Machine) -> Layout:
@@ -165,17 +183,17 @@ def _gated(cell: Cell, fused: bool) -> bool:
 def _forms(cell: Cell, machine: Machine) -> Forms:
     if is_solved(cell.model):
         return Forms(("jax",), "jax: the model is solved")
-    return forms_for(cell.model, machine.accelerator, cell.training.precision == "bf16")
+    return forms_for(trained_of(cell.model), machine.accelerator, cell.training.precision == "bf16")
 
 
 def _traced(cell: Cell, fused: bool, machine: Machine) -> tuple[str, ...]:
     """The settings of the model that can be arguments of its programs."""
-    inner = unwrapped(cell.model)
+    inner, linear = trained_of(cell.model), least_squares_of(cell.model)
     rate = getattr(inner, "dropout", None) if "model" not in cell.code else None
     native = "native" in _forms(cell, machine).forms
     can = {
         "depth": _gated(cell, fused),
-        "penalty": penalty_of(cell.model) is not None,
+        "penalty": linear is not None and penalty_of(linear) is not None,
         # Only the native kernel skips the draws at a rate of 0.
         "dropout": is_builtin(inner) and (rate or (rate == 0 and native)),
     }
@@ -212,7 +230,7 @@ def _job(
     as an uninterrupted one would.
     """
     traced = _traced(whole[0], fused, machine)
-    if "dropout" in traced and not any(unwrapped(cell.model).dropout for cell in whole):
+    if "dropout" in traced and not any(trained_of(cell.model).dropout for cell in whole):
         traced = tuple(name for name in traced if name != "dropout")
     deepest = max(whole, key=lambda cell: cell.model.depth) if "depth" in traced else whole[0]
     model, task, training = deepest.model, deepest.task, deepest.training
@@ -256,14 +274,14 @@ def _job(
     elif len(whole) >= _MANY and max(costs.values()) < _TINY_COST:  # calls would cost as much
         width = group = min(_TINY_WIDTH, max(1, budget // lane))
 
-    is_least_squares = is_solved(model) or starts_solved(model)
+    linear = solved_part(model, task)
     # Training amplifies rounding, so what it starts from is compiled alike in every sweep.
     selects = not isinstance(deepest.source, Simulated) and _rows(whole) < _QUICK_ROWS
     brief = _is_brief(whole, scored)
     few = len(whole) * size.weights < _QUICK_WEIGHTS
     quick = {"targets": selects, "test": selects, "keep": few, "norms": few, "score": brief}
     quick = {name: hurried and is_quick for name, is_quick in quick.items()}
-    quick["start"] = brief or not is_least_squares
+    quick["start"] = linear is None
 
     forms, kernel = _forms(deepest, machine)
     form = "native" if "native" in forms else "jax"  # of all but the steps
@@ -274,13 +292,14 @@ def _job(
     parts = list(dict.fromkeys(s.part for each in stretches.values() for s in each if s.part))
     starts = np.cumsum([0] + [len(part.values) for part in parts]).tolist()
 
-    def name(cell: Cell) -> str:
-        return repr([digest(cell.row["model"] | unnamed), task, kernel * (form == "native")])
+    def network(model: Model, form: Form) -> Network:
+        shape = {key: x for key, x in describe(model).items() if key not in unnamed}
+        return Network(model, task, form, repr([digest(shape), task, kernel * (form == "native")]))
 
     return Job(
-        network=Network(model, task, form),
-        scored=Network(scored.model, task, form),
-        names=(name(deepest), name(scored)),
+        network=network(model, form),
+        scored=network(scored.model, form),
+        linear=linear and network(linear, "jax"),
         gated=gated,
         code=_code(deepest),
         traced=traced,

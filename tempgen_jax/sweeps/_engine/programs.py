@@ -2,24 +2,29 @@
 
 import functools
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from tempgen_jax.models import Form, Params, is_solved, starts_solved, unwrapped
+from tempgen_jax.models import Form, Params, is_solved
 from tempgen_jax.processes import Process
 from tempgen_jax.sweeps._design.cells import Trial
-from tempgen_jax.sweeps._design.sources import Simulated, reach
+from tempgen_jax.sweeps._design.sources import Part, Simulated, reach
 from tempgen_jax.sweeps._engine import trial as pure
 from tempgen_jax.sweeps._engine.columns import anchor_spacing
 from tempgen_jax.sweeps._engine.planner import Job
-from tempgen_jax.sweeps._engine.trial import Leaves, Place, Recording, Traced
+from tempgen_jax.sweeps._engine.trial import Leaves, Network, Place, Recording, Traced
 from tempgen_jax.sweeps._machines.compiler import Compiler, Program
-from tempgen_jax.training import Targets, Training, check_steps
+from tempgen_jax.training import Problem, Targets, Training, check_steps
 
 Carried = tuple[list[Targets], Leaves]  # what a trial has on its device: its data and its state
+
+_SHARED_PROBLEMS = 8  # for each recording
+_problems: weakref.WeakKeyDictionary[Part, dict[Any, Any]] = weakref.WeakKeyDictionary()
+_sharing = threading.Lock()
 
 
 class Inputs(NamedTuple):
@@ -39,7 +44,7 @@ def inputs_of(job: Job, trials: Sequence[Trial]) -> Inputs:
     """With a leading axis of lanes, in the types that a program takes in either of JAX's modes."""
 
     def one(trial: Trial) -> Inputs:
-        cell, inner = trial.cell, unwrapped(trial.cell.model)
+        cell = trial.cell
         places = [
             Place(
                 at, x.start + (job.parts[x.part] if x.part else 0), reach(cell.training), x.targets
@@ -48,8 +53,8 @@ def inputs_of(job: Job, trials: Sequence[Trial]) -> Inputs:
         ]
         anchors = min(anchor_spacing(cell), cell.n + 1), cell.model.receptive_field
         process = cell.source.process if isinstance(cell.source, Simulated) else None
-        traced = {name: getattr(inner, name) for name in job.traced}
-        gate = {"depth": inner.depth} if job.gated else {}
+        traced = {name: cell.row["model"][name] for name in job.traced}
+        gate = {"depth": cell.model.depth} if job.gated else {}
         training = cell.training, check_steps(cell.training, cell.steps)
         return Inputs(np.uint32(trial.seed), places, anchors, traced, gate, *training, process)
 
@@ -110,7 +115,8 @@ class Programs:
         if not is_solved(job.network.model):
             for form in job.forms:
                 self.advance(None, pool, lanes, 1, form)
-        self.finish(None, group, carried, self.recording)
+        if job.pause is None:
+            self.finish(None, group, carried, self.recording)
         if job.segment:
             places = np.zeros(job.group, np.int32)
             self.move(None, "fill", lanes, places, carried, places)
@@ -118,13 +124,30 @@ class Programs:
 
     def start(self, device: Any, inputs: Inputs, recording: Recording | None) -> Carried:
         """The training and any validation targets, and the state before the first step."""
-        model, (train, _, *validation) = self.job.network.model, inputs.places
+        job, (train, _, *validation) = self.job, inputs.places
         parts = [
             self.targets(device, "targets", inputs, x, recording) for x in (train, *validation)
         ]
-        read = parts if is_solved(model) or starts_solved(model) else []
-        given = inputs.seed, inputs.training, _without_dropout(inputs), read
-        return parts, self._run(device, "start", pure.start, [self.job.network], *given)
+        problem = job.linear and self._problem(device, job.linear, train, parts[0])
+        read = parts if job.linear and job.network.task.classes else []
+        given = inputs.seed, inputs.training, _without_dropout(inputs), read, problem
+        return parts, self._run(device, "start", pure.start, [job.network], *given)
+
+    def _problem(self, device: Any, linear: Network, place: Place, train: Targets) -> Problem:
+        """On a recording, trials that differ in seed, penalty or network share it."""
+        reduce = functools.partial(self._run, device, "reduce", pure.reduce, [linear], train)
+        if device is None or not self.job.parts:
+            return reduce()
+        key = linear.name, np.array(place).tobytes(), *map(weakref.ref, self.job.parts)
+        with _sharing:
+            known = _problems.setdefault(next(iter(self.job.parts)), {})
+            lock, found = known[key] = known.pop(key, None) or (threading.Lock(), [])
+            if len(known) > _SHARED_PROBLEMS:
+                del known[next(iter(known))]
+        with lock:
+            if not found:
+                found.append(jax.device_get(reduce()))
+        return found[0]
 
     def targets(
         self, device: Any, name: str, inputs: Inputs, place: Place, recording: Recording | None
@@ -182,8 +205,7 @@ class Programs:
             return self.made[name](device, *lanes, *shared)
         job = self.job
         width = job.width if function is pure.advance else job.group
-        names = dict(zip(map(id, (job.network, job.scored)), job.names, strict=True))
-        known = [function.__name__, width, *(names.get(id(x), x) for x in static)]
+        known = [function.__name__, width, *(x.name if type(x) is Network else x for x in static)]
         self.made[name] = program = self._compiler.program(
             name,
             _for_lanes(functools.partial(function, *static), len(lanes), width),

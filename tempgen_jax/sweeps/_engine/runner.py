@@ -68,7 +68,7 @@ def run(jobs: list[Job], store: Store, show: bool | None, extras: Extras) -> dic
         return [save(report) for report in batch if report]
 
     trials = sum(len(job.trials) for job in jobs)
-    cost = sum(job.costs[trial.cell] for job in jobs for trial in job.trials)
+    cost = sum(job.cost(trial) for job in jobs for trial in job.trials)
     with (
         Progress(trials, cost, hosts.is_leader() and show) as progress,
         contextlib.closing(crew.news()) as news,

@@ -15,7 +15,7 @@ from tempgen_jax._windows import Task
 from tempgen_jax.complexity import norms_or_nan
 from tempgen_jax.models import Form, Model, Params, cached_by_model, weight_shapes
 from tempgen_jax.processes import Process, path
-from tempgen_jax.training import Learner, Metrics, Predictor, State, Targets, Training
+from tempgen_jax.training import Learner, Metrics, Predictor, Problem, State, Targets, Training
 
 PARTS = ("train", "test", "validation")  # also the names of a process's random streams
 
@@ -31,6 +31,7 @@ class Network(NamedTuple):
     model: Model  # with several depths, the deepest
     task: Task
     form: Form
+    name: str  # equal for two that compile alike
 
 
 class Room(NamedTuple):
@@ -72,9 +73,17 @@ def select(room: Room, place: Place, recording: Recording) -> Targets:
     return training.select_targets(values, usable, place.size, room.lengths, room.margin)
 
 
-def start(net: Network, seed: Any, settings: Training, traced: Traced, parts: Any) -> Leaves:
-    """The state before the first step. Only least squares needs the `parts`."""
-    return _leaves(_learner(net, settings, traced, parts)._start(_random.key_of(seed)))
+def reduce(linear: Network, train: Targets) -> Problem:
+    """The costly part of least squares, which is the same for every penalty."""
+    return _learner(linear, Training(), {}, [train])._problem(linear.model)
+
+
+def start(
+    net: Network, seed: Any, settings: Training, traced: Traced, parts: Any, problem: Problem | None
+) -> Leaves:
+    """The state before the first step. Only least squares on labels needs the `parts`."""
+    learner = _learner(net, settings, traced, parts)
+    return _leaves(learner._start(_random.key_of(seed), problem=problem))
 
 
 def first_weights(net: Network, seed: Any, *rest: Any) -> Params:

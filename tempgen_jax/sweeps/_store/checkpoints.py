@@ -42,6 +42,11 @@ def step_of(arrays: Arrays) -> int:
     return int(next(iter(arrays.values())).view(np.int32)[0])
 
 
+def curve_of(arrays: Arrays) -> np.ndarray:
+    """The training and the validation loss at each of its checks, or NaN at those yet to come."""
+    return arrays[next(reversed(arrays))].view(np.float32).reshape(-1, 2)
+
+
 def as_file(arrays: Arrays) -> tuple[str, list[str], bytes]:
     """A file's name, its trials, and its content: an npz, and then a checksum."""
     trials, content = arrays[_TRIALS].tolist(), as_npz(arrays)

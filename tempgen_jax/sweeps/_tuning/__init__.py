@@ -1,0 +1,1 @@
+"""Hyperparameter tuning: the settings to try, the race between them, and its result."""
