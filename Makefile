@@ -9,7 +9,7 @@ PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist worksteal
 # Installing compiles the native kernel, so a change to that installs again.
 PINS := pyproject.toml constraints.txt $(addprefix tempgen_jax/models/_native/,kernel.cc build.py)
 
-.PHONY: demo lint check test docs notebooks floors wheel asan bench
+.PHONY: demo lint check test docs notebooks floors wheel asan gpu-check bench
 .NOTPARALLEL:
 
 demo: $(VENV)/core.stamp
@@ -54,6 +54,18 @@ asan: $(VENV)/dev.stamp
 	cd build/asan && ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 		$(abspath $(BIN))/python -m pytest -s tests/models/native/test_convolution.py
+
+# Compile for an H100 that need not be here. The plugin stays outside the environment's packages,
+# where JAX would look for a card on every start. It needs Linux.
+gpu-check: $(VENV)/cuda.stamp
+	PYTHONPATH=$(VENV)/cuda $(BIN)/python tests/gpu_check.py
+
+$(VENV)/cuda.stamp: $(VENV)/dev.stamp
+	rm -rf $(VENV)/cuda
+	version=$$($(BIN)/python -c 'import jaxlib; print(jaxlib.__version__)') && \
+		$(INSTALL) --target $(VENV)/cuda --no-deps jax-cuda13-plugin==$$version \
+		jax-cuda13-pjrt==$$version 'nvidia-cuda-nvcc==13.*' 'nvidia-nvvm==13.*'
+	@touch $@
 
 bench: $(VENV)/bench.stamp
 	$(BIN)/python benchmarks/throughput.py

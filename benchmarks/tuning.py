@@ -46,8 +46,8 @@ def against_the_grid(series: tg.Series) -> None:
     )
 
 
-def with_optuna(series: tg.Series, seconds: float) -> tuple[float, int]:
-    """The best validation loss, and the settings that were tried."""
+def with_optuna(series: tg.Series, seconds: float) -> tuple[float, int, float]:
+    """The best validation loss, the settings that were tried, and the seconds taken."""
     import optuna
     import torch
     from torch.nn import functional
@@ -100,8 +100,9 @@ def with_optuna(series: tg.Series, seconds: float) -> tuple[float, int]:
     torch.set_flush_denormal(True)
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
+    started = time.perf_counter()
     study.optimize(objective, timeout=seconds)
-    return study.best_value, len(study.trials)
+    return study.best_value, len(study.trials), time.perf_counter() - started
 
 
 def against_optuna(series: tg.Series, seconds: float) -> None:
@@ -109,8 +110,7 @@ def against_optuna(series: tg.Series, seconds: float) -> None:
     tuned = tg.tune(series, tg.TCN(), TRAINING, SPACE, 1, seconds=seconds, progress=False)
     middle, found = time.perf_counter(), tuned.chosen.table["validation_loss"].mean()
     print(f"tune: {found:.4f}, of {tuned.race['setting'].nunique()} in {middle - started:.0f} s")
-    best, tried = with_optuna(series, seconds)
-    print(f"Optuna: {best:.4f}, of {tried} in {time.perf_counter() - middle:.0f} s")
+    print("Optuna: {:.4f}, of {} in {:.0f} s".format(*with_optuna(series, seconds)))
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import topologies
-from jax.sharding import NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import NamedSharding, PartitionSpec, make_single_device_sharding
 
 import tempgen_jax as tg
 from tempgen_jax.models import weight_shapes
@@ -120,7 +120,7 @@ def compiled_for(sharding, function, *args):
 
 def check_the_checks():
     """Programs that are wrong in each way."""
-    one, x = SingleDeviceSharding(cards(1)[0]), jnp.ones((8, 8))
+    one, x = make_single_device_sharding(cards(1)[0]), jnp.ones((8, 8))
     mesh = jax.sharding.Mesh(cards(8), "cards")
 
     def descend(x):

@@ -18,7 +18,7 @@ from tempgen_jax.training import check_steps
 # Each rung's share of a trial's steps, and of the settings. They take 22% of a full grid's steps.
 RUNGS = ((1 / 9, 1), (1 / 3, 1 / 4), (1, 1 / 12))
 _FINALISTS = 2  # at least, so that the winner's lead can be tested
-_SPARE = 0.1  # of a budget in seconds, for scoring and for a guess that is too low
+_SPARE = 0.15  # of a budget in seconds, for scoring and for a guess that is too low
 
 
 class Race:
@@ -56,7 +56,10 @@ class Race:
             kept, room = _survivors(count, rung), left()
             while count > 1 and kept > _FINALISTS and whole * _rest(count, rung - 1) > room:
                 kept = _survivors(count := count - 1, rung)
+            started = now()
             self._train(alive := alive[:kept], rung)
+            # The survivors may be dearer than the rest.
+            whole = hosts.from_leader(lambda: now() - started) / kept / _length(rung)  # noqa: B023
 
     def table(self) -> pd.DataFrame:
         """A row for each setting and rung that it reached, with the setting's cell."""
@@ -107,5 +110,8 @@ def _survivors(count: int, rung: int) -> int:
 
 def _rest(count: int, done: int) -> float:
     """What the rungs after that one cost, in whole settings, if `count` were entered."""
-    later = range(done + 1, len(RUNGS))
-    return sum(_survivors(count, rung) * (RUNGS[rung][0] - RUNGS[rung - 1][0]) for rung in later)
+    return sum(_survivors(count, rung) * _length(rung) for rung in range(done + 1, len(RUNGS)))
+
+
+def _length(rung: int) -> float:
+    return RUNGS[rung][0] - RUNGS[rung - 1][0]
