@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import jax
 
 from tempgen_jax.models._conventions import Model
-from tempgen_jax.models._describe import is_ours
+from tempgen_jax.models._describe import is_settled
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ def cached_by_model(function: Callable[..., T]) -> Callable[..., T]:
     @functools.wraps(function)
     def call(model: Model, *args: Any) -> T:
         # A user's module may read a global that has been edited since, and may have no hash.
-        return (cached if is_ours(model) else function)(model, *args)
+        return (cached if is_settled(model) else function)(model, *args)
 
     return call
 

@@ -35,6 +35,11 @@ def is_ours(model: Model) -> bool:
     return all(is_ours(getattr(model, field)) for field in wrapped_fields(model))
 
 
+def is_settled(model: Model) -> bool:
+    """Whether it is ours and has no traced setting, so that it can stand for what it computes."""
+    return is_ours(model) and not any(_checks.is_traced(x.value) for x in settings(model))
+
+
 def kind(model: Model) -> str:
     """The name of its class, and of those that it wraps: "PerChannel(TCN)"."""
     if isinstance(model, Adapter):

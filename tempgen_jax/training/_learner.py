@@ -125,8 +125,7 @@ class Learner:
         accelerator = jax.default_backend() != "cpu"
         half = training.precision == "bf16"
         (form, *_), kernel = models.forms_for(models.trained_of(model), accelerator, half)
-        ours = models.is_ours(model) and training._is_ours and are_ours(measures)
-        ours = ours and not any(_checks.is_traced(x.value) for x in models.settings(model))
+        ours = models.is_settled(model) and training._is_ours and are_ours(measures)
         structure = jax.tree.structure(training)
         code = (model, structure, measures, kernel) if ours else object()
         jit = _OUR_JITS if ours else _jits()
