@@ -62,6 +62,7 @@ class Cause(enum.StrEnum):
     SEEDS_ONLY = enum.auto()
     SEEDS_LEFT_OUT = enum.auto()
     RECORDS_LEFT_OUT = enum.auto()
+    UNUSUAL_INPUT = enum.auto()  # to a forecaster: holes, or a record that is new
 
     # Stores and machines
     DAMAGED_SHARDS = enum.auto()

@@ -48,6 +48,7 @@ EXAMPLES = {
     tg.Bound: lambda: tg.certify(LOSSES[0], window=1, mixing=tg.Mixing.exponential(rate=0.5)),
     tg.Dependence: lambda: tg.dependence(tg.Series(X.cumsum(), names=MARKUP)),
     tg.Fitted: fitted,
+    tg.Forecaster: lambda: tg.load_forecaster(FIXTURES / "forecaster_format_1"),
     tg.Mixing: lambda: tg.Mixing.exponential(rate=0.5),
     tg.Monitor: lambda: tg.monitor(LOSSES[0], versus=LOSSES[1], horizon=1),
     tg.NoiseLevel: lambda: tg.noise_level(X[1:], jacobians=X[:-1]),

@@ -15,6 +15,7 @@ from tempgen_jax.cli._commands.certify import certify, plan
 from tempgen_jax.cli._commands.compare import compare
 from tempgen_jax.cli._commands.inspect import inspect
 from tempgen_jax.cli._commands.monitor import monitor
+from tempgen_jax.cli._commands.predict import predict
 from tempgen_jax.cli._commands.rank import rank
 from tempgen_jax.cli._commands.studies import report, run, studies
 from tempgen_jax.errors import DataError, TempgenError, TempgenWarning
@@ -70,7 +71,8 @@ def _app() -> App:
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    for command in (run, studies, inspect, compare, rank, monitor, certify, plan, report, bench):
+    tools = (inspect, compare, rank, monitor, certify, plan, report, bench)
+    for command in (run, studies, predict, *tools):
         app.command(command)
     return app
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import warnings
 import weakref
 from collections.abc import Iterable, Mapping
@@ -18,13 +19,15 @@ from tempgen_jax.data._channels import positions, roles
 from tempgen_jax.data._names import spelled
 from tempgen_jax.data._records import Record, joined
 from tempgen_jax.data._splitting import cut, in_time, offsets, record_ids, records_of
-from tempgen_jax.data._steps import Seasonal, Step, as_steps
+from tempgen_jax.data._steps import Cycle, Fitting, Seasonal, Step, as_steps
+from tempgen_jax.data._zones import checked_zone, zone_of
 from tempgen_jax.errors import DataError, SettingsError, TempgenWarning
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Scaling = Literal["standard", "robust", "none"]
+Scaling = Literal["standard", "robust", "naive", "none"] | str  # "naive" may take a season
+Cycles = dict[int, dict[int, Cycle]]  # by the place of the step, and then by channel
 SplitBy = Literal["time", "record"]
 
 _DESCRIPTIVE = {"descriptive": True}
@@ -55,7 +58,8 @@ class Series:
         buffer: The embargo: rows dropped between training and test. By default 2% of the rows.
         preprocess: Steps such as `BandPass` and `Difference`, or their texts, applied in order.
         scaling: How a sweep scales each channel, by its training rows: "standard" (mean and
-            standard deviation), "robust" (median and interquartile range) or "none".
+            standard deviation), "robust" (median and interquartile range), "naive:24" (mean,
+            and the mean absolute change over 24 rows, as in MASE; "naive" is over 1) or "none".
         starts: The first row of each record. `Series.join` sets it.
         target: The channel or channels to predict. The others are then covariates.
         exclude: Channels that are kept out of the model's inputs.
@@ -72,6 +76,7 @@ class Series:
         split_by: How several records are split: each in "time", which tests these series later,
             or by whole "record", which tests new series. By default in time if they are concurrent
             and hold no labels.
+        zone: The time zone of `times`, which are in UTC: a name, or an offset such as "+01:00".
 
     Example:
         >>> import numpy as np
@@ -104,6 +109,7 @@ class Series:
     ids: tuple[str, ...] = field(default=(), metadata=_DESCRIPTIVE, kw_only=True)
     concurrent: bool = field(default=False, metadata=_DESCRIPTIVE, kw_only=True)
     split_by: SplitBy | None = field(default=None, kw_only=True)
+    zone: str | None = field(default=None, metadata=_DESCRIPTIVE, kw_only=True)
 
     def __post_init__(self) -> None:
         given = self.values if _is_checked(self.values, 2) else _numbers(self.values)
@@ -139,12 +145,13 @@ class Series:
             "test_fraction": _checks.real("test_fraction", self.test_fraction, above=0, below=1),
             "buffer": None if self.buffer is None else _checks.whole("buffer", self.buffer, low=0),
             "preprocess": as_steps(self.preprocess),
-            "scaling": _checks.choice("scaling", self.scaling, get_args(Scaling)),
+            "scaling": _scaling(self.scaling),
             "starts": _starts(range(0, len(values), steps) if panel else self.starts, len(values)),
             "target": tuple(spelled(positions("target", self.target, names), names)),
             "exclude": tuple(spelled(positions("exclude", self.exclude, names), names)),
             "labels": None if self.labels is None else _checks.flag("labels", self.labels),
             "times": None if self.times is None else _fitted(self.times, given.shape[: 1 + panel]),
+            "zone": zone_of(self.times) if self.zone is None else checked_zone(self.zone),
             "class_names": _texts(self.class_names),
             "units": _units(self.units, names),
             "folds": (folds := _checks.whole("folds", self.folds)),
@@ -287,6 +294,14 @@ class Series:
         return [about, Table(table, "As read, before any preprocessing:" * bool(self.preprocess))]
 
 
+def _scaling(given: Any) -> str:
+    if isinstance(given, str) and (found := re.fullmatch(r"(?i)naive[:= ] *(.*)", given.strip())):
+        if not re.fullmatch(r"[1-9][0-9]{0,8}", found[1]):
+            raise SettingsError(f'Give the season in rows, as in "naive:24", not {given!r}.')
+        return f"naive:{found[1]}".removesuffix(":1")
+    return _checks.choice("scaling", given, ("standard", "robust", "naive", "none"))
+
+
 def _check_alike(first: Series, record: Series, number: int) -> None:
     which = f"Record {number} ({record.origin})" if record.origin else f"Record {number}"
     if len(record.names) != len(first.names):
@@ -376,34 +391,49 @@ def _fitted(times: Any, shape: tuple[int, ...]) -> np.ndarray | None:
     return read_only(np.resize(array, math.prod(shape)))  # a panel's records may share their times
 
 
-def processed(series: Series, train_stop: Any = None) -> list[Record]:
-    """Each record after the series' steps, which are fitted before `train_stop`, and unthinned.
+def processed(
+    series: Series,
+    train_stop: Any = None,
+    cycles: Cycles | None = None,
+    later: Any = None,
+    count: int | None = None,
+) -> list[Record]:
+    """Each record after the series' steps, or the first `count` of them, and unthinned.
 
     All channels keep their places. Labels and unused channels are taken from the source rows.
+
+    Args:
+        series: The recording.
+        train_stop: The steps are fitted on the rows before it.
+        cycles: Those that are known. Any that are fitted here are added to it.
+        later: Each record's place in the cycles, if that is not `offsets(series)`.
+        count: How many steps to apply.
     """
-    stop = cut(series).train_stop if train_stop is None and series.preprocess else train_stop
-    used, values = roles(series), series.values
-    if not series.preprocess or not (series.exclude or used.classes):
-        return _stepped(series, values, stop)
+    steps, values, used = series.preprocess[:count], series.values, roles(series)
+    stop = cut(series).train_stop if train_stop is None and steps else train_stop
+    cycles = {} if cycles is None else cycles
+    if later is None:
+        seasonal = any(isinstance(step, Seasonal) for step in steps)
+        later = offsets(series) if seasonal else [0] * len(series.starts)
+
+    def stepped(part: np.ndarray, channels: list[int]) -> list[Record]:
+        edges = itertools.pairwise([*series.starts, len(values)])
+        records = [
+            Record(part[a:b], np.arange(a, b), np.zeros(b - a, bool), series.rate, offset)
+            for (a, b), offset in zip(edges, later, strict=True)
+        ]
+        for at, step in enumerate(steps):
+            records = step._apply(records, Fitting(stop, channels, cycles.setdefault(at, {})))
+        return records
+
+    if not steps or not (series.exclude or used.classes):
+        return stepped(values, list(range(values.shape[1])))
     inputs = [i for i in used.columns[: used.inputs] if i != used.label]
-    stepped = _stepped(series, values[:, inputs] if inputs else np.zeros((len(values), 1)), stop)
-    records = [record._replace(values=values[record.rows]) for record in stepped]
-    for record, done in zip(records, stepped, strict=True):
+    both = stepped(values[:, inputs] if inputs else np.zeros((len(values), 1)), inputs or [-1])
+    records = [record._replace(values=values[record.rows]) for record in both]
+    for record, done in zip(records, both, strict=True):
         record.values[:, inputs] = done.values
     for i in set(used.columns[used.inputs :]) - {used.label}:  # alone, so its holes stay its own
-        for record, done in zip(records, _stepped(series, values[:, [i]], stop), strict=True):
+        for record, done in zip(records, stepped(values[:, [i]], [i]), strict=True):
             record.values[:, i] = np.where(done.filled, np.nan, done.values[:, 0])
-    return records
-
-
-def _stepped(series: Series, values: np.ndarray, train_stop: Any) -> list[Record]:
-    edges = itertools.pairwise([*series.starts, len(series.values)])
-    seasonal = any(isinstance(step, Seasonal) for step in series.preprocess)
-    later = offsets(series) if seasonal else [0] * len(series.starts)
-    records = [
-        Record(values[a:b], np.arange(a, b), np.zeros(b - a, bool), series.rate, offset)
-        for (a, b), offset in zip(edges, later, strict=True)
-    ]
-    for step in series.preprocess:
-        records = step._apply(records, train_stop)
     return records

@@ -8,7 +8,7 @@ import abc
 import dataclasses
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,15 +17,33 @@ from tempgen_jax.data._records import Record, joined
 from tempgen_jax.errors import DataError, SettingsError
 
 
+class Cycle(NamedTuple):
+    """What `Seasonal` takes from one channel: level + slope * shape."""
+
+    shape: np.ndarray  # by phase
+    level: np.ndarray  # by record if each has its own, and else one number
+    slope: np.ndarray
+
+    def at(self, position: np.ndarray, record: np.ndarray) -> np.ndarray:
+        """Its value so many steps after the first record's start."""
+        own = record if self.level.ndim else ...
+        return self.level[own] + self.slope[own] * self.shape[position % len(self.shape)]
+
+
+class Fitting(NamedTuple):
+    """What one step may learn from, and what it has learnt."""
+
+    train_stop: Any  # only earlier rows. Records that are split in time have one each
+    channels: list[int]  # those of the series that the records hold
+    cycles: dict[int, Cycle]  # by channel. The step adds those that are not known yet
+
+
 class Step(abc.ABC):
     """A preprocessing step. Subclasses are frozen dataclasses."""
 
     @abc.abstractmethod
-    def _apply(self, records: list[Record], train_stop: Any) -> list[Record]:
-        """Process each record. Only rows before `train_stop` may be used for fitting.
-
-        Where records are split in time, that is an array with a row for each.
-        """
+    def _apply(self, records: list[Record], fitting: Fitting) -> list[Record]:
+        """Process each record."""
 
     def __str__(self) -> str:
         # Stored trials are named by this text: a later setting must not show at its default.
@@ -59,7 +77,7 @@ class BandPass(Step):
         high = _checks.real("high", self.high, above=low)
         vars(self).update(low=low, high=high, order=_checks.whole("order", self.order, 1, 20))
 
-    def _apply(self, records: list[Record], train_stop: Any) -> list[Record]:
+    def _apply(self, records: list[Record], fitting: Fitting) -> list[Record]:
         rate = _rate(self, records)
         if self.high >= rate / 2:
             raise SettingsError(f"{self} needs an upper edge below {rate / 2:g} Hz, half the rate.")
@@ -87,7 +105,7 @@ class Resample(Step):
     def __post_init__(self) -> None:
         vars(self).update(rate=_checks.real("rate", self.rate, above=0))
 
-    def _apply(self, records: list[Record], train_stop: Any) -> list[Record]:
+    def _apply(self, records: list[Record], fitting: Fitting) -> list[Record]:
         old = _rate(self, records)
         if self.rate > old:
             raise SettingsError(
@@ -126,7 +144,7 @@ class Difference(Step):
     def __post_init__(self) -> None:
         vars(self).update(lag=_checks.whole("lag", self.lag))
 
-    def _apply(self, records: list[Record], train_stop: Any) -> list[Record]:
+    def _apply(self, records: list[Record], fitting: Fitting) -> list[Record]:
         def one(record: Record) -> Record:
             values, filled = np.full_like(record.values, np.nan), record.filled.copy()
             values[self.lag :] = record.values[self.lag :] - record.values[: -self.lag]
@@ -157,42 +175,48 @@ class Seasonal(Step):
     def __post_init__(self) -> None:
         vars(self).update(period=_checks.whole("period", self.period, 2, 10**8))
 
-    def _apply(self, records: list[Record], train_stop: Any) -> list[Record]:
-        lengths = [len(record.rows) for record in records]
+    def _apply(self, records: list[Record], fitting: Fitting) -> list[Record]:
+        lengths, stop = [len(record.rows) for record in records], fitting.train_stop
         values, rows, filled, *_ = joined(records, apart=False)
         values = values.copy()
         phase = np.concatenate([np.arange(len(r.rows)) + r.offset for r in records]) % self.period
         owner = np.arange(len(records)).repeat(lengths)
-        known = (rows < np.broadcast_to(train_stop, len(records))[owner]) & ~filled
-        for column in values.T:
-            if np.ndim(train_stop):
-                column -= self._own_cycles(np.where(known, column, np.nan), phase, owner)
-            else:
-                column -= self._means(column[known], phase[known])[phase]
+        known = (rows < np.broadcast_to(stop, len(records))[owner]) & ~filled
+        for channel, column in zip(fitting.channels, values.T, strict=True):
+            cycle = fitting.cycles.get(channel)
+            if cycle is None and not np.ndim(stop):
+                cycle = Cycle(self._means(column[known], phase[known]), np.zeros(()), np.ones(()))
+            elif cycle is None or np.isnan(cycle.level).any():
+                cycle = self._own_cycles(np.where(known, column, np.nan), phase, owner, cycle)
+            fitting.cycles[channel] = cycle
+            column -= cycle.at(phase, owner)
         parts = np.split(values, np.cumsum(lengths)[:-1])
         return [r._replace(values=part) for r, part in zip(records, parts, strict=True)]
 
-    def _own_cycles(self, seen: np.ndarray, phase: np.ndarray, record: np.ndarray) -> np.ndarray:
-        """level + amplitude * shape, fitted in turns, so that no record's units reach another."""
+    def _own_cycles(
+        self, seen: np.ndarray, phase: np.ndarray, record: np.ndarray, given: Cycle | None
+    ) -> Cycle:
+        """Fitted in turns, so that no record's units reach another. What is `given` is kept."""
         known = ~np.isnan(seen)
 
         def mean(x: np.ndarray) -> np.ndarray:
             used = known & np.isfinite(x)
             sums, counts = (np.bincount(record, np.where(used, w, 0)) for w in (x, 1.0))
-            return (sums / counts)[record]
+            return sums / counts
 
         with np.errstate(all="ignore"):  # a record with no training rows stays NaN
-            centred = seen - mean(seen)
-            level, amplitude = mean(seen), np.sqrt(mean(centred**2))
-            standard, slope, swing = centred / amplitude, 0, 0
-            for _ in range(3):
+            centred = seen - mean(seen)[record]
+            amplitude = np.sqrt(mean(centred**2))[record]
+            standard, shape, slope, middle = centred / amplitude, seen, seen, seen
+            for _ in range(1 if given else 3):
                 used = np.isfinite(standard)
-                shape = self._means(standard[used], phase[used])[phase]
-                swing = shape - mean(shape)
+                shape = given.shape if given else self._means(standard[used], phase[used])
+                swing = shape[phase] - (middle := mean(shape[phase]))[record]
                 slope = np.nan_to_num(mean(centred * swing) / mean(swing**2))
                 # A part of a cycle biases a record's mean, so the next shape is without that.
-                standard = (centred + slope * mean(shape)) / amplitude
-            return level + slope * swing
+                standard = (centred + (slope * middle)[record]) / amplitude
+            own = np.stack([mean(seen) - slope * middle, slope])
+        return Cycle(shape, *(np.where(np.isnan(given.level), own, given[1:]) if given else own))
 
     def _means(self, column: np.ndarray, phase: np.ndarray) -> np.ndarray:
         seen = ~np.isnan(column)
@@ -227,7 +251,7 @@ class FillGaps(Step):
     def __post_init__(self) -> None:
         vars(self).update(limit=_checks.whole("limit", self.limit, high=None))
 
-    def _apply(self, records: list[Record], train_stop: Any) -> list[Record]:
+    def _apply(self, records: list[Record], fitting: Fitting) -> list[Record]:
         def one(record: Record) -> Record:
             seen, row = ~np.isnan(record.values), np.arange(len(record.values))[:, None]
             last = np.maximum.accumulate(np.where(seen, row, -1))

@@ -45,6 +45,7 @@ from tempgen_jax.models._hybrid import (
 from tempgen_jax.models._kernels import Form, Forms, Kernel
 from tempgen_jax.models._network import Block, Layer, Network, forward
 from tempgen_jax.models._nnx import NNX, as_model
+from tempgen_jax.models._rebuild import rebuilt
 from tempgen_jax.models._wrappers import (
     PerChannel,
     Windowed,
@@ -101,6 +102,7 @@ __all__ = [
     "penalty_of",
     "predict",
     "readout_shape",
+    "rebuilt",
     "settings",
     "settings_of",
     "starts_solved",

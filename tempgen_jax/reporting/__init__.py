@@ -2,7 +2,7 @@
 
 from tempgen_jax.reporting import plot
 from tempgen_jax.reporting._details import details_of, show_details
-from tempgen_jax.reporting._files import writable_folder, write_bytes, write_text
+from tempgen_jax.reporting._files import spreadsheet_csv, writable_folder, write_bytes, write_text
 from tempgen_jax.reporting._findings import Finding
 from tempgen_jax.reporting._labels import in_words, label
 from tempgen_jax.reporting._measures import measures
@@ -55,6 +55,7 @@ __all__ = [
     "show_details",
     "show_estimate",
     "show_ratio",
+    "spreadsheet_csv",
     "trial_warnings",
     "writable_folder",
     "write_bytes",

@@ -5,6 +5,8 @@ from ._comparable import UNITS as UNITS
 from ._comparable import VALIDATION as VALIDATION
 from ._comparable import task_axes as task_axes
 from ._comparable import tasks_of as tasks_of
+from ._forecaster.forecaster import Forecaster as Forecaster
+from ._forecaster.forecaster import load_forecaster as load_forecaster
 from ._machines.cache import cache_home as cache_home
 from ._machines.devices import environment as environment
 from ._machines.devices import use_cpu_cores as use_cpu_cores

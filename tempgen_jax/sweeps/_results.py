@@ -1,12 +1,13 @@
 """What a sweep returns, and what a store opens as."""
 
+import contextlib
 import dataclasses
 import functools
 import math
 import os
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,18 @@ import pandas as pd
 
 from tempgen_jax import _checks, stats
 from tempgen_jax._display import Part, Table, counted, displayed
-from tempgen_jax.caveats import Caveat, as_caveat, one_per_cause
+from tempgen_jax.caveats import Cause, Caveat, as_caveat, one_per_cause
 from tempgen_jax.errors import SettingsError, StoreError, TempgenWarning
 from tempgen_jax.models import Params
 from tempgen_jax.sweeps._caveats import caveats_of
 from tempgen_jax.sweeps._choice import best_cells
 from tempgen_jax.sweeps._design.cells import Experiment, Trial, trial_id
-from tempgen_jax.sweeps._engine.forecasts import forecasts, losses_again, weights_at_start
+from tempgen_jax.sweeps._engine.forecasts import Replay, check_undone, weights_at_start
+from tempgen_jax.sweeps._forecaster.forecaster import Forecaster
+from tempgen_jax.sweeps._forecaster.making import AGAIN, from_store, from_sweep
 from tempgen_jax.sweeps._ranking import farthest, indexed, ranked
 from tempgen_jax.sweeps._store.folder import MANIFEST, Store, as_folder
-from tempgen_jax.sweeps._store.manifest import Manifest, axis_value
+from tempgen_jax.sweeps._store.manifest import Manifest, axis_value, undoing_of
 from tempgen_jax.sweeps._summary import summary
 
 _NAIVE = re.compile(r"(PerChannel\()*Naive\)*")  # a user's NaiveNet is no baseline
@@ -37,7 +40,8 @@ _SOLVED = ("Naive", "Ridge", "PerChannel(Naive)", "PerChannel(Ridge)")  # which 
 class Results:
     """The trials of a sweep. Made by `sweep` and `load`. `print` it for each setting's mean losses.
 
-    `forecasts` and initial weights need the data and the model. All else works after `load` too.
+    `forecasts`, initial weights, refitting and bands need the data and the model. All else works
+    after `load` too.
 
     Attributes:
         table: A pandas DataFrame with a row for each finished trial.
@@ -86,7 +90,7 @@ class Results:
     def errors(self) -> pd.DataFrame:
         """Each trial's test errors by lead and by channel: trial, lead, channel, mse and mae.
 
-        They are in the scaled units of the losses. A trial on labels has none.
+        They are in the units of the table's losses. A trial on labels has none.
         """
         frame = self._frame("errors", ["lead", "channel", "mse", "mae"])
         names = {cell["identity"]: cell.get("channels") for cell in self._manifest["cells"]}
@@ -105,32 +109,79 @@ class Results:
             self._store, self._manifest | {"cells": cells}, self.timings, self._experiment
         )
 
-    def forecasts(self, row: _Row) -> pd.DataFrame:
+    def forecaster(
+        self, row: _Row, *, refit: bool = False, coverage: float | None = 0.8
+    ) -> Forecaster:
+        """A trial's model with its weights, scaling and preprocessing, to forecast newer data.
+
+        Args:
+            row: As for `weights`.
+            refit: Fit the preprocessing, the scaling and the weights again on all rows, the test
+                period too. Training takes as many steps as the trial's kept weights had.
+            coverage: The share of the trial's test errors that its bands hold, at each lead and
+                channel. With None, for labels, or after `load`, it has no bands.
+        """
+        name, refit = self._trial(row), _checks.flag("refit", refit)
+        coverage = None if coverage is None else _checks.probability("coverage", coverage)
+        if (columns := self._store.columns[name])["status"] != "ok":
+            raise SettingsError("This trial diverged, so it cannot forecast. Choose another row.")
+        if self._experiment is None and not refit:
+            return from_store(self._manifest, self._cell(name), self._store.weights(name))
+        trial = self._swept(name, "refit=True")
+        steps = int(columns.get("kept_step", trial.cell.steps)) if refit else None
+        with self._replayed(name) as test:
+            return from_sweep(trial, self._store.weights(name), test, steps, coverage)
+
+    def forecasts(
+        self,
+        row: _Row,
+        *,
+        last: int | None = None,
+        every: int = 1,
+        channels: str | Sequence[str] | None = None,
+        ids: str | int | Sequence[str | int] | None = None,
+    ) -> pd.DataFrame:
         """A trial's test forecasts in the data's units: origin, lead, channel, actual and forecast.
 
-        The origin is the time of the newest input, or its row where there are no times. Several
-        records add the columns "record" and "id". For labels, the forecast is the likeliest class.
+        Scaling, differences and seasons are undone. The origin is the time of the newest input, or
+        its row where there are no times. Several records add the columns "record" and "id". For
+        labels, the forecast is the likeliest class. Only what is asked for takes memory.
 
         Args:
             row: As for `weights`.
+            last: Keep only so many of each record's latest origins.
+            every: Of those, keep one in so many, counted back from the latest.
+            channels: Keep only these.
+            ids: Keep only these records.
         """
-        return self._again(forecasts, self._swept(row, "forecasts").id)
+        check_undone((trial := self._swept(row, "forecasts")).cell)
+        with self._replayed(trial.id) as test:
+            return test.frame(last, every, channels, ids)
 
-    def losses(self, row: _Row) -> pd.Series:
+    def losses(self, row: _Row, *, scaled: bool = True) -> pd.Series:
         """A trial's loss on each test target, by the target's place among the test rows.
 
-        For several records the index is ("id", "time"), or ("id", "row") if they are split whole.
-        `tg.rank`, `tg.monitor` and `tg.certify` then reduce the losses to times or to records.
+        It is about the original values: differences and seasons are undone. For several records
+        the index is ("id", "time"), or ("id", "row") if they are split whole. `tg.rank`,
+        `tg.monitor` and `tg.certify` then reduce the losses to times or to records.
 
         Args:
             row: As for `weights`.
+            scaled: Divide each channel by its scale, as in training. False gives the data's
+                units, and needs the data.
         """
         name = self._trial(row)
-        if name not in (found := self._losses([name])):
+        if not _checks.flag("scaled", scaled):
+            check_undone(self._swept(name, "scaled=False").cell)
+            with self._replayed(name) as test:
+                found = {name: test.losses(original=True, scaled=False)}
+        elif name not in (found := self._losses([name], original=True)):
             raise StoreError(
                 "This trial's losses were not kept. A store holds them for a recording, with "
                 "keep_losses=True. The results of tg.sweep can also make them from the weights."
             )
+        for text in self._on_changes([name]):
+            warnings.warn(text, TempgenWarning, stacklevel=2)
         return indexed(self._manifest, self._cell(name), found[name])
 
     def rank(
@@ -140,7 +191,7 @@ class Results:
         where: Mapping[str, Any] | None = None,
         confidence: float = 0.95,
     ) -> stats.Ranking:
-        """`tg.rank` of the test losses, with intervals over seeds and time together.
+        """`tg.rank` of the trials' `losses`, with intervals over seeds and time together.
 
         Models are paired by seed, and on a recording by target, with any folds end to end. On a
         process each seed has a test path of its own, so an interval over seeds covers time too.
@@ -150,9 +201,16 @@ class Results:
             where: Values of axes to rank at, such as `{"horizon": 1}`.
             confidence: Of each interval, and of the set of models that may be best.
         """
+        asked: list[str] = []
+
+        def losses(trials: list[str]) -> dict[str, pd.Series]:
+            asked.extend(trials)
+            return self._losses(trials, original=True)
+
         found, notes = ranked(
-            self._manifest, self._store.columns, self._losses, by, where or {}, confidence
+            self._manifest, self._store.columns, losses, by, where or {}, confidence
         )
+        notes += self._on_changes(asked[:1])
         for text in notes:
             warnings.warn(text, TempgenWarning, stacklevel=2)
         return dataclasses.replace(found, warnings=(*notes, *found.warnings))
@@ -186,8 +244,7 @@ class Results:
         name = self._trial(row)
         if self._experiment is None:
             raise StoreError(
-                f"{wanted} needs the data and the model, which a store does not hold. Call "
-                "tg.sweep again with the same arguments and store: it trains no finished trial."
+                f"{wanted} needs the data and the model, which a store does not hold. {AGAIN}"
             )
         if name not in self._trials:
             raise SettingsError(f"The trial {name} is not in this sweep. Give a row of its table.")
@@ -197,22 +254,40 @@ class Results:
     def _trials(self) -> dict[str, Trial]:
         return {trial.id: trial for trial in self._experiment.trials} if self._experiment else {}
 
-    def _again(self, make: Any, name: str) -> Any:
+    @contextlib.contextmanager
+    def _replayed(self, name: str) -> Generator[Replay]:
+        """The trial's test period, with the user's code as it was in training."""
         assert self._experiment is not None
-        loss = self._store.columns[name]["test_loss"]
         with self._experiment.tracing():
-            return make(self._trials[name], self._store.weights(name), loss)
+            test = Replay(self._trials[name], self._store.weights(name))
+            test.check(self._store.columns[name]["test_loss"])
+            yield test
 
-    def _losses(self, trials: list[str]) -> dict[str, pd.Series]:
-        """Of those trials that have them stored, or whose weights can make them again."""
+    def _losses(self, trials: list[str], original: bool = False) -> dict[str, pd.Series]:
+        """Of those trials that have them stored, or whose weights can make them again.
+
+        They are those behind the table's test loss, or else about the `original` values.
+        """
+        undoings = {name: undoing_of(self._cell(name)) for name in trials if original}
+        apart = {name for name, x in undoings.items() if x and x.accumulates and not x.obstacle}
+        stored = self._store.arrays("losses", set(trials) - apart)
         runs, found = self._store.arrays("targets", trials), {}
-        for name, losses in self._store.arrays("losses", trials).items():
+        for name, losses in (stored | self._store.arrays("original_losses", apart)).items():
             places = np.concatenate([first + np.arange(count) for first, count in runs[name]])
             found[name] = pd.Series(losses, places, float)
         for name in set(trials) - found.keys():
             if name in self._trials and name in self._store.weights_in:
-                found[name] = self._again(losses_again, name)
-        return found
+                with self._replayed(name) as test:
+                    found[name] = test.losses(original=name in apart)
+        return {name: found[name] for name in trials if name in found}
+
+    def _on_changes(self, trials: list[str]) -> list[Caveat]:
+        """A warning for each of `trials` whose losses cannot be about the original values."""
+        undoings = [undoing_of(self._cell(name)) for name in trials]
+        text = "These losses are about changes, and not about the original values."
+        return [
+            Caveat(f"{text} {x.obstacle}", Cause.PREPROCESSED) for x in undoings if x and x.obstacle
+        ]
 
     def _places(self, trial: str) -> np.ndarray:
         """Where a trial's test targets are among the test rows."""

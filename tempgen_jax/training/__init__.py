@@ -12,15 +12,18 @@ from tempgen_jax.training._losses import (
     MetricsLike,
     as_metrics,
     clipped_loss,
+    likeliest,
     metric_of,
     target_losses,
 )
 from tempgen_jax.training._norm_control import check_norm_control
 from tempgen_jax.training._online.fit import OnlineFit, fit_online
 from tempgen_jax.training._optimizers import Optimizer, is_per_weight, rate_factor
-from tempgen_jax.training._predict import predict, predict_rows
+from tempgen_jax.training._predict import predict
+from tempgen_jax.training._preparation import Preparation, head, preparation_of
+from tempgen_jax.training._refit import refit
 from tempgen_jax.training._rows import arranged, check_plain, for_loss, may_be_labels, task_of
-from tempgen_jax.training._scaling import varies
+from tempgen_jax.training._scaling import fit_by_record, scaled_by, varies
 from tempgen_jax.training._score import (
     Predictor,
     has_diverged,
@@ -59,6 +62,7 @@ __all__ = [
     "OnlineFit",
     "Optimizer",
     "Predictor",
+    "Preparation",
     "Problem",
     "Split",
     "State",
@@ -75,20 +79,25 @@ __all__ = [
     "check_training",
     "clipped_loss",
     "fit",
+    "fit_by_record",
     "fit_online",
     "footprint",
     "for_loss",
     "has_diverged",
+    "head",
     "held_out",
     "is_per_weight",
     "late_rows",
+    "likeliest",
     "may_be_labels",
     "metric_of",
     "no_validation",
     "predict",
-    "predict_rows",
+    "preparation_of",
     "rate_factor",
+    "refit",
     "run_lengths",
+    "scaled_by",
     "score",
     "segment",
     "select_targets",

@@ -92,6 +92,13 @@ def aligned(target: Array, outputs: int, task: Task) -> Array:
     return target[..., :outputs]
 
 
+def likeliest(predictions: Any, loss: Any) -> Any:
+    """The class of each prediction, on a last axis of one. A lone output is a share or a logit."""
+    if predictions.shape[-1] > 1:
+        return predictions.argmax(axis=-1, keepdims=True)
+    return (predictions > (0.5 if loss in tuple(LOSSES) else 0)).astype(int)
+
+
 def target_losses(
     loss: str | Measure, prediction: Array, target: Array, task: Task
 ) -> Float[Array, " targets"]:

@@ -48,10 +48,10 @@ def predict(
             call = functools.partial(models.call, model, key=None, task=task)
             if (outputs := jax.eval_shape(call, params, window).shape[-1]) > 1:
                 task = task._replace(classes=outputs)
-    return predict_rows(model, params, rows, task)
+    return _predict_rows(model, params, rows, task)
 
 
-def predict_rows(model: Model, params: Params, rows: Any, task: Task) -> Array:
+def _predict_rows(model: Model, params: Params, rows: Any, task: Task) -> Array:
     """`predict`, on rows that hold the input channels of `task`."""
     field = model.receptive_field
     windows = len(rows) - field + 1

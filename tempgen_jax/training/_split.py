@@ -1,6 +1,7 @@
 """Cut a recording into a training period and a later test period, without leaks."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -12,6 +13,8 @@ from tempgen_jax import _checks
 from tempgen_jax._display import Part, Table, displayed
 from tempgen_jax._windows import Task, as_horizon, reach_of
 from tempgen_jax.data import (
+    Cycles,
+    Levels,
     Series,
     between,
     cut,
@@ -26,8 +29,8 @@ from tempgen_jax.data import (
     timeline,
 )
 from tempgen_jax.errors import DataError, SettingsError
-from tempgen_jax.training._rows import arranged, as_float32
-from tempgen_jax.training._scaling import FEWEST_ROWS, fit_by_record, fit_scaling
+from tempgen_jax.training._rows import arranged
+from tempgen_jax.training._scaling import FEWEST_ROWS, fit_by_record, fit_scaling, scaled_by
 from tempgen_jax.training._targets import target_rows
 
 
@@ -82,6 +85,22 @@ class Split:
     validation_filled: np.ndarray | None = None
     n_validation: int = 0
     validation_rows: np.ndarray | None = None
+    _cycles: Cycles = dataclasses.field(default_factory=dict)
+    _pooled: Any = None  # the mean and the scale of all records together
+
+    @functools.cached_property
+    def _levels(self) -> Levels:
+        return Levels(self.series, self._cycles)
+
+    def _moments(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The predicted channels' mean and scale at those rows, with an axis for the leads."""
+        at = records_of(self.series, rows) if self.mean.ndim > 1 else np.zeros(1, int)
+        mean, scale = (np.atleast_2d(x)[at][:, None] for x in (self.mean, self.scale))
+        return mean[..., self._levels.channels], scale[..., self._levels.channels]
+
+    def _naive(self, rows: np.ndarray, leads: Sequence[int], season: int = 1) -> np.ndarray:
+        """The last season of the original values at those rows, repeated, processed and scaled."""
+        return scaled_by(self._levels.processed_naive(rows, leads, season), *self._moments(rows))
 
     def _display(self) -> list[Part]:
         parts = [p for p in ("train", "validation", "test") if getattr(self, p) is not None]
@@ -185,7 +204,8 @@ def split(
         return np.flatnonzero(target_rows(*arranged(series, values, filled), reach, task.span))
 
     train_stop, test_start, test_stop = _checked_cut(series)
-    records = processed(series)
+    cycles: Cycles = {}
+    records = processed(series, train_stop, cycles)
     ends = {"train": (0, train_stop), "test": (test_start, test_stop)}
     buffer = int(np.max(test_start - train_stop))
     if validation_size is not None:
@@ -194,10 +214,11 @@ def split(
         last = targets(earlier.values, earlier.filled)
         stop, start = _validation_cut(series, earlier.rows, last, size, reach, task.span, buffer)
         ends |= {"train": (0, stop), "validation": (start, train_stop)}
-        records = processed(series, stop)
+        records = processed(series, stop, cycles := {})
     seen = joined(between(records, *ends["train"]))
+    mean, scale = pooled = fit_scaling(series, seen)
     if in_time(series):
-        mean, scale = fit_by_record(series, seen)
+        mean, scale = fit_by_record(series, seen, pooled)
         kept = ~np.isnan(scale[:, 0])
         if not (kept & (test_start < test_stop)).any():
             raise DataError(
@@ -205,14 +226,11 @@ def split(
                 'test row. Use longer records, or pass split_by="record" to test on new ones.'
             )
         ends = {name: (start, np.where(kept, stop, 0)) for name, (start, stop) in ends.items()}
-    else:
-        mean, scale = fit_scaling(series, seen.values)
-    fields = {}
+    fields: dict[str, Any] = {"_cycles": cycles, "_pooled": pooled}
     for name, end in ends.items():
         part = joined(between(records, *end), series.stride)
         at = records_of(series, part.rows) if mean.ndim > 1 else ...
-        scaled = np.where(np.isinf(scale[at]), 0, (part.values - mean[at]) / scale[at])
-        scaled = as_float32(scaled, "The scaled series")
+        scaled = scaled_by(part.values, mean[at], scale[at])
         fields |= {name: scaled, f"n_{name}": len(targets(scaled, part.filled))}
         fields |= {f"{name}_filled": part.filled, f"{name}_rows": part.rows}
     return Split(mean=mean, scale=scale, series=series, buffer=buffer, **fields)

@@ -12,6 +12,7 @@ from tempgen_jax.data._tables.clock import Clock
 from tempgen_jax.data._tables.roles import ID_NAME, Roles
 from tempgen_jax.data._tables.table import Table
 from tempgen_jax.data._time.sampling import Rows, Times
+from tempgen_jax.data._zones import latest_offset
 from tempgen_jax.errors import DataError
 
 _SENTINELS = [-99, -99.9, -99.99, -200, -999, -999.9, -999.99, -999.25, -9999, -9999.9, -99999]
@@ -72,6 +73,7 @@ def to_series(table: Table, wanted: list[str], options: Options, targets: list[i
         ids=named,
         concurrent=bool(times and _overlap(times.values, starts)),
         times=times and read_only(times.values.view("datetime64[us]" if times.dated else float)),
+        zone=times and (times.zone or latest_offset(times.values, times.offsets)),
         class_names=tuple(classes),
         notes=(*table.notes, *notes),
         warnings=(*table.warnings, *warnings),

@@ -14,6 +14,7 @@ from tempgen_jax.data._entries import SPAN_END, Notation, quote
 from tempgen_jax.data._names import AS_THEY_STAND
 from tempgen_jax.data._options import Options
 from tempgen_jax.data._time.sampling import DAY, SECOND, Times
+from tempgen_jax.data._zones import zone_of
 from tempgen_jax.errors import DataError, SettingsError
 
 NO_TIME = np.iinfo(np.int64).min
@@ -50,9 +51,11 @@ class Dates:
                 orders.append("year first")
         self._parts: dict[str, list[np.ndarray]] = {order: [] for order in orders}
         self._offsets: list[np.ndarray] = []
+        self._zone: str | None = None
 
     def add(self, entries: pd.Series) -> None:
         readings, offsets = self._parse(entries)
+        self._zone = zone_of(entries)
         self._offsets.append(np.broadcast_to(offsets if np.any(offsets) else 0, len(entries)))
         bad = {order: times == NO_TIME for order, times in readings.items()}
         fit = [order for order in readings if not bad[order].any()]
@@ -84,7 +87,7 @@ class Dates:
         if self._spans:
             notes.append(f"Each span of time in {label} is placed at its start.")
         offsets = np.concatenate(self._offsets) if any(map(np.any, self._offsets)) else None
-        return Times(times, label, offsets=offsets)
+        return Times(times, label, offsets=offsets, zone=self._zone)
 
     def _parse(self, entries: pd.Series) -> tuple[dict[str, np.ndarray], Any]:
         """The times in UTC for each order, with NO_TIME for a bad entry, and their offsets."""

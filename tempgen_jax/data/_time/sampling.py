@@ -27,6 +27,7 @@ class Times:
     label: str  # the columns, as messages name them
     unit: float | None = 1 / SECOND  # in seconds
     offsets: np.ndarray | None = None  # of local time from UTC
+    zone: str | None = None  # its name, where the table has one
 
     @property
     def dated(self) -> bool:

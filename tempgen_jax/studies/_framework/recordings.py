@@ -46,7 +46,8 @@ def baseline_cosines(
         split, at = split_of(row), results[MAIN]._places(row.Index)
         own = (split.train_rows >= row.train_start) & (split.train_rows < row.train_stop)
         mean = np.nanmean(split.train[own][-row.n :], axis=0)
-        forecasts = {"persistence_loss": split.test[at - 1], "mean_loss": mean}
+        last = split._naive(np.asarray(split.test_rows)[at - 1], [1])[:, 0]
+        forecasts = {"persistence_loss": last, "mean_loss": mean}
         losses = {k: ((split.test[at] - x) ** 2).sum(axis=1) for k, x in forecasts.items()}
         losses |= {name: each(row) for name, each in others.items()}
         units = {name: results[MAIN]._evidence_of(row.Index, x) for name, x in losses.items()}

@@ -13,9 +13,17 @@ from typing import Any, NamedTuple
 from tempgen_jax import _checks
 from tempgen_jax._windows import MAX_COUNT, Task
 from tempgen_jax.caveats import Cause, Caveat, one_per_cause
-from tempgen_jax.data import Series
+from tempgen_jax.data import Series, Undoing, undoing
 from tempgen_jax.errors import SettingsError
-from tempgen_jax.models import Model, ModelLike, as_model, check_model, is_solved
+from tempgen_jax.models import (
+    Model,
+    ModelLike,
+    as_model,
+    check_model,
+    is_naive,
+    is_solved,
+    unwrapped,
+)
 from tempgen_jax.processes import is_ours
 from tempgen_jax.sweeps._design.code import Code
 from tempgen_jax.sweeps._design.finder import Finder
@@ -55,6 +63,19 @@ class Cell:
         return 0 if is_solved(self.model) else self.training.steps_for(self.n)
 
     @functools.cached_property
+    def undoing(self) -> Undoing | None:
+        """What stands between its forecasts and the original values, apart from the scaling."""
+        if not isinstance(self.source, Recorded) or self.task.classes:
+            return None
+        found = undoing(self.source.series.preprocess, self.source.series.stride, self.task.leads)
+        return found if found.steps else None
+
+    @property
+    def naive_season(self) -> int | None:
+        """That of a `Naive` which repeats other values than those that a model reads."""
+        return unwrapped(self.model).season if self.undoing and is_naive(self.model) else None
+
+    @functools.cached_property
     def identity(self) -> str:
         """The start of its trials' names."""
         parts = {"source": self.point.source, "model": self.model, "training": self.training}
@@ -67,6 +88,7 @@ class Cell:
             for role, code in self.code.items()
             if not role.startswith("metric")
         }
+        named |= {"repeats": "levels"} if self.naive_season else {}  # it once repeated changes
         return digest(list(named.values()))
 
     @functools.cached_property

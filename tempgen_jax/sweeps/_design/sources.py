@@ -18,11 +18,13 @@ from tempgen_jax.processes import Process
 from tempgen_jax.sweeps._design.identity import digest
 from tempgen_jax.sweeps._design.records import Layout, layout_of, left_out
 from tempgen_jax.training import (
+    Preparation,
     Split,
     Training,
     arranged,
     held_out,
     late_rows,
+    preparation_of,
     settled,
     simulated_size,
     split,
@@ -41,6 +43,7 @@ class Part:
 
     values: np.ndarray
     barred: np.ndarray  # rows that are no targets
+    rows: np.ndarray  # of the series, behind each
 
 
 class Stretch(NamedTuple):
@@ -72,6 +75,14 @@ class Simulated:
     def task(self, training: Training) -> Task:
         """What a model is given, and what it predicts."""
         return task_of(len(self.predicted), training.horizon)
+
+    def preparation(self, training: Training) -> Preparation:
+        """What stands between its values and a model: nothing."""
+        count = len(self.predicted)
+        moments = np.zeros(count), np.ones(count)
+        return preparation_of(
+            Series(np.zeros((count, count)), scaling="none"), {}, moments, moments
+        )
 
     def context(self, field: int) -> int:
         """The default history before each target."""
@@ -129,6 +140,7 @@ class Recorded:
         self.predicted = [self._names[at] for at in self.roles.targets or range(self.roles.inputs)]
         self._cut = functools.cache(self._make_cut)
         self._usable = functools.lru_cache(maxsize=24)(_usable)
+        self._preparation = functools.cache(_preparation)
         self._whole = self._cut()[0]
         self._varying = [c for c in self.roles.columns if varies(self._whole.train[:, c])]
         self._seen = self._whole.train[:, self._varying]
@@ -170,6 +182,10 @@ class Recorded:
     def split(self, training: Training) -> Split:
         """The recording as the trials of `training` see it."""
         return self._cut_for(training)[0]
+
+    def preparation(self, training: Training) -> Preparation:
+        """Its settings, with the scaling and the steps as those trials fitted them."""
+        return self._preparation(self.split(training))
 
     def context(self, field: int) -> int:
         """The default history before each target: no more than the model reads."""
@@ -291,8 +307,8 @@ class Recorded:
         late = late_rows(places, target_rows(train.values, train.barred, reach, span), size, span)
         ahead = np.append(0, late.cumsum())
         read = ahead[np.minimum(np.arange(len(late)) + reach + 1, len(late))] > ahead[:-1]
-        early = Part(train.values, train.barred | late)
-        return early, Part(train.values[read], (train.barred | ~late)[read])
+        early = Part(train.values, train.barred | late, train.rows)
+        return early, Part(train.values[read], (train.barred | ~late)[read], train.rows[read])
 
     def _check_classes(self, training: Training, available: int) -> None:
         """Refuse training targets of one class, and note the classes that only the test has."""
@@ -328,14 +344,18 @@ class Recorded:
 
     def _make_cut(self, *settings: Any) -> tuple[Split, list[Part]]:
         cut = split(self.series, *settings)
-        rows = (cut.train, cut.train_filled), (cut.test, cut.test_filled)
-        rows += () if cut.validation is None else ((cut.validation, cut.validation_filled),)
-        return cut, [Part(*arranged(self.series, *part)) for part in rows]
+        names = ["train", "test", *["validation"] * (cut.validation is not None)]
+        parts = [[getattr(cut, name + x) for x in ("", "_filled", "_rows")] for name in names]
+        return cut, [Part(*arranged(self.series, x, filled), rows) for x, filled, rows in parts]
 
 
 def reach(training: Training) -> Any:
     """How many rows before a target belong to it. The context is resolved by now."""
     return reach_of(training.context, Task(1, training.horizon).leads[-1])
+
+
+def _preparation(cut: Split) -> Preparation:
+    return preparation_of(cut.series, cut._cycles, cut._pooled, (cut.mean, cut.scale))
 
 
 def _sizes(n: int, training: Training) -> list[Any]:

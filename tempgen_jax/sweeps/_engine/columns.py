@@ -98,6 +98,7 @@ def arrays(trial: Trial, raw: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         test = trial.stretches[1]
         rows = cell.source.tested(cell.training)
         kept["losses"] = raw["losses"][rows - test.start]
+        kept |= {name: raw[name] for name in ["original_losses"] if name in raw}
         # Their places among the test rows, as the first and the length of each unbroken run.
         firsts = np.flatnonzero(np.diff(rows, prepend=-2) > 1)
         kept["targets"] = np.c_[rows[firsts], np.diff(firsts, append=len(rows))]

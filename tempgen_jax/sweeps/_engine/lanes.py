@@ -195,7 +195,8 @@ class Lanes:
         )
         if not extras.losses:
             measured.pop("losses", None)
-        found = measured, weights if extras.weights or extras.rademacher else None
+        needed = extras.weights or extras.rademacher or "losses" in measured  # see `restated`
+        found = measured, weights if needed else None
         lanes = slice(None) if group.used.all() else group.used
         found = jax.tree.map(lambda x: np.asarray(x)[lanes], found)
         trials = group.trials[lanes].tolist()

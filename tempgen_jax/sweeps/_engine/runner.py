@@ -24,6 +24,7 @@ from tempgen_jax.sweeps._design.cells import Trial
 from tempgen_jax.sweeps._engine.columns import arrays, columns
 from tempgen_jax.sweeps._engine.forms import remembered
 from tempgen_jax.sweeps._engine.lanes import Extras, Lanes, News
+from tempgen_jax.sweeps._engine.originals import restated
 from tempgen_jax.sweeps._engine.planner import ROUND_SECONDS, Job
 from tempgen_jax.sweeps._engine.programs import Programs
 from tempgen_jax.sweeps._engine.progress import Progress
@@ -114,6 +115,7 @@ def _finished(news: News, extras: Extras) -> list[Finished]:
         found, weights = jax.tree.map(lambda x, at=lane: x[at], (news.measured, news.weights))
         if job.gated and weights is not None:
             weights = trial.cell.model.own_weights(weights)
+        found = restated(trial, found, weights, job.metrics)
         row = columns(trial, found)
         if extras.rademacher and weights is not None:
             row |= rademacher_columns(job, trial, weights, bool(found["diverged"]))

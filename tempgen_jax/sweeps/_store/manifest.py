@@ -1,16 +1,19 @@
 """A store's manifest: which experiment it holds, and which rows its table has."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 from tempgen_jax._windows import Task, as_horizon
 from tempgen_jax.caveats import as_caveat
+from tempgen_jax.data import Undoing, as_steps, undoing
 from tempgen_jax.errors import StoreError
+from tempgen_jax.models import is_ours
 from tempgen_jax.sweeps import checked_json
 from tempgen_jax.sweeps._design.cells import Experiment, row_key
 from tempgen_jax.sweeps._design.grid import PARTS
-from tempgen_jax.sweeps._design.identity import Description, added_defaults, describe
+from tempgen_jax.sweeps._design.identity import Description, added_defaults, describe, digest
 from tempgen_jax.sweeps._design.sources import Recorded
 from tempgen_jax.sweeps._store import before_checksums
 
@@ -87,16 +90,55 @@ def manifest_of(experiment: Experiment, code: dict[str, Any]) -> Manifest:
         "layouts": {s.layout_name: s.layout for s in sources if s.layout},
         "code": code,
         "guessed_labels": [],
-        "task": [task.inputs, task.leads if task.lead_axis else task.horizon, *task[2:]],
-    }
+        "task": task_json(task),
+    } | _for_forecasters(experiment)
+
+
+def _for_forecasters(experiment: Experiment) -> Manifest:
+    """What makes a forecaster of a trial's weights. Cells share their preparations."""
+    preparations, names, forecasters = {}, {}, {}
+    for cell in experiment.cells:
+        source = cell.source
+        key = source.split(cell.training) if isinstance(source, Recorded) else len(source.predicted)
+        if key not in names:
+            content = source.preparation(cell.training).to_json()
+            names[key] = digest(content)
+            preparations[names[key]] = content
+        forecasters[cell.identity] = {
+            "preparation": names[key],
+            "task": task_json(cell.task),
+            "built_in": is_ours(cell.model),
+        }
+    return {"preparations": preparations, "forecasters": forecasters}
+
+
+def task_json(task: Task) -> list[Any]:
+    """As plain data."""
+    horizon, targets = task.horizon, task.targets and list(task.targets)
+    return [task.inputs, list(task.leads) if task.lead_axis else horizon, targets, task.classes]
+
+
+def task_from(content: list[Any]) -> Task:
+    """The reverse of `task_json`."""
+    inputs, horizon, targets, classes = content
+    return Task(inputs, as_horizon(horizon), targets and tuple(targets), classes)
+
+
+def undoing_of(cell: dict[str, Any]) -> Undoing | None:
+    """`Cell.undoing`, for a cell of the manifest. That writes a range as its text."""
+    source, horizon = cell.get("source", {}), cell.get("training", {}).get("horizon", 1)
+    labels = source.get("labels") or "cross_entropy" in str(cell.get("training", {}).get("loss"))
+    if source.get("type") != "Series" or labels:
+        return None
+    leads = range(*map(int, re.findall(r"\d+", horizon))) if isinstance(horizon, str) else horizon
+    leads = [leads] if isinstance(leads, int) else leads
+    found = undoing(as_steps(source["preprocess"]), source["stride"], leads)
+    return found if found.steps else None
 
 
 def first_task(manifest: Manifest) -> Task | None:
     """The task on which the store first probed a user's code."""
-    if "task" not in manifest:
-        return None
-    inputs, horizon, targets, classes = manifest["task"]
-    return Task(inputs, as_horizon(horizon), targets and tuple(targets), classes)
+    return task_from(manifest["task"]) if "task" in manifest else None
 
 
 def merged(old: Manifest, new: Manifest) -> Manifest:
@@ -120,7 +162,7 @@ def merged(old: Manifest, new: Manifest) -> Manifest:
         "warnings": [
             *{as_caveat(each): each for each in old["warnings"] + new["warnings"]}.values()
         ],
-        "layouts": old.get("layouts", {}) | new["layouts"],
+        **{key: old.get(key, {}) | new[key] for key in ("layouts", "preparations", "forecasters")},
         "code": old["code"] | new["code"],
         "task": old.get("task", new["task"]),
         "guessed_labels": old["guessed_labels"],
