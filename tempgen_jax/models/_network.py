@@ -16,6 +16,7 @@ from tempgen_jax import _random
 
 Signal = Float[Array, "_channels _time"]  # the sizes differ from layer to layer
 
+_MOST_SLICES = 16  # hundreds take minutes to compile, so more taps are gathered
 _THIN = 8  # taps times input channels
 
 
@@ -130,7 +131,13 @@ def _by_matmul(layer: Layer, h: Signal, valid: bool) -> Signal:
     if not valid:
         delays = [min(delay, h.shape[1]) for delay in delays]  # further back it is all zeros
         h = jnp.pad(h, ((0, 0), (delays[0], 0)))
-    shifted = jnp.concatenate([h[:, delays[0] - delay : h.shape[1] - delay] for delay in delays])
+    starts, length = [delays[0] - delay for delay in delays], h.shape[1] - delays[0]
+    if taps <= _MOST_SLICES:
+        shifted = jnp.concatenate([h[:, start : start + length] for start in starts])
+    else:
+        places = jnp.array(starts, jnp.int32)[:, None] + jnp.arange(length, dtype=jnp.int32)
+        taken = h.at[:, places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        shifted = taken.swapaxes(0, 1).reshape(taps * len(h), length)
     weights = layer.kernel.reshape(-1, outputs)
     return _thin_product(weights, shifted) if len(weights) <= _THIN else weights.T @ shifted
 

@@ -154,6 +154,8 @@ class _Crew:
         """What the devices tell, until all have ended. A None comes now and then."""
         threads = [threading.Thread(target=self._work, args=[x]) for x in self._devices]
         working, traced = len(threads), 0
+        solves = devices.on_cpu() and any(job.linear for job in self._jobs)
+        limits = cores.one_blas_thread() if solves else None
         try:
             for thread in threads:
                 thread.start()
@@ -180,6 +182,8 @@ class _Crew:
             self._compiler.close()
             for thread in filter(threading.Thread.is_alive, threads):
                 thread.join()
+            if limits is not None:
+                limits.restore_original_limits()
 
     def _work(self, device: Any) -> None:
         with contextlib.suppress(_Stopped), jax.enable_x64(self._x64):

@@ -46,6 +46,14 @@ def fallbacks(threads: int) -> list[str]:
     ]
 
 
+def one_blas_thread() -> Any:
+    """Until this is restored. LAPACK's threads spin beside busy cores, and take 5 times as long."""
+    import scipy.linalg  # noqa: F401 (it loads the library that JAX calls)
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "blas")
+
+
 def _most_runtimes() -> int:
     """Each loads its own programs, and LLVM aborts a process that has run out of memory maps."""
     limit = int(_MAP_LIMIT.read_text()) if _MAP_LIMIT.exists() else 2**31
