@@ -45,7 +45,8 @@ class Preparation:
             cycles.setdefault(at, {})[channel] = Cycle(*(np.array(x, float) for x in arrays))
         moments = {k: content[k] and tuple(np.array(content[k], float)) for k in ("own", "pooled")}
         clock = content["clock"] and Clock(*content["clock"])
-        return cls(**content | moments | {"cycles": cycles, "clock": clock})
+        fields: dict[str, Any] = content | moments | {"cycles": cycles, "clock": clock}
+        return cls(**fields)
 
 
 def preparation_of(series: Series, cycles: Cycles, pooled: Moments, own: Moments) -> Preparation:

@@ -50,7 +50,7 @@ def refit(
         parts = [select_targets(values, usable, usable.sum(dtype=np.int32), run_lengths(training))]
         learner = Learner._on(model, task, training, parts, {}, check_steps(training, 0), form=form)
         state = learner._start(key)
-        return learner._kept(advance(learner, state, np.int32(steps)) if steps else state)[0]
+        return learner._kept(advance(learner, state, steps) if steps else state)[0]
 
     params = jax.device_get(trained(key, values, usable))
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(params)):

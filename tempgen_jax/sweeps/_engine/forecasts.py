@@ -1,6 +1,7 @@
 """What is made again for a finished trial, a block at a time: forecasts, losses, first weights."""
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -94,7 +95,8 @@ class Replay:
         if isinstance(loss, str) and loss in _IN_NUMPY and not task.classes:
             errors = predictions - actual[..., : predictions.shape[-1]]
             return _IN_NUMPY[loss](errors).sum(axis=2, dtype=float).mean(axis=1)
-        return np.asarray(target_losses(loss, *self.shaped(predictions, actual), task), float)
+        made, target = self.shaped(predictions, actual)
+        return np.asarray(target_losses(loss, made, target, task), float)
 
     def shaped(self, *arrays: np.ndarray) -> list[Any]:
         """As a loss or a metric takes them."""
@@ -141,7 +143,7 @@ class Replay:
         kept = [names.index(_checks.choice("channel", name, names)) for name in wanted]
         kept = np.arange(len(names)) if channels is None else np.array(kept, int)
         shape = len(chosen), len(self._leads), len(kept)
-        _checks.memory("The forecasts", 64 * np.prod(shape), "Pass last=, every= or channels=.")
+        _checks.memory("The forecasts", 64 * math.prod(shape), "Pass last=, every= or channels=.")
         pairs = [np.stack(self.original(block)[:2])[..., kept] for block in self.blocks(chosen)]
         made, actual = np.concatenate(pairs, axis=1)
         each: dict[str, Any] = {"origin": (rows := self.rows[chosen])}

@@ -49,13 +49,15 @@ def _score(trial: Trial, part: int, metrics: Metrics, found: dict[str, Any]) -> 
         losses = {"model": replay.loss(made, actual)}
         losses["clipped"] = clipped_loss(made - actual).mean(axis=1)
         for name, metric in metrics:
-            losses[f":{name}"] = np.asarray(
-                metric_of(name, metric, *replay.shaped(made, actual), task)
-            )
+            prediction, target = replay.shaped(made, actual)
+            losses[f":{name}"] = np.asarray(metric_of(name, metric, prediction, target, task))
         each.append(losses)
-        errors += np.stack([(made - actual) ** 2, np.abs(made - actual)]).sum(axis=1, dtype=float)
-        both = np.stack([made, actual]).astype(float)
-        moments += np.stack([both, both**2]).sum(axis=2) / count
+        if part == TEST:
+            errors += np.stack(
+                [f(made - actual).sum(axis=0, dtype=float) for f in (np.square, abs)]
+            )
+            sums = [[x.sum(axis=0, dtype=float) for x in (y, y * y)] for y in (made, actual)]
+            moments += np.array(sums).swapaxes(0, 1) / count
     losses = {name: np.concatenate([block[name] for block in each]) for name in each[0]}
     for name, values in losses.items():
         found["means"][name][part] = values.mean()

@@ -122,7 +122,7 @@ class Forecaster:
             path: The folder. A forecaster that is there is replaced, in one step.
             read: Keywords of `tg.read`, such as `{"id": "store"}`, for reading newer files.
         """
-        read = self.read if read is None else _checks.instance("read", read, Mapping, "a dict")
+        kept = self.read if read is None else _checks.instance("read", read, Mapping, "a dict")
         leaves, task = jax.tree.leaves_with_path(self.params), self._task
         arrays = {f"weights {at}": _plain(x) for at, (_, x) in enumerate(leaves)}
         content = {
@@ -133,7 +133,7 @@ class Forecaster:
             "loss": self._loss,
             "preparation": self._preparation.to_json(),
             "coverage": self.coverage,
-            "read": json.loads(json.dumps(dict(read), default=_as_keyword)),
+            "read": json.loads(json.dumps(dict(kept), default=_as_keyword)),
         }
         return files.write(
             path, content, arrays | ({} if self._bands is None else {"bands": self._bands})
@@ -176,7 +176,9 @@ class Forecaster:
             "model": models.kind(self.model),
             "params": count_weights(self.params),
             "channels": self.channels,
-            "leads": leads[0] if len(leads) == 1 else f"{len(leads):,}, up to {leads[-1]:,}",
+            "leads": f"{leads[0]} to {leads[-1]}"
+            if isinstance(self._task.horizon, range)
+            else leads,
             "a row every": trained.clock and str(trained.clock),
             "records": len(trained.ids) if len(trained.ids) > 1 else None,
             "preprocess": trained.settings["preprocess"],

@@ -59,7 +59,7 @@ def inputs_of(given: Series, trained: Preparation, field: int, leads: tuple[int,
     stops = [*given.starts[1:], len(values)]
     for name, start, stop in zip(record_ids(given), given.starts, stops, strict=True):
         missing = np.isnan(values[start:stop, inputs])
-        blank = int(np.argmin(missing.all(axis=1)[::-1]))
+        blank = int(np.argmin(missing[::-1].all(axis=1)))
         rows = stop - start - blank * (blank > bridged)
         recent = missing[max(rows - needed, 0) : rows]
         if rows < needed:
@@ -84,7 +84,8 @@ def inputs_of(given: Series, trained: Preparation, field: int, leads: tuple[int,
     ids, known = list(spans), _known(given, list(spans), trained)
     later = _phases(series, known, trained)
     cycles, records, windows = _windows(series, known, later, trained, field)
-    if (holed := np.isnan(windows[..., inputs]).any(axis=(1, 2))).any():
+    holed: Any = np.isnan(windows[..., inputs]).any(axis=(1, 2))
+    if holed.any():
         parts = np.split(series.values, series.starts[1:])
         filled = [held(x) if hole else x for x, hole in zip(parts, holed, strict=True)]
         series = _replaced(series, values=np.concatenate(filled))

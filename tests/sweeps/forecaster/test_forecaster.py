@@ -77,6 +77,15 @@ def test_a_later_stretch_gets_the_forecasts_that_the_test_period_had(steps, sett
 
 
 @pytest.mark.slow
+def test_after_resampling_the_leads_are_steps_of_the_new_rate():
+    series = walk(rate=1, preprocess=["resample:0.5", "difference"])
+    made = tg.sweep(series, tg.Naive(), LEADS, seeds=1).forecaster(0).predict(series)
+    last = dataclasses.replace(series, preprocess="resample:0.5").prepared().values[-1]
+    np.testing.assert_allclose(made["forecast"], np.tile(last, 3))
+    assert made["time"][::2].tolist() == [HOURS[598] + pd.Timedelta(hours=x) for x in (2, 4, 6)]
+
+
+@pytest.mark.slow
 def test_a_trend_and_a_season_are_continued_exactly():
     truth = 3.0 * np.arange(303) + np.tile([5.0, -2, 0], 101) ** 2
     series = tg.Series(truth[:300] + 1e-6 * NOISE[:300, 0], preprocess=["difference", "seasonal:3"])
