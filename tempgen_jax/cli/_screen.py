@@ -17,11 +17,13 @@ def screen(facts: dict[str, Any]) -> str:
     rate = f" at {facts['rate']:g} Hz" if (facts["rate"] or 0) >= 1 else ""
     records = f" in {facts['records']:,} records" * (facts["records"] > 1)
     records += ", side by side" * facts["concurrent"]
+    season = f", with a season of {facts['season']:,}" if facts["season"] else ""
+    season += f" ({facts['season_name']})" * bool(facts["season_name"])
     tau = "for each effective value" if facts["concurrent"] else "(integrated autocorrelation time)"
     rows = [
         ("File", facts["file"]),
         ("Column", facts["column"]),
-        ("Length", f"{facts['n']:,} rows{rate}{records}"),
+        ("Length", f"{facts['n']:,} rows{rate}{records}{season}"),
         ("Missing", missing),
         ("Mean", f"{facts['mean']:.6g}"),
         ("tau", f"{_figure(facts['tau'])} rows {tau}"),

@@ -6,6 +6,7 @@ from tempgen_jax.mixing._correlation import autocorrelation
 from tempgen_jax.mixing._dependence import Dependence, Diagnosis, dependence, diagnose
 from tempgen_jax.mixing._envelope import fit_envelope
 from tempgen_jax.mixing._mixing import Basis, Mixing, MixingLike
+from tempgen_jax.mixing._season import Season, find_season
 
 __all__ = [
     "ROUTES",
@@ -17,11 +18,13 @@ __all__ = [
     "Mixing",
     "MixingLike",
     "Route",
+    "Season",
     "autocorrelation",
     "blocking",
     "dependence",
     "diagnose",
     "estimate_beta",
+    "find_season",
     "fit_envelope",
     "paper_delay",
 ]

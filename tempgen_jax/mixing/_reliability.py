@@ -29,6 +29,7 @@ _PHRASES = {
 # Cycles
 _LINE_SHARE = 0.05  # of the variance, that a line must hold
 _SHARPNESS = 50  # how far a line must stand above the median power on each side
+_HARMONICS, _SLACK = 4, 0.06  # among which a return's line is sought, and how far from its lag
 _RISE = 0.08  # by how much the correlation must come back
 _RISE_ERRORS = 5  # standard errors; the search runs over thousands of lags
 
@@ -151,7 +152,9 @@ def _round_up(value: float) -> int:
 def find_cycle(values: np.ndarray, moments: Correlogram) -> Cycle | None:
     """The cycle, if there is one. A damped oscillation is no cycle."""
     if (lag := _return_lag(moments)) is not None:
-        return Cycle(lag, f"the correlation returns to {moments.rho[lag]:.2f} near lag {lag:,}")
+        period = _line_near(values, moments, lag) or lag
+        near = f"near lag {round(period):,}"
+        return Cycle(period, f"the correlation returns to {moments.rho[lag]:.2f} {near}")
     if (period := _line_period(moments)) is not None:
         period = _sharpened(values, period)
         return Cycle(period, f"the values repeat about every {float(f'{period:.3g}'):,.10g} rows")
@@ -159,16 +162,35 @@ def find_cycle(values: np.ndarray, moments: Correlogram) -> Cycle | None:
 
 
 def _line_period(moments: Correlogram) -> float | None:
-    power, step = moments.power, moments.oversampling
-    peak, lobe, side = int(power.argmax()), math.ceil(step), math.ceil(30 * step)
-    if peak < 3 * step:  # fewer than three repeats
-        return None
+    power, lobe = moments.power, math.ceil(moments.oversampling)
+    peak = int(power.argmax())
     share = power[peak - lobe : peak + lobe + 1].sum() / power.sum()
+    return 2 * (power.size - 1) / peak if share >= _LINE_SHARE and _is_line(moments, peak) else None
+
+
+def _is_line(moments: Correlogram, peak: int) -> bool:
+    power, step = moments.power, moments.oversampling
+    lobe, side = math.ceil(step), math.ceil(30 * step)
+    if peak < 3 * step:  # fewer than three repeats
+        return False
     sides = power[max(peak - side, 1) : peak - lobe + 1], power[peak + lobe : peak + side]
-    floor = max(np.median(part) for part in sides if part.size)
-    if share < _LINE_SHARE or power[peak] < _SHARPNESS * floor:
+    return power[peak] >= _SHARPNESS * max(np.median(part) for part in sides if part.size)
+
+
+def _line_near(values: np.ndarray, moments: Correlogram, lag: int) -> float | None:
+    """The period of the strongest line that is a harmonic of about `lag`.
+
+    The correlation's own peak is broad, and comes early where the correlation decays.
+    """
+    power, size = moments.power, 2 * (moments.power.size - 1)
+    peaks = {}
+    for harmonic in range(1, min(_HARMONICS, lag // 2) + 1):
+        low, high = (harmonic * size / (lag * (1 + sign * _SLACK)) for sign in (1, -1))
+        peaks[harmonic] = int(low) + int(power[int(low) : math.ceil(high) + 1].argmax())
+    harmonic = max(peaks, key=lambda each: power[peaks[each]], default=0)
+    if not harmonic or not _is_line(moments, peaks[harmonic]):
         return None
-    return 2 * (power.size - 1) / peak
+    return harmonic * _sharpened(values, size / peaks[harmonic])
 
 
 def _sharpened(values: np.ndarray, period: float) -> float:

@@ -51,9 +51,11 @@ def _facts(source: Any) -> dict[str, Any]:
     import numpy as np
 
     from tempgen_jax.cli._remedies import remedies
-    from tempgen_jax.mixing import diagnose
+    from tempgen_jax.mixing import diagnose, find_season
 
-    diagnosis = next(diagnose(source))
+    diagnosis, season = next(diagnose(source)), find_season(source)
+    if season and season.name and season.is_near(diagnosis.period or 0):
+        diagnosis = dataclasses.replace(diagnosis, period=season.rows)
     found, frame = diagnosis.found, source.to_frame()
     missing = frame.iloc[:, 0].isna().to_numpy()
     record = frame.index.codes[0] if found.records > 1 else np.zeros(len(frame))
@@ -71,6 +73,8 @@ def _facts(source: Any) -> dict[str, Any]:
         "missing_runs": runs.size,
         "longest_missing_run": int(runs.max(initial=0)),
         "mean": found.mean,
+        "season": season and season.rows,
+        "season_name": (season and season.name) or None,
         "tau": found.tau,
         "n_eff": found.n_eff,
         "interval": found.interval,

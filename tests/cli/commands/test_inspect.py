@@ -220,3 +220,13 @@ def test_records_are_counted_and_nothing_is_missing_between_them(tmp_path, capsy
     assert [facts[key] for key in ("n", "records", "n_missing", "missing_runs")] == [600, 3, 2, 2]
     assert main(["inspect", str(path), "--id", "shop", "--plot", str(tmp_path / "a.png")]) == 0
     assert "600 rows in 3 records, side by side" in capsys.readouterr().out
+
+
+def test_the_season_is_the_clocks_day(tmp_path, capsys):
+    values = lfilter([1], [1, -0.9], NOISE[:5760]) + 5 * np.sin(2 * np.pi * ROWS[:5760] / 96)
+    times = pd.date_range("2025-01-01", periods=5760, freq="15min", name="time")
+    pd.Series(values, times, name="load").to_csv(path := tmp_path / "load.csv")
+    assert main(["inspect", str(path)]) == 0
+    out = " ".join(capsys.readouterr().out.split())
+    for words in "a season of 96 (a day)", "about every 96 rows", "--preprocess seasonal:96":
+        assert words in out
