@@ -58,14 +58,16 @@ def print_outcome(study: Callable[[], "Outcome"]) -> None:
         _show_others(caught, reported)
     if not is_leader():
         return
-    path = f"Report: {outcome.report}"
-    room = max(_LINES - _lines(path), _LINES // 2)
+    paths = [
+        f"{name}: {path}" for name, path in {**outcome.files, "Report": outcome.report}.items()
+    ]
+    room = max(_LINES - sum(map(_lines, paths)), _LINES // 2)
     warned = [f"warning: {' '.join(text.split())}" for text in outcome.warnings]
     shown = abstract(outcome.title, "", outcome.summary, warned, room, _lines)
     print(*(_filled(text) for text in (shown.title, shown.summary) if text), sep="\n", flush=True)
     for warning in shown.warnings:
         print(warning, file=sys.stderr)
-    print(*filter(None, [shown.more, path]), sep="\n")
+    print(*filter(None, [shown.more, *paths]), sep="\n")
 
 
 def _show_others(caught: Sequence[warnings.WarningMessage], reported: Sequence[str]) -> None:

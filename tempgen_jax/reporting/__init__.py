@@ -16,6 +16,8 @@ from tempgen_jax.reporting._overview import (
 from tempgen_jax.reporting._page.abstract import abstract
 from tempgen_jax.reporting._page.write import report
 from tempgen_jax.reporting._plots.fonts import image
+from tempgen_jax.reporting._plots.forecast import draw_ahead
+from tempgen_jax.reporting._plots.race import draw_race
 from tempgen_jax.reporting._plots.style import BLUE, GREEN, GREY, ORANGE, guide, legend_above
 from tempgen_jax.reporting._text import (
     deciding,
@@ -38,6 +40,8 @@ __all__ = [
     "cell_table",
     "deciding",
     "details_of",
+    "draw_ahead",
+    "draw_race",
     "finished_trials",
     "first_sentence",
     "guide",

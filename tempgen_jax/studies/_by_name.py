@@ -24,6 +24,7 @@ from tempgen_jax.sweeps import from_leader
 
 _Path = str | os.PathLike[str]
 _MOST_LEADS = 10_000
+_IN_A_FOLDER = {"horizon": "h{}", "season": "season{}", "seconds": "{:g}s"}
 _FROM_STORE = {"forecast": ranked}  # what else an older record gets from its store
 
 
@@ -38,6 +39,8 @@ def run(
     progress: bool | None = None,
     horizon: int | None = None,
     recipe: RecipeName | None = None,
+    season: int | None = None,
+    seconds: float | None = None,
 ) -> Outcome:
     """Run a study, or the grid in a TOML file, and write its report. Run it again to resume.
 
@@ -53,6 +56,8 @@ def run(
         recipe: For "fair", "scaling" and "ecg": "learn" (the identity start, and the best weights
             on validation) or "plain" (He's start, and the last weights). Default: "learn". A
             named one has its own default folder, and a folder that holds the other is refused.
+        season: For "forecast": the rows in a season, or 1 for none. Default: found in the data.
+        seconds: For "forecast": about how long `tg.tune` may search. Default: a small fixed grid.
 
     Example:
         >>> import pathlib, tempfile
@@ -69,7 +74,8 @@ def run(
         >>> outcome.table.groupby("n").size().to_dict()
         {500: 3, 1000: 3}
     """
-    chosen, design, folder = _prepare(study, preset, out, data, columns, read, horizon, recipe)
+    ahead = {"horizon": horizon, "season": season, "seconds": seconds}
+    chosen, design, folder = _prepare(study, preset, out, data, columns, read, ahead, recipe)
     return execute(chosen.name, chosen.analyse, design, folder, progress)
 
 
@@ -83,6 +89,8 @@ def plan(
     read: Mapping[str, Any] | None = None,
     horizon: int | None = None,
     recipe: RecipeName | None = None,
+    season: int | None = None,
+    seconds: float | None = None,
 ) -> str:
     """Check the arguments of `run` and describe what it would do. Nothing is trained or written.
 
@@ -95,7 +103,8 @@ def plan(
         paths: 10,000
         Results would go to runs...blocking-paper.
     """
-    _, design, folder = _prepare(study, preset, out, data, columns, read, horizon, recipe)
+    ahead = {"horizon": horizon, "season": season, "seconds": seconds}
+    _, design, folder = _prepare(study, preset, out, data, columns, read, ahead, recipe)
     return describe(design, folder)
 
 
@@ -138,7 +147,7 @@ def _prepare(
     data: Any,
     columns: Any,
     read: Any,
-    horizon: Any,
+    ahead: Mapping[str, Any],
     recipe: Any,
 ) -> tuple[Study, Design, Path]:
     name = os.fspath(name)
@@ -159,12 +168,17 @@ def _prepare(
     preset = study.presets[0] if preset is None else _checks.choice("preset", preset, study.presets)
     if (paths or columns or read) and not study.takes_data:
         raise tg.SettingsError(f"The study {name} reads no data. Leave out --data and --column.")
-    if horizon is not None:
-        if not study.takes_horizon:
-            raise tg.SettingsError(
-                f"--horizon is for the study forecast, not {name}. Leave it out."
-            )
-        horizon = _checks.whole("horizon", horizon, 1, _MOST_LEADS)
+    ahead = {key: value for key, value in ahead.items() if value is not None}
+    for key, value in ahead.items():
+        if not study.forecasts:
+            raise tg.SettingsError(f"--{key} is for the study forecast, not {name}. Leave it out.")
+        ahead[key] = (
+            _checks.real(key, value, above=0, at_most=1e9)
+            if key == "seconds"
+            else _checks.whole(key, value, 1, _MOST_LEADS)
+        )
+    if ahead.get("horizon") == 1:
+        del ahead["horizon"]
     if recipe is not None:
         if not study.takes_recipe:
             takers = ", ".join(key for key, each in STUDIES.items() if each.takes_recipe)
@@ -172,11 +186,11 @@ def _prepare(
         recipe = _checks.choice("recipe", recipe, recipes.RECIPES)
     if out is None:
         words = [name, *(path.stem for path in paths[:1]), *columns]
-        words += [f"h{horizon}"] * ((horizon or 1) > 1)
+        words += [_IN_A_FOLDER[key].format(value) for key, value in ahead.items()]
         words += [] if preset == study.presets[0] else [preset]
         out = default_folder(words, study.name)
         out = out.with_name(f"{out.name}-{recipe}") if recipe else out
-    folder, request = Path(out), Request(preset, paths, columns, read or {}, horizon)
+    folder, request = Path(out), Request(preset, paths, columns, read or {}, **ahead)
     if not study.takes_recipe:
         return study, study.design(request), folder
     chosen = recipes.choose(recipe, from_leader(lambda: recipes.held_in(folder)), folder)

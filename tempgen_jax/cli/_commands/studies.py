@@ -23,6 +23,8 @@ def run(
     read: list[str] | None = None,
     dry_run: bool = False,
     horizon: int | None = None,
+    season: int | None = None,
+    seconds: float | None = None,
     recipe: str | None = None,
 ) -> None:
     """Run a study, or your own grid, and write a report. Run it again to resume.
@@ -40,13 +42,15 @@ def run(
         read: Override a guess of the reader, as KEY=VALUE (dayfirst=true). May be repeated.
         dry_run: Check the settings and print the plan of what would run. Train and write nothing.
         horizon: For the study forecast: predict the leads from 1 to this. Default: 1.
+        season: For forecast: the rows in a season, or 1 for none. Default: found in the data.
+        seconds: For forecast: tune the networks for about this long. Default: a small fixed grid.
         recipe: For fair, scaling and ecg: learn (the identity start, and the best weights on
             validation) or plain. Default: learn. A folder that holds the other is refused.
     """
     prepare(dry_run)
     options = {"preset": preset, "out": out, "data": data or (), "columns": column or ()}
     options |= {"read": read_options(read, preprocess, id), "horizon": horizon}
-    options |= {"recipe": recipe}
+    options |= {"recipe": recipe, "season": season, "seconds": seconds}
     if dry_run:
         print(tg.studies.plan(study, **options))
         return

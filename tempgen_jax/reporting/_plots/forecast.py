@@ -95,6 +95,21 @@ def forecast(
     return finish(ax, "y", "; ".join(notes), columns=3)
 
 
+def draw_ahead(history: Any, frame: Any, coverage: float, ax: Axes) -> Axes:
+    """One channel of `Forecaster.predict`, after the rows "time" and "actual" of its `history`."""
+    past, ahead = (one.rename(columns={"time": "x"}) for one in (history, frame))
+    _line(ax, past, "actual", [], label="actual", color=GREY, lw=1)
+    _line(ax, ahead, "forecast", [], label="forecast", color=ORANGE, lw=1.5)
+    if "low" in ahead:
+        band = ahead["x"].to_numpy(), ahead["low"].to_numpy(), ahead["high"].to_numpy()
+        draw, width = (ax.fill_between, 0) if len(ahead) > 1 else (ax.vlines, 6)
+        draw(*band, color=ORANGE, alpha=0.2, lw=width, label=f"{coverage:.0%} band")
+    ax.axvline(past["x"].to_numpy()[-1], color=GREY, lw=0.6, ls=":")
+    _label_time(ax, ahead["x"].to_numpy(), False)
+    ax.set_ylabel(literal(str(frame["channel"].iloc[0]), 30))
+    return finish(ax, "y", columns=3)
+
+
 def _draw_forecasts(ax: Axes, frame: Any, labels: bool) -> None:
     leads = sorted(set(frame["lead"]))
     label = f"forecast at lead{'s' * (len(leads) > 1)} {show(leads)}"

@@ -1,1 +1,1 @@
-"""`forecast`: which of naive, ridge and TCN forecasters is best on one recording."""
+"""`forecast`: which forecaster is best on one recording, and what it says comes next."""

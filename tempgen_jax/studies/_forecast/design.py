@@ -1,6 +1,5 @@
-"""`forecast`: naive, ridge and TCN forecasters on one recording, sized from its data."""
+"""`forecast`: simple rules, ridge, a TCN and their hybrid on one recording, sized from its data."""
 
-import dataclasses
 import functools
 import math
 from typing import Any, NamedTuple
@@ -13,8 +12,9 @@ from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data import in_time, roles
 from tempgen_jax.reporting import show
 from tempgen_jax.studies._forecast import sizes
-from tempgen_jax.studies._forecast.findings import LAST, RIDGE, SEASON, TCN, analyse
-from tempgen_jax.studies._forecast.trial import choose_and_rank
+from tempgen_jax.studies._forecast.entrants import DRIFT, MEAN, TCN, Entrants
+from tempgen_jax.studies._forecast.findings import analyse
+from tempgen_jax.studies._forecast.trial import conduct
 from tempgen_jax.studies._framework.study import MAIN, Design, Request, Study, Sweep
 
 
@@ -34,39 +34,52 @@ PRESETS = {
 }
 _PENALTIES = (1e-6, 1e-3, 3e-2, 1.0)  # for each row of the regression
 _FEWEST_TARGETS = 2000  # that a wide file still trains on
-_LAGS = 125  # of a ridge on a preset's most values. Its cost grows with their square
+_LAGS = 336  # of a ridge on a preset's most values. Its cost grows with their square
+_MOST_LAGS = 720
 _MANY_CHANNELS = 30
 
 
 def design(request: Request) -> Design:
     """Every family at several settings, all on the same targets."""
-    preset, leads, series = PRESETS[request.preset], request.horizon or 1, _read(request)
+    preset, leads = PRESETS[request.preset], request.horizon or 1
+    series, read = _read(request)
     if "test_fraction" not in request.read:
         series = sizes.with_test_room(series, leads)
     used = roles(series)
     predicted = [used.columns[at] for at in used.targets or range(used.inputs)]
     names = [series.names[column] for column in predicted]
-    seen = tg.split(series).as_series("train")
-    seen = dataclasses.replace(
-        seen, values=seen.values[:, predicted], names=names, target=(), exclude=()
-    )
-    size = sizes.choose(series, leads, sizes.find_season(seen))
-    n = min(size.split.n_train, max(preset.values // len(names), _FEWEST_TARGETS))
+    seen = sizes.training_rows(series, predicted)
+    if request.season is None:
+        season = mixing.find_season(sizes.training_rows(sizes.original(series), predicted))
+    else:
+        season = mixing.Season(request.season, "given") if request.season > 1 else None
 
     # Named targets make the other channels covariates, which PerChannel would not read.
     apart = len(names) > 1 and used.targets is None
-    wrap = tg.PerChannel if apart else lambda model: model
-    rows, inputs = (n * len(names), 1) if apart else (n, used.inputs)
-    affordable = int(_LAGS * math.sqrt(preset.values / rows) / inputs)
-    ridge = wrap(tg.Ridge(min(size.context, max(affordable, sizes.FIELDS[1]))))
-    tcn = wrap(tg.TCN(depth=size.depth, width=preset.width))
-    naive = {LAST: tg.Naive()} | ({SEASON: tg.Naive(size.season)} if size.season else {})
-    penalties = [float(f"{rows * share:.1g}") for share in _PENALTIES]
-    over = [
-        {"model": naive, "n": n},
-        {"model": {RIDGE: ridge}, "penalty": penalties, "n": n},
-        {"model": {TCN: tcn}, "learning_rate": list(preset.rates), "n": n},
-    ]
+    most = max(preset.values // len(names), _FEWEST_TARGETS)
+    copies, inputs = (len(names), 1) if apart else (1, used.inputs)
+    affordable = _LAGS * math.sqrt(preset.values / (min(most, len(seen.values)) * copies))
+    lags = max(int(min(affordable, _MOST_LAGS)) // inputs, sizes.FIELDS[1])
+    size = sizes.choose(series, leads, season and season.rows, lags)
+    if request.season and season and not size.season:
+        raise tg.SettingsError(
+            f"{series.origin} has too few whole rows for a season of {season.rows:,}. Lower "
+            "--season, or leave it out."
+        )
+    n = min(size.split.n_train, most)
+    differenced = any(isinstance(step, tg.Difference) for step in series.preprocess)
+    entrants = Entrants(
+        n=n,
+        apart=apart,
+        mean=DRIFT if differenced else MEAN,
+        season=size.season,
+        windows=_windows(min(size.context, lags), size.season or 0),
+        penalties=tuple(float(f"{n * copies * share:.1g}") for share in _PENALTIES),
+        depths=tuple(sorted({max(size.depth - 2, 1), size.depth})),
+        width=preset.width,
+        rates=preset.rates,
+        context=size.context,
+    )
     training = tg.Training(
         steps=preset.steps,
         batch=2,
@@ -76,41 +89,58 @@ def design(request: Request) -> Design:
         context=size.context,
         validation_size=size.validation,
     )
+    guess = {"lags": entrants.windows[-1], "centre": True, "penalty": entrants.penalties[0]}
+    over = [*entrants.solved(), entrants.tcn(), entrants.hybrid(guess, size.depth)]
+    planned = Sweep(series, entrants.model(TCN), training, over, preset.seeds)
+
     tested = size.split.n_test
     holds = [_holds(one) for one in mixing.diagnose(seen)]
     steps = f" Preprocessed by {', '.join(map(str, series.preprocess))}." * bool(series.preprocess)
+    rates = f"{show(preset.rates)}" if request.seconds is None else "a tuned rate and dropout,"
     settings = {
         "preset": request.preset,
         "recording": f"{', '.join(names)} in {series.origin}: {len(series.values):,} rows. "
         f"{' '.join(series.notes)}{steps}",
         "leads": list(range(1, leads + 1)),
-        "season": f"{size.season:,} rows" if size.season else "none found that the rows allow",
+        "season": str(season) if size.season else "none found that the rows allow",
         "context": f"{size.context:,} rows before every forecast, for every model",
         "targets": f"{n:,} of {size.split.n_train:,} for training, {size.validation:,} for "
         f"validation, and {tested:,} for testing from the last {series.test_fraction:.0%}",
-        "ridge": f"{ridge.receptive_field} lags, penalties {show(penalties)}",
-        "TCN": f"depth {size.depth}, width {preset.width}, from the identity. Adam at "
-        f"{show(preset.rates)} with cosine decay, for {preset.steps:,} steps of "
+        "ridge": f"{show(entrants.windows)} lags, penalties {show(entrants.penalties)}",
+        "TCN": f"depths {show(entrants.depths)}, width {preset.width}, from the identity. Adam at "
+        f"{rates} with cosine decay, for {preset.steps:,} steps of "
         f"{training.batch * training.chunk} targets, keeping the best weights on validation",
+        "hybrid": "the ridge that validation chooses, and such a TCN on what it leaves",
         "seeds": preset.seeds,
     }
+    if request.season == 1:
+        settings["season"] = "none (given)"
+    if request.seconds:
+        settings["tuning"] = f"about {request.seconds:g} s, in place of the networks' planned grid"
     if apart:
         settings["channels"] = "each is forecast from its own past, with one set of weights"
     context = {"origin": series.origin, "leads": leads, "holds": holds, "tested": tested}
     # Records with a scale each have no common unit.
     scales = [None] * len(names) if in_time(series) else size.split.scale[predicted].tolist()
-    context |= {"scales": scales, "rows": len(seen.values)}
+    context |= {"scales": scales, "rows": len(seen.values), "records": len(series.starts)}
     return Design(
-        {MAIN: Sweep(series, tcn, training, over, preset.seeds)},
-        details=functools.partial(choose_and_rank, leads, size.season or 0),
-        context=context,
+        {MAIN: planned},
+        conduct=functools.partial(conduct, entrants, planned, request.seconds, read),
+        context=context | {"differenced": differenced},
         settings=settings,
         warnings=_warnings(series, size, len(names)),
         judges_models=True,
+        flags=request.flags(),
     )
 
 
-def _read(request: Request) -> Any:
+def _windows(longest: int, season: int) -> tuple[int, ...]:
+    """The shorter one reaches the row before the last season, if that leaves it shorter."""
+    return max(longest // 4, season + 1 if season + 1 < longest else 0, 2), longest
+
+
+def _read(request: Request) -> tuple[Any, dict[str, Any]]:
+    """The recording, and the keywords that read a newer file like it."""
     if len(request.data) != 1:
         raise tg.SettingsError(
             f"Give forecast one recording with --data, not {len(request.data)}. For example: "
@@ -126,7 +156,8 @@ def _read(request: Request) -> Any:
             "forecast predicts values from their own past, so the target must be an input, and "
             "not labels. For other tasks, write a grid and run it with `tempgen run FILE.toml`."
         )
-    return series
+    read = {key: x for key, x in request.read.items() if key != "preprocess"}  # the model has it
+    return series, read | ({"column": columns} if columns else {})
 
 
 def _holds(diagnosis: Any) -> dict[str, Any]:
@@ -150,9 +181,9 @@ def _warnings(series: Any, size: sizes.Sizes, channels: int) -> list[Caveat]:
             "fill:ROWS."
         )
         found.append(Caveat(text, Cause.FEW_TARGETS, share=size.share))
-    if series.preprocess:
-        text = "Forecasts and errors are those of the series after --preprocess."
-        found.append(Caveat(text, Cause.PREPROCESSED, steps=list(map(str, series.preprocess))))
+    if steps := list(map(str, sizes.original(series).preprocess)):
+        text = f"Forecasts and errors are those of the series after {', '.join(steps)}."
+        found.append(Caveat(text, Cause.PREPROCESSED, steps=steps))
     if channels > _MANY_CHANNELS:
         text = f"The time grows with the {channels:,} columns. Choose some with --column."
         found.append(Caveat(text, Cause.MANY_CHANNELS, count=channels))
@@ -161,10 +192,10 @@ def _warnings(series: Any, size: sizes.Sizes, channels: int) -> list[Caveat]:
 
 STUDY = Study(
     "forecast",
-    "Which forecaster is best on your recording (--data, --horizon): the last value, the last "
-    "season, ridge regression or a TCN?",
+    "Which forecaster is best on your recording (--data, --horizon): a simple rule, ridge "
+    "regression, a TCN or their hybrid? What comes next?",
     design,
     analyse,
     takes_data=True,
-    takes_horizon=True,
+    forecasts=True,
 )

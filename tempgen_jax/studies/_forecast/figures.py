@@ -1,20 +1,23 @@
 """The figures of `forecast`, drawn from its archive."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 import tempgen_jax as tg
-from tempgen_jax.reporting import BLUE, GREY, legend_above
+from tempgen_jax.reporting import BLUE, GREY, draw_ahead, legend_above
 from tempgen_jax.stats import over_time
+from tempgen_jax.studies._forecast.ahead import COVERAGE
 
 
-def ranked(ranking: Any, mean_loss: float, columns: int) -> Any:
+def ranked(ranking: Any, mean_loss: float | None, columns: int) -> Any:
     """A row for each model, with its error per column."""
     ax, loss = _rows(ranking, columns), ranking["loss"]
-    ax.axvline(mean_loss / columns, color=GREY, linestyle=":", label="predicting the mean")
-    if loss.min() > 0 and max(loss.max(), mean_loss) >= 8 * loss.min():
+    if mean_loss is not None:
+        ax.axvline(mean_loss / columns, color=GREY, linestyle=":", label="predicting the mean")
+    if loss.min() > 0 and max(loss.max(), mean_loss or 0) >= 8 * loss.min():
         ax.set_xscale("log")
     ax.set_xlabel("mean squared error (training variances)")
     legend_above(ax, 3)
@@ -58,14 +61,35 @@ def _rows(ranking: Any, columns: int) -> Any:
 
 
 def forecasts(frame: Any) -> Figure:
-    """A panel for each channel that was kept."""
-    if not pd.api.types.is_numeric_dtype(frame["origin"]):
-        frame = frame.assign(origin=pd.to_datetime(frame["origin"]))
+    """Those of the test period."""
+    return _panels(
+        _dated(frame, "origin"), lambda rows, ax: tg.plot.forecast(rows, origins=slice(None), ax=ax)
+    )
+
+
+def future(history: Any, frame: Any) -> Figure:
+    """The forecast after the file's end, behind the last rows."""
+    past = dict(list(_dated(history, "time").groupby("channel")))
+
+    def draw(rows: Any, ax: Any) -> None:
+        draw_ahead(past[rows["channel"].iloc[0]], rows, COVERAGE, ax)
+
+    return _panels(_dated(frame, "time"), draw)
+
+
+def _dated(frame: Any, column: str) -> Any:
+    if pd.api.types.is_numeric_dtype(frame[column]):
+        return frame
+    return frame.assign(**{column: pd.to_datetime(frame[column])})
+
+
+def _panels(frame: Any, draw: Callable[[Any, Any], Any]) -> Figure:
+    """One for each channel that was kept."""
     channels = list(frame.groupby("channel", sort=False))
     figure = Figure(figsize=(9, 1.5 + 1.5 * len(channels)), layout="constrained")
     axes: Any = figure.subplots(len(channels), squeeze=False, sharex=True)
     for index, (ax, (_, rows)) in enumerate(zip(axes[:, 0], channels, strict=True)):
-        tg.plot.forecast(rows, origins=slice(None), ax=ax)
+        draw(rows, ax)
         ax.spines[["top", "right"]].set_visible(False)
         ax.label_outer()
         if index:

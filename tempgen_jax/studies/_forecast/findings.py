@@ -9,6 +9,7 @@ import pandas as pd
 from tempgen_jax.caveats import Cause, Caveat, as_caveat
 from tempgen_jax.reporting import (
     deciding,
+    draw_race,
     finished_trials,
     pair_estimates,
     show,
@@ -17,18 +18,32 @@ from tempgen_jax.reporting import (
     trial_warnings,
 )
 from tempgen_jax.stats import Estimate, over_time
-from tempgen_jax.studies._forecast.figures import behind, forecasts, ranked
+from tempgen_jax.studies._forecast.ahead import COVERAGE, FORECAST, MODEL
+from tempgen_jax.studies._forecast.entrants import (
+    DRIFT,
+    HYBRID,
+    LAST,
+    MEAN,
+    RIDGE,
+    RULES,
+    SEASON,
+    TCN,
+    TWIN,
+    settings_of,
+)
+from tempgen_jax.studies._forecast.figures import behind, forecasts, future, ranked
 from tempgen_jax.studies._framework.claims import listed
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 
-LAST, SEASON, RIDGE, TCN = "last value", "last season", "ridge", "TCN"
 _SPOKEN = {
+    MEAN: "the training mean",
+    DRIFT: "repeating the mean change",
     LAST: "repeating the last value",
     SEASON: "repeating the last season",
     RIDGE: "ridge regression",
     TCN: "the TCN",
+    HYBRID: "the hybrid",
 }
-_TUNED = {RIDGE: "penalty", TCN: "learning_rate"}
 _NAMED = 3  # columns in the title
 
 
@@ -47,14 +62,13 @@ def analyse(archive: Archive) -> Analysis:
     best = ranking["model"].iloc[0]
     figures, errors = show_details(chosen, ["model"], details)
     names = [one["column"] for one in facts["holds"]]
-    drawn = details["forecasts"]["channel"].nunique()
     caption = f"Forecasts by {_SPOKEN[best]} at the end of the test targets, in the data's units"
-    caption += f", for {drawn} of the {len(names):,} columns" * (drawn < len(names))
-    if "id" in details["forecasts"]:
-        caption += f", in the record {details['forecasts']['id'].iloc[0]}"
+    caption += _part(details["forecasts"], facts)
+    # An older record did not enter the mean.
+    mean_loss = None if "used" in details else chosen["mean_loss"].mean()
     figures = {
         "ranking": (
-            ranked(ranking, chosen["mean_loss"].mean(), len(names)),
+            ranked(ranking, mean_loss, len(names)),
             "Each forecaster's error on the test period"
             + f", with a 95% interval over {over}. The verdict rests on paired ratios, not on "
             "whether these overlap" * timed + ".",
@@ -71,54 +85,90 @@ def analyse(archive: Archive) -> Analysis:
             "differences": (behind(ranking, details["pairs"], len(names)), caption)
         } | figures
         tables["Differences on the test period"] = _pairs(details["pairs"], len(names))
+    used = details["used"]["model"].iloc[0] if "ahead" in details else ""
+    summary, notes, files = sentence(ranking, needed, bool(caveats), used), [], {}
+    if used:
+        figures = {"ahead": _ahead(details, facts)} | figures
+    if "used" in details:
+        files = {"Forecast": FORECAST, "Model": MODEL}
+        caveats += map(as_caveat, details["remarks"]["text"])
+    if "race" in details:
+        figures["race"] = (
+            draw_race(details["race"]),
+            "The tuning's race: each setting's validation loss, until it was dropped.",
+        )
+    if facts.get("differenced"):
+        notes.append(
+            "The ranking and the forecasts are about the original values. Validation losses, "
+            "learning curves and the errors by lead and channel are about their differences."
+        )
     tables |= {"What the series holds": _holds(facts["holds"])} | errors
     tables["Every setting that was tried"] = _tried(table, chosen, len(names))
     subject = ", ".join(names) if len(names) <= _NAMED else f"{len(names):,} columns"
     ahead = f"1 to {facts['leads']:,} steps" if facts["leads"] > 1 else "one step"
+    tcn = "a temporal convolutional network (TCN)"
+    networks = f", {tcn} and their hybrid" if HYBRID in set(chosen["model"]) else f" and {tcn}"
     return Analysis(
         f"Which forecaster is best for {subject}?",
-        sentence(ranking, needed, bool(caveats)),
-        warnings=[*_warnings(chosen, ranking), *caveats],
+        summary,
+        warnings=[*_warnings(chosen, ranking, mean_loss), *caveats],
         figures=figures,
         tables=tables,
-        notes=[_holds_sentence(facts["holds"])],
-        about=f"Simple rules, ridge regression and a temporal convolutional network (TCN) forecast "
-        f"{facts['origin']}, {ahead} ahead.",
+        notes=[*notes, _holds_sentence(facts["holds"])],
+        files=files,
+        about=f"Simple rules, ridge regression{networks} forecast {facts['origin']}, "
+        f"{ahead} ahead.",
     )
 
 
-def sentence(ranking: Any, needed: over_time.Needed | None, warned: bool = False) -> str:
-    """Which model is best, or that the data cannot tell. `ranking` has the lowest loss first.
+def sentence(
+    ranking: Any, needed: over_time.Needed | None, warned: bool = False, used: str = ""
+) -> str:
+    """Which model leads, by how much, and which may be as good. The lowest loss is first.
 
-    Without `needed` there was no interval over time.
+    Without `needed` there was no interval over time. `used` made the forecast.
     """
     losses = dict(zip(ranking["model"], ranking["loss"], strict=True))
-    best, second, *_ = losses
-    _, *rivals = ranking.loc[ranking["may_be_best"], "model"]
-
-    def margin(*others: str) -> str:
-        ratios = [(losses[best] / losses[name], name) for name in others if losses[name] > 0]
-        parts = [f"{show_ratio(ratio)} times that of {_SPOKEN[name]}" for ratio, name in ratios]
-        return f", with a squared error {listed(parts)}" if parts else ""
-
+    best, *others = losses
+    rivals = [name for name in ranking.loc[ranking["may_be_best"], "model"] if name != best]
+    twin = TWIN.get(best) if TWIN.get(best) in rivals else None
+    second, *rest = (name for name in others if name != twin)
+    rivals = [_SPOKEN[name] for name in rivals if name != twin]
+    named = [second, *[name for name in rest if name in RULES and second not in RULES][:1]]
+    ratios = [(losses[best] / losses[name], name) for name in named if losses[name] > 0]
+    parts = [f"{show_ratio(ratio)} times that of {_SPOKEN[name]}" for ratio, name in ratios]
+    margin = f", with a squared error {listed(parts)}" if parts else ""
+    chose = f"validation chose {_SPOKEN[used]} for the forecast" if used else ""
     if needed is None:
-        return (
-            "With no interval over time, there is no verdict on which forecaster is best. On this "
-            f"test period {_SPOKEN[best]} leads{margin(second)}."
-        )
-    leader = _SPOKEN[best][0].upper() + _SPOKEN[best][1:]
-    if rivals:
-        left = [_SPOKEN[name] for name in (best, *rivals)]
-        out = [_SPOKEN[name] for name in losses if _SPOKEN[name] not in left]
-        ruled = f", but it rules out {listed(out)}" if out else ""
-        more = deciding(needed)
-        return (
-            f"The data cannot tell whether {listed(left, 'or')} forecasts best{ruled}. "
-            f"{leader} leads{margin(rivals[0])}{more and '; '}{more}."
-        )
-    verb = "seems to forecast best (see the warnings)" if warned else "forecasts best"
-    simple = [name for name in losses if name in (LAST, SEASON) and name not in (best, second)]
-    return f"{leader} {verb}{margin(second, *simple[:1])}."
+        first = "With no interval over time, there is no verdict on which forecaster is best"
+        clauses = [f"on this test period {_SPOKEN[best]} leads{margin}"]
+    else:
+        verb = "seems to forecast best (see the warnings)" if warned else "forecasts best"
+        tied = f", tied with {_SPOKEN[twin]}," if twin else ""
+        first = f"{_SPOKEN[best]}{tied} {'leads' if rivals else verb}{margin}"
+        unsure = [f"the data cannot tell it from {listed(rivals, 'or')}"] if rivals else []
+        clauses = unsure and [*unsure, deciding(needed)]
+    second = "; ".join(filter(None, [*clauses, chose * (not clauses or used != best)]))
+    return " ".join(f"{text[0].upper()}{text[1:]}." for text in (first, second) if text)
+
+
+def _ahead(details: Mapping[str, Any], facts: Mapping[str, Any]) -> tuple[Any, str]:
+    frame, used = details["ahead"], _SPOKEN[details["used"]["model"].iloc[0]]
+    bands = (
+        f" The band holds {COVERAGE:.0%} of its test errors at each lead. It assumes that the next "
+        "errors will be like those, in size and in bias, and covers each step, not the whole path."
+    )
+    return future(details["history"], frame), (
+        f"The forecast after the file's end{_part(frame, facts)}. It is by {used}, which "
+        f"validation chose, fitted again on all rows.{bands * ('low' in frame)}"
+    )
+
+
+def _part(frame: Any, facts: Mapping[str, Any]) -> str:
+    """Which columns and record are drawn."""
+    drawn, columns = frame["channel"].nunique(), len(facts["holds"])
+    text = f", for {drawn} of the {columns:,} columns" * (drawn < columns)
+    return text + (f", in the record {frame['id'].iloc[0]}" if "id" in frame else "")
 
 
 def _means(chosen: Any) -> Any:
@@ -133,8 +183,9 @@ def _mse(value: float, ends: Any, columns: int) -> Estimate:
 
 
 def _setting(trial: Any) -> str:
-    name = _TUNED.get(trial["model"])
-    return f"{name.replace('_', ' ')} {show(trial[name])}" if name else ""
+    found = settings_of(trial)
+    centred = ["centred"] * bool(found.pop("centre", False))
+    return ", ".join(centred + [f"{name.replace('_', ' ')} {show(x)}" for name, x in found.items()])
 
 
 def _ranking(ranking: Any, chosen: Any, facts: Mapping[str, Any]) -> pd.DataFrame:
@@ -191,9 +242,9 @@ def _holds_sentence(holds: Sequence[Mapping[str, Any]]) -> str:
     )
 
 
-def _warnings(chosen: Any, ranking: Any) -> list[Caveat]:
+def _warnings(chosen: Any, ranking: Any, mean_loss: float | None) -> list[Caveat]:
     useless = "No model beats predicting the training mean, so none is worth using here."
-    found = [Caveat(useless, Cause.NO_SKILL)] * bool(
-        ranking["loss"].iloc[0] >= chosen["mean_loss"].mean()
-    )
+    best = ranking.iloc[0]
+    beaten = best["model"] != MEAN and (mean_loss is None or best["loss"] < mean_loss)
+    found = [Caveat(useless, Cause.NO_SKILL)] * (not beaten)
     return found + trial_warnings(chosen, ["model"], judged=True)

@@ -1,19 +1,17 @@
-"""What `forecast` reads from a recording before it trains: its season, and the sizes it allows."""
+"""What `forecast` reads from a recording before it trains: the sizes that it allows."""
 
-import collections
 import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import tempgen_jax as tg
-from tempgen_jax import mixing
 from tempgen_jax.data import in_time
 from tempgen_jax.studies._framework.recordings import is_typical
 
 FIELDS = {depth: tg.TCN(depth=depth).receptive_field for depth in range(1, 7)}
-_LONGEST_SEASON = 1000
-_SEASONS = 3  # that the training rows must hold
+_SHORTEST = 7  # a context that has room for the smallest hybrid
+_CHEAP = 0.9  # of the targets, that a window for ridge alone must leave
 _VALIDATION, _MOST_VALIDATION = 0.15, 20_000  # of the targets before the test period
 _FEWEST = {"training": 40, "validation": 10, "test": 24}  # targets
 
@@ -29,27 +27,26 @@ class Sizes(NamedTuple):
     share: float  # of the training targets that holes leave
 
 
-def find_season(seen: Any) -> int | None:
-    """The period that most channels of a `Series` show, in their values or else their changes."""
-    periods, values, longest = [], np.asarray(seen), _usual_length(seen) / _SEASONS
-    for column in values.T.astype(float):
-        found = (_period(one, longest) for one in (column, np.diff(column)))
-        periods += [next(filter(None, found), None)]
-    counts = collections.Counter(filter(None, periods))
-    return counts.most_common(1)[0][0] if counts else None
+def original(series: Any) -> Any:
+    """Without the steps that forecasts undo, and those that only fill inputs."""
+    lasting = [isinstance(step, tg.BandPass | tg.Resample) for step in series.preprocess]
+    kept = max((at + 1 for at, lasts in enumerate(lasting) if lasts), default=0)
+    return dataclasses.replace(series, preprocess=series.preprocess[:kept])
 
 
-def _period(values: np.ndarray, longest: float) -> int | None:
-    try:
-        (found,) = mixing.diagnose(values)
-    except tg.DataError:  # the changes of a straight line are constant
-        return None
-    period = round(found.period or 0)
-    return period if 2 <= period <= min(_LONGEST_SEASON, longest) else None
+def training_rows(series: Any, columns: list[int]) -> Any:
+    """Those `columns` before the test period, as a `Series`."""
+    seen, names = tg.split(series).as_series("train"), [series.names[at] for at in columns]
+    return dataclasses.replace(
+        seen, values=seen.values[:, columns], names=names, target=(), exclude=()
+    )
 
 
-def choose(series: Any, leads: int, season: int | None) -> Sizes:
-    """The longest useful context that leaves most targets, and enough of them in every part."""
+def choose(series: Any, leads: int, season: int | None, lags: int) -> Sizes:
+    """The longest useful context that leaves most targets, and enough of them in every part.
+
+    Ridge can afford so many `lags`, which may be more than the TCN reads.
+    """
     horizon = range(1, leads + 1)
     bare = tg.split(series, 1, horizon)
     validation = int(np.clip(_VALIDATION * bare.n_train, _FEWEST["validation"], _MOST_VALIDATION))
@@ -57,12 +54,18 @@ def choose(series: Any, leads: int, season: int | None) -> Sizes:
     deepest = min((depth for depth in FIELDS if FIELDS[depth] >= wanted), default=max(FIELDS))
     options = [(d, s) for s in dict.fromkeys([season, None]) for d in range(deepest, 0, -1)]
     for depth, kept in options:
-        context = max(FIELDS[depth], kept or 0)
+        reach = kept + 1 if kept else 0  # with the row before it, a season shows its growth
+        context = max(FIELDS[depth], reach, _SHORTEST)
         whole = tg.split(series, context, horizon)
         roomy = is_typical(whole, bare.n_train) and whole.n_test >= 0.8 * bare.n_test
         # A season is worth more test targets than a longer window is.
-        if not (roomy or depth == 1 or (kept and FIELDS[depth] <= kept)):
+        if not (roomy or depth == 1 or FIELDS[depth] <= reach):
             continue
+        for longer in (min(lags, times * context) for times in (3, 2)):
+            wide = tg.split(series, longer, horizon) if longer > context else whole
+            if wide.n_train >= _CHEAP * whole.n_train and wide.n_test >= _CHEAP * whole.n_test:
+                context, whole = max(longer, context), wide
+                break
         try:
             split = tg.split(series, context, horizon, validation)
         except tg.DataError:  # no room for the validation period
@@ -89,7 +92,7 @@ def _usual_length(series: Any) -> int:
 
 def _too_short(series: Any, leads: int) -> str:
     window, length = (
-        FIELDS[1] + leads,
+        _SHORTEST + leads,
         _usual_length(series) if in_time(series) else len(series.to_frame()),
     )
     rows = max(

@@ -1,40 +1,105 @@
-"""After the sweep of `forecast`: choose on validation, rank on test, and keep some forecasts."""
+"""Conduct `forecast`: train in stages, choose on validation, and rank on test."""
 
+import dataclasses
+import math
+import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import tempgen_jax as tg
 from tempgen_jax.caveats import as_caveat
 from tempgen_jax.stats import over_time
-from tempgen_jax.studies._framework.study import MAIN
+from tempgen_jax.studies._forecast import ahead
+from tempgen_jax.studies._forecast.entrants import (
+    HYBRID,
+    RIDGE,
+    SIMPLEST_FIRST,
+    TCN,
+    TUNED,
+    TWIN,
+    Entrants,
+    Grid,
+)
+from tempgen_jax.studies._framework.study import Run, Sweep
+from tempgen_jax.sweeps import is_leader
 
-_ORIGINS, _PATHS, _CHANNELS = 200, 6, 3  # that are drawn
-_TUNED = ["penalty", "learning_rate"]
+_GAIN = 0.999  # of a simpler model's validation loss, that another must be below
+_LEVEL, _ROUNDING = 0.05, 1e-5
 
 
-def choose_and_rank(
-    leads: int, season: int, results: Mapping[str, Any], details: Any
-) -> dict[str, pd.DataFrame]:
-    """The details that the report needs, so that it can do without the data and the store."""
-    best = results[MAIN].best(over=_TUNED)
-    trials = tg.stats.finished_trials(best.table)
-    winner = trials[trials["model"] == trials.groupby("model")["test_loss"].mean().idxmin()]
-    found = {
-        "chosen": best.table[["trial"]],
-        "forecasts": _excerpt(best.forecasts(winner.iloc[0]), leads, season),
-    }
-    return found | ranked(results[MAIN])
+def conduct(
+    entrants: Entrants, planned: Sweep, seconds: float | None, read: Any, run: Run
+) -> tuple[Any, dict[str, pd.DataFrame]]:
+    """Every trial's results, and the details with which a report needs no data and no store.
+
+    The hybrid comes last, since it is built on the ridge that validation chose.
+    """
+    started, found = time.monotonic(), {}
+
+    def sweep(over: list[Grid], call: Any = tg.sweep, **more: Any) -> Any:
+        given = vars(dataclasses.replace(planned, over=over))
+        return call(**given, **more, store=run.store, progress=run.progress)
+
+    over = entrants.solved()
+    if seconds is None:
+        over += [entrants.tcn()]
+        best = _chosen(sweep(over))
+        over += [entrants.hybrid(best[RIDGE], int(best[TCN]["depth"]))]
+    else:
+        ridge = _chosen(sweep(over))[RIDGE]
+        space = [entrants.point(ridge), entrants.tcn(ranges=True), entrants.hybrid(ridge)]
+        tuned = sweep(space, tg.tune, seconds=max(started + seconds - time.monotonic(), 1))
+        finalists = tuned.table.query("seed == 0 and model != @RIDGE")
+        over += [entrants.point(row) for _, row in finalists.iterrows()]
+        found["race"] = tuned.race
+    results = sweep(over)
+    best = _chosen(results)
+    spare = RIDGE if _preferred([best[RIDGE], best[HYBRID]])["model"] == HYBRID else HYBRID
+    distinct = sweep([entrants.point(row) for name, row in best.items() if name != spare])
+    if not is_leader():  # of several hosts, only the leader has the store
+        return results, {}
+
+    found |= _as_one(ranked(results), distinct, spare) | {"chosen": _best(results).table[["trial"]]}
+    pick = _preferred(list(best.values()))
+    leader = best[found["ranking"]["model"].iloc[0]]
+    with warnings.catch_warnings(record=True, action="always", category=tg.TempgenWarning) as said:
+        found |= ahead.write(results, pick, planned.source, read, run.folder)
+    ours = [one.message.caveat for one in said if isinstance(one.message, tg.TempgenWarning)]
+    found["forecasts"] = ahead.backtest(results, leader, planned, entrants.season or 0)
+    return results, found | {"used": pd.DataFrame([pick[["model"]]]), "remarks": _saved(ours)}
+
+
+def _preferred(rows: Sequence[Any]) -> Any:
+    """The best on validation. `rows` have the simplest first."""
+    pick, *others = rows
+    for row in others:
+        pick = row if row["validation_loss"] < _GAIN * pick["validation_loss"] else pick
+    return pick
+
+
+def _best(results: Any) -> Any:
+    return results.best(over=[axis for axis in TUNED if axis in results.table])
+
+
+def _chosen(results: Any) -> dict[str, Any]:
+    """For each model, simplest first, its best trial on validation with its setting's mean."""
+    found = {}
+    for name, trials in _best(results).table.groupby("model"):
+        losses = trials["validation_loss"].fillna(math.inf)
+        found[name] = row = trials.loc[losses.idxmin()].copy()
+        row["validation_loss"] = losses.mean()
+    return {name: found[name] for name in SIMPLEST_FIRST if name in found}
 
 
 def ranked(results: Any) -> dict[str, pd.DataFrame]:
     """The details that hold the ranking. They need only the store."""
-    with warnings.catch_warnings():  # the report has them
-        warnings.simplefilter("ignore", tg.TempgenWarning)
-        ranking = results.best(over=_TUNED).rank("model")
+    with warnings.catch_warnings(
+        action="ignore", category=tg.TempgenWarning
+    ):  # the report has them
+        ranking = _best(results).rank("model")
     return {
         "ranking": ranking.table,
         "pairs": ranking.pairs,
@@ -43,21 +108,21 @@ def ranked(results: Any) -> dict[str, pd.DataFrame]:
     }
 
 
+def _as_one(whole: dict[str, Any], distinct: Any, spare: str) -> dict[str, pd.DataFrame]:
+    """If ridge and the hybrid tie, the one that validation prefers stands for both.
+
+    Two near copies would otherwise tighten every other test, and be each other's nearest rival.
+    """
+    pairs, table = whole["pairs"], whole["ranking"]
+    pair = pairs[pairs["first"].isin(list(TWIN)) & pairs["second"].isin(list(TWIN))].iloc[0]
+    if pair["p"] < _LEVEL and not abs(pair["ratio"] - 1) < _ROUNDING:
+        return whole
+    fewer = ranked(distinct)
+    kept = dict(fewer["ranking"][["model", "may_be_best"]].to_numpy())
+    kept[spare] = kept[TWIN[spare]] or table.set_index("model").loc[spare, "may_be_best"]
+    table = table.assign(may_be_best=table["model"].map(kept).astype(bool))
+    return whole | {"ranking": table, "needed": fewer["needed"]}
+
+
 def _saved(warnings: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame({"text": [as_caveat(one).to_json() for one in warnings]}, dtype=object)
-
-
-def _excerpt(frame: Any, leads: int, season: int) -> Any:
-    """The last origins of a few channels: all at lead 1, and some at every lead."""
-    channels = frame["channel"].unique()
-    places = np.linspace(0, len(channels) - 1, min(_CHANNELS, len(channels))).round().astype(int)
-    frame = frame[frame["channel"].isin(channels[places])]
-    if "record" in frame:
-        frame = frame[frame["record"] == frame["record"].max()]
-    origins = frame["origin"].drop_duplicates().iloc[-max(_ORIGINS, _PATHS * leads, 2 * season) :]
-    whole = frame["origin"].isin(origins.iloc[::-leads])
-    frame = frame[whole | (frame["origin"].isin(origins) & (frame["lead"] == 1))]
-    origin = frame["origin"]
-    if origin.dtype.kind == "M":  # the archive holds dates as text
-        origin = origin.dt.tz_localize(None).dt.strftime("%Y-%m-%dT%H:%M:%S.%f")
-    return frame.assign(origin=origin.dt.total_seconds() if origin.dtype.kind == "m" else origin)

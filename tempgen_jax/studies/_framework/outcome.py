@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ class Outcome:
         report: The path of `report.html`.
         notes: How to read the rest, such as what the intervals cover.
         about: What the question is asked of, such as a paper or a file.
+        files: What else the run wrote, by a label: for "forecast", the "Forecast" and the "Model".
 
     Example:
         >>> import tempfile
@@ -52,6 +53,7 @@ class Outcome:
     report: Path
     notes: tuple[str, ...] = ()
     about: str = ""
+    files: Mapping[str, Path] = dataclasses.field(default_factory=dict)
 
     def _display(self) -> list[Part]:
         names = ("claim", "direction", "size")
@@ -60,6 +62,7 @@ class Outcome:
             self.title,
             self.summary,
             *[verdicts] * bool(self.findings),
+            *(f"{label}: {path}" for label, path in self.files.items()),
             f"Report: {self.report}",
         ]
 
@@ -74,12 +77,14 @@ def conclude(archive: Archive, analyse: Callable[[Archive], Analysis], folder: P
     notes = tuple(filter(None, [*found.notes, over_time.coverage(table, archive.details)]))
     parts: dict[str, Any] = vars(found) | {"warnings": warnings, "notes": notes}
     parts["tables"] = in_words(found.tables)
+    files = {label: folder / name for label, name in parts.pop("files").items()}
+    files = {label: path for label, path in files.items() if path.exists()}
     page = folder / "report.html"
     if is_leader():
         settings = archive.settings or None  # a bare store has them in its info
         page = tg.report(table, folder, **parts, settings=settings, info=archive.info)
-    findings = tuple(found.findings)
-    return Outcome(found.title, found.summary, findings, warnings, table, page, notes, found.about)
+    said = found.title, found.summary, tuple(found.findings), warnings
+    return Outcome(*said, table, page, notes, found.about, files)
 
 
 def bare(folder: Path, study: str) -> Archive:

@@ -1,6 +1,7 @@
 """Carry out a design in a folder, or describe what that would do."""
 
 import importlib.metadata
+import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -15,8 +16,8 @@ from tempgen_jax.studies._framework import caveats, recipes
 from tempgen_jax.studies._framework.archive import load, save
 from tempgen_jax.studies._framework.checkpoints import Checkpoints
 from tempgen_jax.studies._framework.outcome import Outcome, conclude
-from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive, Design
-from tempgen_jax.sweeps import OtherSettings, Plan, Results, environment, is_leader
+from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive, Design, Run
+from tempgen_jax.sweeps import OtherSettings, Plan, Results, environment, from_leader, is_leader
 
 
 def execute(
@@ -33,10 +34,13 @@ def execute(
         if design.recipe:
             recipes.mark(folder, design.recipe)
     with caveats.held_back():
-        results = {
-            name: tg.sweep(**vars(sweep), store=_store(folder, name), progress=progress)
-            for name, sweep in design.sweeps.items()
-        }
+        results, own = {}, {}
+        for name, sweep in design.sweeps.items():
+            store = _store(folder, name)
+            if name == MAIN and design.conduct:
+                results[name], own = design.conduct(Run(folder, store, progress))
+            else:
+                results[name] = tg.sweep(**vars(sweep), store=store, progress=progress)
     tables = {name: result.table for name, result in results.items()}
     checkpoints = Checkpoints(folder, [study, design.settings, design.context, _arithmetic()])
     if design.compute is not None:
@@ -45,11 +49,11 @@ def execute(
     warnings = caveats.overruled(design.warnings, caveats.gathered(said, design.judges_models))
     details = {}
     if MAIN in results and is_leader():  # of several hosts, only the leader has the store
-        details = details_of(results[MAIN])
+        details = details_of(results[MAIN]) | dict(own)
         details |= design.details(results, details) if design.details else {}
-    archive = Archive(
-        study, tables, design.context, design.settings, warnings, _provenance(results), details
-    )
+    context = {**design.context, **({"flags": design.flags} if design.flags else {})}
+    info = _provenance(results)
+    archive = Archive(study, tables, context, design.settings, warnings, info, details)
     if is_leader():
         save(archive, folder)
         checkpoints.prune()
@@ -72,12 +76,16 @@ def default_folder(words: Iterable[str], fallback: str) -> Path:
 
 
 def _plans(design: Design, folder: Path) -> dict[str, Plan]:
+    if design.flags and (other := from_leader(lambda: _other_flags(design.flags or {}, folder))):
+        raise _taken(folder, other)
     try:
         return {
             name: tg.plan(**vars(sweep), store=_store(folder, name))
             for name, sweep in design.sweeps.items()
         }
     except OtherSettings as error:
+        if design.flags:
+            raise _taken(folder, "on other data, or with other settings") from None
         fix = "Give"
         if design.to_extend and error.arguments:
             fix = f"{design.to_extend(error.arguments)} Or give"
@@ -85,6 +93,27 @@ def _plans(design: Design, folder: Path) -> dict[str, Plan]:
             f"{error.difference} {fix} another --out. `tempgen report {folder}` still rebuilds a "
             "finished run's report."
         ) from None
+
+
+def _other_flags(now: Mapping[str, str], folder: Path) -> str:
+    """How a finished run in `folder` differs."""
+    try:
+        before = load(folder).context.get("flags", now)
+    except tg.StoreError:  # there is none, or this run will mend it
+        return ""
+    changed = [name for name in {**before, **now} if before.get(name) != now.get(name)]
+    parts = [f"with {before[x]}" if x in before else f"without {x}" for x in changed]
+    return " and ".join(parts)
+
+
+def _taken(folder: Path, how: str) -> tg.StoreError:
+    whole = folder.resolve()
+    free = next(x for x in itertools.count(2) if not Path(f"{whole}-{x}").exists())
+    other = f"{folder if folder.name else whole}-{free}"
+    return tg.StoreError(
+        f"{folder} holds a run made {how}. Give this one a folder of its own, as in --out {other}, "
+        "or delete that one."
+    )
 
 
 def _store(folder: Path, sweep: str) -> Path:

@@ -33,6 +33,19 @@ class Request:
     read: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # keywords for `tg.read`
     horizon: int | None = None
     recipe: Recipe = LEARN
+    season: int | None = None
+    seconds: float | None = None
+
+    def flags(self) -> dict[str, str]:
+        """As a command spells them, by name. The data's path may change, so it is left out."""
+        given = {"preset": self.preset, "column": " ".join(self.columns)}
+        given |= {name: getattr(self, name) for name in ("horizon", "season", "seconds")}
+        found = {f"--{name}": f"--{name} {x}".removesuffix(".0") for name, x in given.items() if x}
+        for key, value in self.read.items():
+            flag = f"--{key} " if key in ("preprocess", "id") else f"--read {key}="
+            listed = value if isinstance(value, list | tuple) else [value]
+            found[flag.rstrip(" =")] = flag + " ".join(map(str, listed))
+        return found
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +58,15 @@ class Sweep:
     over: Any
     seeds: int | Sequence[int]
     metrics: Any = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """Where a study that conducts its own main sweep does so."""
+
+    folder: Path
+    store: Path
+    progress: bool | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +86,9 @@ class Design:
         recipe: The name of the request's recipe, which is filled in for a study that takes one.
         to_extend: Gets the arguments that a store was made with, and says how a user gives them.
             Without it they are the study's own, and a user cannot.
+        conduct: Runs the main sweep, if later trials depend on earlier ones, and returns its
+            `Results` and further details. That of `sweeps` is then only planned.
+        flags: `Request.flags`, if a folder holds the run of just one set of them.
     """
 
     sweeps: Mapping[str, Sweep] = dataclasses.field(default_factory=dict)
@@ -75,6 +100,8 @@ class Design:
     judges_models: bool = False
     recipe: str | None = None
     to_extend: Callable[[Any], str] | None = None
+    conduct: Callable[[Run], tuple[Any, Mapping[str, Any]]] | None = None
+    flags: Mapping[str, str] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,7 +127,8 @@ class Analysis:
     """The arguments of `tg.report` that a study derives from its archive.
 
     The first screen has the `title`, which is the question; what it is `about`; the `summary`,
-    which is the answer; the first sentence of each warning; and the first figure.
+    which is the answer; the first sentence of each warning; and the first figure. `files` names
+    what else the run has left in its folder, by a label.
     """
 
     title: str
@@ -112,6 +140,7 @@ class Analysis:
     opening: Sequence[str] = ()
     notes: Sequence[str] = ()
     about: str = ""
+    files: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -124,5 +153,5 @@ class Study:
     analyse: Callable[[Archive], Analysis]
     presets: tuple[str, ...] = ("quick", "paper")
     takes_data: bool = False
-    takes_horizon: bool = False
+    forecasts: bool = False  # and so takes a horizon, a season and seconds
     takes_recipe: bool = False

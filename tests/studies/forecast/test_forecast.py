@@ -1,5 +1,6 @@
 import re
 import shutil
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -8,9 +9,9 @@ from report_tools import assert_readable
 
 import tempgen_jax as tg
 from tempgen_jax.cli import _running, main
-from tempgen_jax.studies._forecast import design, figures, findings
+from tempgen_jax.studies._forecast import ahead, design, figures, findings
 from tempgen_jax.studies._framework import archive
-from tempgen_jax.studies._framework.study import MAIN, Request
+from tempgen_jax.studies._framework.study import MAIN, Request, Sweep
 
 SMALL = design.Preset(2, 20, 4, (1e-2,), 100_000)
 
@@ -41,34 +42,70 @@ def test_the_command_chooses_ranks_resumes_and_rebuilds(tmp_path, monkeypatch, c
     printed = " ".join(capsys.readouterr().out.split())
     page, shards = (out / "report.html").read_text(), set(out.rglob("*.npz"))
     # Repeating the season doubles the noise, which ridge averages away.
-    assert re.search(r"ridge regression .*? but it rules out repeating the last season", printed)
-    assert str(out / "report.html") in printed
+    assert re.search(r"0\.[56]\d times that of repeating the last season", printed)
+    assert all(str(out / name) in printed for name in ("report.html", "forecast.csv", "model"))
+    assert page.index("It assumes that the next errors") < page.index("paired 95% interval")
+
+    made = pd.read_csv(out / "forecast.csv")
+    assert made["time"].unique().tolist() == ["2025-01-01", "2025-02-01", "2025-03-01"]
+    truth = 100 + 10 * np.sin(2 * np.pi * (1499 + made["lead"]) / 12)
+    assert made["forecast"].to_numpy() == pytest.approx(truth, abs=1.5)
+    # The noise is standard normal, whose central 80% span 2.56.
+    assert (made["high"] - made["low"]).mean() == pytest.approx(2.56, rel=0.2)
+    again = tg.load_forecaster(out / "model").predict(data)
+    assert again["forecast"].to_numpy() == pytest.approx(made["forecast"])
     assert "no verdict" not in page and "cover seeds and time" in page
     assert "effective sample size" in page and "<b>" not in page
 
-    table = pd.read_csv(out / "results.csv").query("model == 'ridge'")
-    penalty = table.groupby("penalty")["validation_loss"].mean().idxmin()
+    table = pd.read_csv(out / "results.csv")
+    assert set(table["model"]) == {
+        "training mean",
+        "last value",
+        "last season",
+        "ridge",
+        "TCN",
+        "hybrid",
+    }
+    least = table.groupby("model")["validation_loss"].min()
+    assert least["hybrid"] <= 1.0001 * least["ridge"]
+    means = table.query("model == 'training mean'")
+    assert means["test_loss"].to_numpy() == pytest.approx(means["mean_loss"], rel=0.01)
+    cells = table.query("model == 'ridge'").groupby(["lags", "centre", "penalty"])
+    lags, _, penalty = cell = cells["validation_loss"].mean().idxmin()
     ranking = (out / "tables" / "ranking-on-the-test-period.tex").read_text()
-    mse = table.query("penalty == @penalty")["test_loss"].mean() / 2
-    shown = re.search(rf"ridge & yes & ([\d.]+) \(.* & penalty {penalty:g} ", ranking)
+    mse = cells["test_loss"].mean()[cell] / 2
+    shown = re.search(rf"ridge & yes & ([\d.]+) \(.*lags {lags:g}, penalty {penalty:g} ", ranking)
     assert float(shown[1]) == pytest.approx(mse, abs=0.001)
     assert main(command) == 0 and set(out.rglob("*.npz")) == shards
+    capsys.readouterr()
+    assert main([*command, "--preprocess", "difference"]) == 2
+    refusal = " ".join(capsys.readouterr().err.split())
+    assert "made without --preprocess" in refusal and f"--out {out}-2" in refusal
+    write(data, 1501, ("$a^$", "<b>"))
+    with pytest.raises(tg.StoreError, match=r"made on other data, .* --out"):
+        tg.studies.plan("forecast", data=data, horizon=3, out=out)
     data.unlink()
     shutil.rmtree(out / "store")
     assert tg.studies.rebuild(out).report.read_text() == page
 
 
 @pytest.mark.slow
-def test_a_panels_report_names_its_record_and_its_unit(tmp_path, monkeypatch):
+def test_a_panel_is_tuned_and_each_record_is_forecast(tmp_path, monkeypatch):
     monkeypatch.setitem(design.PRESETS, "quick", SMALL)
     one = pd.read_csv(write(tmp_path / "in.csv"))
     noise = np.random.default_rng(1).normal(size=(3, len(one)))
     stores = (one.assign(store=f"s{at}", sales=one["sales"] + x) for at, x in enumerate(noise))
     pd.concat(stores).to_csv(tmp_path / "in.csv", index=False)
-    found = tg.studies.run("forecast", data=tmp_path / "in.csv", read={"id": "store"}, out=tmp_path)
+    found = tg.studies.run(
+        "forecast", data=tmp_path / "in.csv", read={"id": "store"}, out=tmp_path, seconds=1
+    )
     page = found.report.read_text()
     assert "in the record s2" in page and "RMSE" not in page
     assert "the mean at each time" in found.notes[-1] and "split in time" in page
+    assert pd.read_csv(found.files["Forecast"])["id"].tolist() == ["s0", "s1", "s2"]
+    assert (tmp_path / "figures" / "race.png").exists()
+    tuned = found.table.query("steps > 0").groupby("model")["learning_rate"].nunique()
+    assert tuned.to_dict() == {"TCN": 2, "hybrid": 2}  # the fewest that a race finishes
     assert_readable(findings.analyse(archive.load(tmp_path)))
 
 
@@ -77,9 +114,9 @@ def test_a_panels_report_names_its_record_and_its_unit(tmp_path, monkeypatch):
     [
         (1, 50, False, "The TCN forecasts best, with a squared error 0.80 times that of ridge "),
         (1, 50, True, "The TCN seems to forecast best"),
-        (2, 50, False, "whether the TCN or ridge regression forecasts best, but it rules out rep"),
-        (3, 50, False, "ridge regression or repeating the last value forecasts best. The TCN lea"),
-        (2, 1234, False, "that of ridge regression; about 1,200 test steps (now 50) would decide"),
+        (2, 50, False, "The TCN leads, with a squared error 0.80 times that of ridge regression"),
+        (3, 50, False, "cannot tell it from ridge regression or repeating the last value."),
+        (2, 1234, False, "from ridge regression; about 1,200 test steps (now 50) would decide"),
         (2, np.inf, False, "even a thousand times the data would not decide it."),
         (3, None, False, "there is no verdict on which forecaster is best"),
     ],
@@ -91,7 +128,19 @@ def test_the_sentence_follows_the_ranking(kept, needed, warned, text):
     assert text in findings.sentence(ranking, needed, warned)
 
 
-def test_the_first_figure_shows_each_paired_ratio_to_the_best():
+def test_a_tie_between_ridge_and_its_hybrid_still_has_a_winner():
+    ranking = pd.DataFrame({"model": ["hybrid", "ridge", "TCN", "last season"]})
+    ranking = ranking.assign(loss=[1, 1.02, 2, 10], may_be_best=[True, True, False, False])
+    assert findings.sentence(
+        ranking, tg.stats.over_time.Needed("step", 50, 50, 3, 3), used="ridge"
+    ) == (
+        "The hybrid, tied with ridge regression, forecasts best, with a squared error 0.50 times "
+        "that of the TCN and 0.10 times that of repeating the last season. Validation chose ridge "
+        "regression for the forecast."
+    )
+
+
+def test_each_paired_ratio_is_drawn_against_the_best():
     noise = np.random.default_rng(0).normal(size=(4, 500))
     losses = {"worst": 3 + 0.1 * noise[0], "best": 0.1 * noise[1], "second": 1 + 0.1 * noise[2]}
     losses = {name: 20 + 4 * noise[3] + loss for name, loss in losses.items()}
@@ -111,7 +160,7 @@ def test_beside_a_perfect_forecast_it_shows_the_difference():
 
 def test_a_short_monthly_file_keeps_its_season_and_most_of_its_rows(tmp_path):
     sweep = designed(write(tmp_path / "a.csv"), 3).sweeps[MAIN]
-    assert sweep.over[0]["model"]["last season"] == tg.Naive(12)
+    assert sweep.over[2]["model"]["last season"] == tg.Naive(12)
     assert sweep.training.context == 13 and sweep.over[0]["n"] > 120
     assert isinstance(sweep.model, tg.TCN)
 
@@ -124,7 +173,7 @@ def test_columns_are_forecast_apart_unless_they_are_covariates(tmp_path):
 
 def test_holes_shorten_the_context_or_get_the_fix_that_works(tmp_path):
     whole, holed = (write(tmp_path / f"{every}.csv", 3000, every=every) for every in (None, 41))
-    assert [designed(one, 8).sweeps[MAIN].training.context for one in (whole, holed)] == [61, 12]
+    assert [designed(one, 8).sweeps[MAIN].training.context for one in (whole, holed)] == [61, 13]
     assert "Holes leave only" in designed(holed, 8).warnings[-1]
     with pytest.raises(tg.DataError, match="--preprocess fill"):
         designed(holed, 36)
@@ -147,6 +196,9 @@ def test_a_short_file_is_refused_with_a_length_that_works(tmp_path, horizon):
         ("forecast", {}, "one recording with --data"),
         ("forecast", {"horizon": 0}, "horizon"),
         ("fair", {"horizon": 2}, "--horizon is for"),
+        ("fair", {"seconds": 2}, "--seconds is for"),
+        ("forecast", {"seconds": 0}, "seconds"),
+        ("forecast", {"season": 2.5}, "season"),
     ],
 )
 def test_refusals(study, options, message):
@@ -154,9 +206,67 @@ def test_refusals(study, options, message):
         tg.studies.plan(study, **options)
 
 
+def test_a_season_is_found_before_differences_and_may_be_overruled(tmp_path):
+    path = write(tmp_path / "a.csv")
+
+    def season(**options):
+        return re.search("season: (.*)", tg.studies.plan("forecast", data=path, **options))[1]
+
+    assert season(read={"preprocess": ["seasonal:12"]}) == "12 rows (a year)"
+    assert [season(season=rows) for rows in (6, 1)] == ["6 rows (given)", "none (given)"]
+    with pytest.raises(tg.SettingsError, match="Lower --season"):
+        season(season=200)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("file", "season"), [("csv/ETTh1.csv", "24 rows"), ("csv/fred_DGS10_dot.csv", "none")]
+    ("file", "leads", "season"),
+    [("ETTh1", 1, "24 rows"), ("airline_passengers", 12, "12 rows"), ("exchange_rate", 1, "none")],
 )
-def test_seasons_of_real_files(real_data, file, season):
-    assert designed(real_data / file).settings["season"].startswith(season)
+def test_seasons_of_real_files(real_data, file, leads, season):
+    assert designed(real_data / f"csv/{file}.csv", leads).settings["season"].startswith(season)
+
+
+@pytest.mark.slow
+def test_after_differences_the_last_level_may_be_best(tmp_path, monkeypatch):
+    monkeypatch.setitem(design.PRESETS, "quick", SMALL)
+    walk = 200 + np.random.default_rng(0).normal(size=1500).cumsum()
+    pd.DataFrame({"y": walk}).to_csv(path := tmp_path / "walk.csv", index=False)
+    options = {"read": {"preprocess": ["difference"]}, "horizon": 2, "out": tmp_path}
+    found = tg.studies.run("forecast", data=path, **options)
+    saved = archive.load(tmp_path)
+    last = saved.details["ranking"].set_index("model").loc["last value"]
+    origins = np.arange(len(walk) - 2)[-saved.context["tested"] :]
+    errors = walk[origins[:, None] + [1, 2]] - walk[origins, None]
+    assert last["may_be_best"] and "mean change" in set(found.table["model"])
+    assert last["loss"] * saved.context["scales"][0] ** 2 == pytest.approx((errors**2).mean(), 1e-3)
+    made = pd.read_csv(found.files["Forecast"])
+    assert made["forecast"].to_numpy() == pytest.approx(walk[-1], abs=0.5)
+    assert saved.details["history"].iloc[-1].tolist() == [
+        made["time"][0] - 1,
+        "y",
+        pytest.approx(walk[-1]),
+    ]
+
+
+@pytest.mark.slow
+def test_on_co2_ridge_or_its_hybrid_leads_by_far(real_data, tmp_path, monkeypatch):
+    monkeypatch.setitem(design.PRESETS, "quick", SMALL)
+    data = real_data / "csv/co2_weekly.csv"
+    summary = tg.studies.run("forecast", data=data, horizon=13, out=tmp_path).summary
+    assert re.match(r"(Ridge|The hybrid)[^.]* squared error .*0\.0\d+ times that of", summary)
+    pairs = archive.load(tmp_path).details["pairs"].set_index(["first", "second"])
+    assert pairs.loc["last season", "ridge"]["p"] < 0.05
+
+
+@pytest.mark.slow
+def test_long_forecasts_take_memory_only_for_what_is_drawn():
+    series = tg.Series(np.random.default_rng(0).normal(size=(30_000, 7)))
+    planned = Sweep(series, tg.Naive(), tg.Training(horizon=range(1, 721)), {"n": 100}, 1)
+    results = tg.sweep(**vars(planned))
+    tracemalloc.start()
+    drawn = ahead.backtest(results, results.table.iloc[0], planned, 0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    everything = 5280 * 720 * 7 * 5 * 8  # bytes, in a table of five columns
+    assert drawn["lead"].max() == 720 and peak < everything / 3

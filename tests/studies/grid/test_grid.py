@@ -161,3 +161,13 @@ def test_none_is_written_as_text_where_a_setting_may_be_none(tmp_path):
     sweep = design.from_file(tmp_path / "grid.toml").design(Request("quick")).sweeps[MAIN]
     assert sweep.training == tg.Training(validation_size=None)
     assert sweep.over == [{"n": 600, "clip_norm": [None, 1.0], "arm": "none"}]
+
+
+def test_a_grid_builds_a_hybrid_and_its_axes_reach_both_parts(tmp_path):
+    (tmp_path / "grid.toml").write_text(
+        f'{SOURCE}{OVER}penalty = [1, 9]\ndepth = [1, 2]\n[model]\nname = "Hybrid"\n'
+        '[model.linear]\nname = "Ridge"\nlags = 24\ncentre = true\n[model.network]\nwidth = 4\n'
+    )
+    sweep = design.from_file(tmp_path / "grid.toml").design(Request("quick")).sweeps[MAIN]
+    assert sweep.model == tg.Hybrid(tg.Ridge(24, centre=True), tg.TCN(width=4))
+    assert tg.plan(**vars(sweep)).trials == 2 * 2 * 3
