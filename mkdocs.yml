@@ -71,7 +71,7 @@ nav:
           - On a GPU or TPU: notebooks/accelerator.md
   - Topics:
       - Data: [data.md, preprocessing.md, panels.md, dependence.md, compare.md]
-      - Experiments: [sweeps.md, models.md, training.md, forecasters.md, processes.md]
+      - Experiments: [sweeps.md, tuning.md, models.md, training.md, forecasters.md, processes.md]
       - Guarantees: [verdicts.md, backtests.md, monitor.md, bounds.md, rademacher.md, coverage.md]
       - Machines: [performance.md, scale.md, kernel.md]
   - Studies:

@@ -81,6 +81,10 @@ def reduced(model: Model, task: Task, read: ReadBlock, blocks: Any) -> Problem:
         means = (factor[0, 1:] / ones, pulled[0] / ones) if ridge.bias else None
         floor = jnp.abs(factor[:, first:]).max()  # that leaves rounding of the means' size
         factor, pulled = factor[first:, first:], pulled[first:]
+        if _levels(model, task) is not None:  # only rounding is left along the means: pin them to 0
+            pins = np.tile(np.eye(shape[1], dtype=np.float32), shape[0]) / shape[0] ** 0.5
+            factor = jnp.vstack([factor, floor * pins])
+            pulled = jnp.pad(pulled, ((0, len(pins)), (0, 0)))
         finite = jnp.isfinite(factor).all()
         left, singular, right = _svd(jnp.where(finite, factor, 0))  # LAPACK may hang on infinity
         rounding = jnp.finfo(jnp.float32).eps * (4 + jnp.sqrt(blocks))
@@ -98,7 +102,7 @@ def solve(model: Model, task: Task, problem: Problem, penalty: Any) -> Params:
         singular = jnp.where(unseen, 1, problem.singular)
         gains = jnp.where(unseen, 0, 1 / (singular + penalty / singular)).astype(jnp.float32)
         kernel = (problem.right.T @ (gains[:, None] * problem.along)).reshape(*shape[:2], -1)
-        if levels is not None:  # rounding may have left weight on the means, which must have none
+        if levels is not None:  # a far level would multiply any rounding in their sums
             kernel -= kernel.mean(axis=0)
         whole = kernel if levels is None else kernel + levels / shape[0]
         readout = {"kernel": whole.reshape(shape)}
@@ -142,7 +146,7 @@ def _fold(design: Array, targets: Array) -> tuple[Array, Array, Array]:
 
 @_in_turn_on_cpu
 def _svd(matrix: Array) -> tuple[Array, Array, Array]:
-    left, singular, right = jnp.linalg.svd(matrix)
+    left, singular, right = jnp.linalg.svd(matrix, full_matrices=False)
     return left, singular, right
 
 

@@ -86,7 +86,7 @@ class Split:
     n_validation: int = 0
     validation_rows: np.ndarray | None = None
     _cycles: Cycles = dataclasses.field(default_factory=dict)
-    _pooled: Any = None  # the mean and the scale of all records together
+    _pooled: tuple[np.ndarray, np.ndarray] | None = None  # the mean and scale of all records
 
     @functools.cached_property
     def _levels(self) -> Levels:

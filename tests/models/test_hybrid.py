@@ -147,3 +147,13 @@ def test_settings_kinds_and_refusals():
     hidden = tg.Series(WALK, names=("a", "b"), target="b", exclude="b", scaling="none")
     with pytest.raises(tg.SettingsError, match="not among the inputs"):
         tg.fit(KEY, RIDGE, hidden)
+
+
+@pytest.mark.slow
+def test_the_bounds_that_cover_it():
+    model, x = tg.Hybrid(tg.Ridge(4, centre=True), TCN), tg.AR1().sample(KEY, 3000)
+    params, mixing = tg.fit(KEY, model, x[:1000], tg.Training(steps=5)).params, tg.AR1()
+    assert 0 < tg.certify(x[1500:], model=model, params=params, mixing=mixing).value < 1
+    assert tg.bound("counting", model, params, x[:1000], mixing=mixing).value > 0
+    with pytest.raises(tg.NotCovered, match="built-in"):
+        tg.bound("path", model, params, x[:1000], mixing=mixing)
