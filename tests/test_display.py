@@ -62,6 +62,7 @@ EXAMPLES = {
     tg.Results: lambda: tg.load(FIXTURES / "store_format_1"),
     tg.Series: lambda: dataclasses.replace(SERIES, warnings=CAVEATS),
     tg.Split: lambda: tg.split(SERIES),
+    tg.Tuned: lambda: tg.tune(tg.AR1(), tg.Ridge(1), None, {"penalty": [0, 99], "n": 99}, 2),
     tg.stats.Estimate: lambda: tg.stats.mean(X),
     tg.stats.Line: lambda: tg.stats.line([1, 2, 3], LOSSES[:, :3]),
     tg.stats.PowerLaw: lambda: tg.power_law([1, 2, 3], LOSSES[:, :3]),

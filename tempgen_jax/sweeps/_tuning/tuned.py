@@ -82,8 +82,9 @@ class Tuned(Results):
 
     def _of(self, *cells: Any) -> Results:
         """Of several, each is an arm, named by its place."""
-        manifest, seeds = self._manifest, self._experiment.seeds  # pyright: ignore[reportOptionalMemberAccess]
-        rows = [cell.row | {"seeds": seeds} for cell in cells]
+        manifest = self._manifest
+        known = {row["identity"]: row for row in manifest["cells"]}
+        rows = [known[cell.identity] for cell in cells]
         if len(rows) > 1:
             rows = [row | {"labels": {"arm": str(at)}} for at, row in enumerate(rows)]
             manifest = manifest | {"axes": ["arm"]}

@@ -53,6 +53,7 @@ def test_survivors_go_on_from_their_pause_and_the_dropped_are_no_results(layout,
     assert tuned.chosen.table["validation_loss"].mean() == pytest.approx(
         tuned.table.groupby(list(OVER))["validation_loss"].mean().min()
     )
+    assert len(tuned.chosen.forecaster(0).predict(SERIES)) == 1
     assert tuned.luck.low <= tuned.luck.test_lead <= tuned.luck.high
     assert "of its lead was luck" in " ".join(str(tuned).split()) and tg.plot.race(tuned).lines
 
