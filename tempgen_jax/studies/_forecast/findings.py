@@ -86,7 +86,10 @@ def analyse(archive: Archive) -> Analysis:
         } | figures
         tables["Differences on the test period"] = _pairs(details["pairs"], len(names))
     used = details["used"]["model"].iloc[0] if "ahead" in details else ""
-    summary, notes, files = sentence(ranking, needed, bool(caveats), used), [], {}
+    beaten = (
+        list(over_time.against(details["pairs"], best).query("p < 0.05").index) if timed else []
+    )
+    summary, notes, files = sentence(ranking, needed, bool(caveats), used, beaten), [], {}
     if used:
         figures = {"ahead": _ahead(details, facts)} | figures
     if "used" in details:
@@ -122,18 +125,23 @@ def analyse(archive: Archive) -> Analysis:
 
 
 def sentence(
-    ranking: Any, needed: over_time.Needed | None, warned: bool = False, used: str = ""
+    ranking: Any,
+    needed: over_time.Needed | None,
+    warned: bool = False,
+    used: str = "",
+    beaten: Sequence[str] = (),
 ) -> str:
     """Which model leads, by how much, and which may be as good. The lowest loss is first.
 
-    Without `needed` there was no interval over time. `used` made the forecast.
+    Without `needed` there was no interval over time. `used` made the forecast. The `beaten` lose to
+    the leader in a test of that pair alone, which may not be enough to rule them out.
     """
     losses = dict(zip(ranking["model"], ranking["loss"], strict=True))
     best, *others = losses
     rivals = [name for name in ranking.loc[ranking["may_be_best"], "model"] if name != best]
     twin = TWIN.get(best) if TWIN.get(best) in rivals else None
     second, *rest = (name for name in others if name != twin)
-    rivals = [_SPOKEN[name] for name in rivals if name != twin]
+    rivals = [name for name in rivals if name != twin]
     named = [second, *[name for name in rest if name in RULES and second not in RULES][:1]]
     ratios = [(losses[best] / losses[name], name) for name in named if losses[name] > 0]
     parts = [f"{show_ratio(ratio)} times that of {_SPOKEN[name]}" for ratio, name in ratios]
@@ -146,8 +154,13 @@ def sentence(
         verb = "seems to forecast best (see the warnings)" if warned else "forecasts best"
         tied = f", tied with {_SPOKEN[twin]}," if twin else ""
         first = f"{_SPOKEN[best]}{tied} {'leads' if rivals else verb}{margin}"
-        unsure = [f"the data cannot tell it from {listed(rivals, 'or')}"] if rivals else []
-        clauses = unsure and [*unsure, deciding(needed)]
+        groups = {"tell it from": False, "quite rule out": True}
+        unsure = [
+            f"{words} {listed(names, 'or')}"
+            for words, lost in groups.items()
+            if (names := [_SPOKEN[name] for name in rivals if (name in beaten) == lost])
+        ]
+        clauses = unsure and [f"the data cannot {', nor '.join(unsure)}", deciding(needed)]
     second = "; ".join(filter(None, [*clauses, chose * (not clauses or used != best)]))
     return " ".join(f"{text[0].upper()}{text[1:]}." for text in (first, second) if text)
 

@@ -12,6 +12,7 @@ from tempgen_jax.sweeps._design.cells import Trial
 from tempgen_jax.sweeps._design.sources import Recorded
 from tempgen_jax.sweeps._engine.forecasts import Replay, check_undone
 from tempgen_jax.sweeps._forecaster.forecaster import Forecaster
+from tempgen_jax.sweeps._machines.cores import one_blas_thread
 from tempgen_jax.sweeps._store.manifest import Manifest, task_from, undoing_of
 from tempgen_jax.training import Preparation, refit
 
@@ -29,7 +30,8 @@ def from_sweep(
         if not isinstance(source, Recorded):
             raise SettingsError("A process has no further rows to refit on. Leave refit out.")
         key = _random.key_of(np.uint32(trial.seed))
-        preparation, weights = refit(key, cell.model, source.series, cell.training, refit_steps)
+        with one_blas_thread():
+            preparation, weights = refit(key, cell.model, source.series, cell.training, refit_steps)
     made = Forecaster(cell.model, weights, cell.task, _name(cell.row["training"]), preparation)
     if coverage is None or cell.task.classes:
         return made

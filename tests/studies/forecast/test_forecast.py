@@ -128,6 +128,13 @@ def test_the_sentence_follows_the_ranking(kept, needed, warned, text):
     assert text in findings.sentence(ranking, needed, warned)
 
 
+def test_a_rival_that_only_the_number_of_pairs_saves_is_named_apart():
+    ranking = pd.DataFrame({"model": ["TCN", "ridge", "last value"], "loss": [0.8, 1, 2]})
+    needed = tg.stats.over_time.Needed("step", 50, 50, 3, 3)
+    text = findings.sentence(ranking.assign(may_be_best=True), needed, beaten=["last value"])
+    assert text.endswith("from ridge regression, nor quite rule out repeating the last value.")
+
+
 def test_a_tie_between_ridge_and_its_hybrid_still_has_a_winner():
     ranking = pd.DataFrame({"model": ["hybrid", "ridge", "TCN", "last season"]})
     ranking = ranking.assign(loss=[1, 1.02, 2, 10], may_be_best=[True, True, False, False])
