@@ -1,9 +1,15 @@
 """Does a network earn its place? Ridge, a TCN and their hybrid on one column, tuned and ranked."""
 
 import argparse
+import itertools
 import time
 
+import numpy as np
+
 import tempgen_jax as tg
+from tempgen_jax.stats import rank_trials
+
+CAP = 4  # training variances, where the library's clipped loss ends too
 
 
 def main() -> None:
@@ -11,6 +17,7 @@ def main() -> None:
     parser.add_argument("file")
     parser.add_argument("column")
     parser.add_argument("leads", type=int)
+    parser.add_argument("--store")
     asked, started = parser.parse_args(), time.perf_counter()
     series, leads = tg.read(asked.file, asked.column), range(1, asked.leads + 1)
     training = tg.Training(
@@ -24,8 +31,15 @@ def main() -> None:
         {"model": {"TCN": network, "hybrid": tg.Hybrid(linear, network)}}
         | {"learning_rate": [1e-3, 5e-3]},
     ]
-    ranking = tg.sweep(series, linear, training, over).best("learning_rate").rank()
-    print(ridge.settings, ranking.table, ranking.pairs, sep="\n")
+    best = tg.sweep(series, linear, training, over, store=asked.store).best("learning_rate")
+    trials = best.table.groupby("model")["trial"]
+    losses = {name: np.array([best.losses(x) for x in each]) for name, each in trials}
+    print("Ridge:", ridge.settings, best.table.groupby("model")["validation_loss"].mean(), sep="\n")
+    for cap, name in itertools.product((np.inf, CAP), ("TCN", "hybrid")):
+        both = {model: np.minimum(losses[model], cap) for model in (name, "ridge")}
+        pair = rank_trials(both, asked.leads).pairs.iloc[0]
+        ratio, low, high = pair[["ratio", "ratio_low", "ratio_high"]]
+        print(f"{name} over ridge, capped at {cap:g}: {ratio:.3f} ({low:.3f} to {high:.3f})")
     print(f"{time.perf_counter() - started:.0f} s")
 
 
