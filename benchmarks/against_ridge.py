@@ -9,7 +9,8 @@ import numpy as np
 import tempgen_jax as tg
 from tempgen_jax.stats import rank_trials
 
-CAP = 4  # training variances, where the library's clipped loss ends too
+# Of each forecast's mean squared error. The last two let no one event decide.
+MEASURES = {"squared": lambda x: x, "capped at 4": lambda x: np.minimum(x, 4), "root": np.sqrt}
 
 
 def main() -> None:
@@ -35,11 +36,11 @@ def main() -> None:
     trials = best.table.groupby("model")["trial"]
     losses = {name: np.array([best.losses(x) for x in each]) for name, each in trials}
     print("Ridge:", ridge.settings, best.table.groupby("model")["validation_loss"].mean(), sep="\n")
-    for cap, name in itertools.product((np.inf, CAP), ("TCN", "hybrid")):
-        both = {model: np.minimum(losses[model], cap) for model in (name, "ridge")}
+    for measure, name in itertools.product(MEASURES, ("TCN", "hybrid")):
+        both = {model: MEASURES[measure](losses[model]) for model in (name, "ridge")}
         pair = rank_trials(both, asked.leads).pairs.iloc[0]
         ratio, low, high = pair[["ratio", "ratio_low", "ratio_high"]]
-        print(f"{name} over ridge, capped at {cap:g}: {ratio:.3f} ({low:.3f} to {high:.3f})")
+        print(f"{name} over ridge, {measure}: {ratio:.3f} ({low:.3f} to {high:.3f})")
     print(f"{time.perf_counter() - started:.0f} s")
 
 
