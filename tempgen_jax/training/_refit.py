@@ -1,6 +1,7 @@
 """Fit a chosen model again, on every row of a recording."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,15 +19,15 @@ from tempgen_jax.training._rows import arranged, task_of
 from tempgen_jax.training._scaling import fit_by_record, fit_scaling, scaled_by
 from tempgen_jax.training._settings import Training, settled
 from tempgen_jax.training._targets import run_lengths, select_targets, target_rows
-from tempgen_jax.training._validation import check_steps
 
 
 def refit(
-    key: PRNGKeyArray, model: Model, series: Series, training: Training, steps: int
+    key: PRNGKeyArray, model: Model, series: Series, training: Training, steps: int, n: int
 ) -> tuple[Preparation, Params]:
     """The steps, the scaling and the weights. Training follows its schedule for `steps` steps.
 
     No row is left to stop early on, so the caller brings that number from a run that had some.
+    That run had `n` targets. Ridge's penalty grows with them, so that it weighs the same on each.
     """
     cycles: Cycles = {}
     rows, apart = len(series.values), in_time(series)
@@ -45,14 +46,21 @@ def refit(
     accelerator, half = jax.default_backend() != "cpu", training.precision == "bf16"
     (form, *_), _ = models.forms_for(models.trained_of(model), accelerator, half)
 
-    @jax.jit
-    def trained(key: PRNGKeyArray, values: jax.Array, usable: jax.Array) -> Params:
-        parts = [select_targets(values, usable, usable.sum(dtype=np.int32), run_lengths(training))]
-        learner = Learner._on(model, task, training, parts, {}, check_steps(training, 0), form=form)
-        state = learner._start(key)
-        return learner._kept(advance(learner, state, steps) if steps else state)[0]
+    linear, traced = models.least_squares_of(model), {}
+    if linear is not None and (penalty := models.penalty_of(linear)):
+        traced["penalty"] = np.float32(penalty * usable.sum() / n)
 
-    params = jax.device_get(trained(key, values, usable))
-    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(params)):
+    @jax.jit
+    def trained(key: PRNGKeyArray, values: jax.Array, usable: jax.Array) -> tuple[Params, Any]:
+        parts = [select_targets(values, usable, usable.sum(dtype=np.int32), run_lengths(training))]
+        learner = Learner._on(model, task, training, parts, traced, None, form=form)
+        state = learner._start(key)
+        if not steps:
+            return learner._kept(state)[0], False
+        fitted = learner._finish(advance(learner, state, steps))[0]
+        return fitted.params, fitted.diverged
+
+    params, diverged = jax.device_get(trained(key, values, usable))
+    if diverged or not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(params)):
         raise SettingsError("Training on all rows diverged. Lower learning_rate, or set clip_norm.")
     return preparation, params

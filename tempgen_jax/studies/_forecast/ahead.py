@@ -23,7 +23,12 @@ _HISTORY, _HORIZONS, _MOST_HISTORY = 72, 4, 3000  # rows that are drawn before a
 
 def write(results: Any, row: Any, series: Any, read: Any, folder: Path) -> dict[str, pd.DataFrame]:
     """Refit a trial on all rows, and save it and its forecast. Returns what is drawn of that."""
-    forecaster = results.forecaster(row["trial"], refit=True, coverage=COVERAGE)
+    try:
+        forecaster = results.forecaster(row["trial"], refit=True, coverage=COVERAGE)
+    except tg.SettingsError:
+        forecaster = results.forecaster(row["trial"], coverage=COVERAGE)
+        text = "Training on all rows diverged, so the saved model has not seen the last ones."
+        warnings.warn(Caveat(text, Cause.DIVERGED), tg.TempgenWarning, stacklevel=1)
     forecaster.save(folder / MODEL, read=read)
     try:
         frame = forecaster.predict(series)

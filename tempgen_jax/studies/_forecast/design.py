@@ -9,7 +9,7 @@ import numpy as np
 import tempgen_jax as tg
 from tempgen_jax import mixing
 from tempgen_jax.caveats import Cause, Caveat
-from tempgen_jax.data import in_time, roles
+from tempgen_jax.data import in_time, roles, undoing
 from tempgen_jax.reporting import show
 from tempgen_jax.studies._forecast import sizes
 from tempgen_jax.studies._forecast.entrants import DRIFT, MEAN, TCN, Entrants
@@ -43,6 +43,7 @@ def design(request: Request) -> Design:
     """Every family at several settings, all on the same targets."""
     preset, leads = PRESETS[request.preset], request.horizon or 1
     series, read = _read(request)
+    undoing(series.preprocess, series.stride, range(1, leads + 1)).check()  # before any training
     if "test_fraction" not in request.read:
         series = sizes.with_test_room(series, leads)
     used = roles(series)

@@ -31,7 +31,9 @@ def from_sweep(
             raise SettingsError("A process has no further rows to refit on. Leave refit out.")
         key = _random.key_of(np.uint32(trial.seed))
         with one_blas_thread():
-            preparation, weights = refit(key, cell.model, source.series, cell.training, refit_steps)
+            preparation, weights = refit(
+                key, cell.model, source.series, cell.training, refit_steps, cell.n
+            )
     made = Forecaster(cell.model, weights, cell.task, _name(cell.row["training"]), preparation)
     if coverage is None or cell.task.classes:
         return made

@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Sequence
 from time import monotonic as now
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,17 @@ from tempgen_jax.training import check_steps
 RUNGS = ((1 / 9, 1), (1 / 3, 1 / 4), (1, 1 / 12))
 _FINALISTS = 2  # at least, so that the winner's lead can be tested
 _SPARE = 0.15  # of a budget in seconds, for scoring and for a guess that is too low
+_HUGE = 1e38
+
+
+class _Score(NamedTuple):
+    """Validation losses, as means over seeds. Hybrids that trail one start tie on the first."""
+
+    best: float
+    latest: float
+
+
+_DIVERGED = _Score(math.inf, math.inf)
 
 
 class Race:
@@ -26,7 +38,7 @@ class Race:
 
     def __init__(self, running: Running, progress: bool | None) -> None:
         self._running, self._progress = running, progress
-        self.losses: dict[Cell, dict[int, float]] = {}  # on validation, by rung
+        self._scores: dict[Cell, dict[int, _Score]] = {}  # by rung
 
     def run(self, cells: Sequence[Cell], seconds: float | None) -> None:
         """Race one model's `cells`, or as many of the first as there are `seconds` for."""
@@ -52,7 +64,7 @@ class Race:
             )
         alive = cells[:count]
         for rung in range(first + 1, len(RUNGS)):
-            alive = sorted(alive, key=lambda cell: self.losses[cell][rung - 1])
+            alive = sorted(alive, key=lambda cell: self._scores[cell][rung - 1])
             kept, room = _survivors(count, rung), left()
             while count > 1 and kept > _FINALISTS and whole * _rest(count, rung - 1) > room:
                 kept = _survivors(count := count - 1, rung)
@@ -60,13 +72,21 @@ class Race:
             self._train(alive := alive[:kept], rung)
             # The survivors may be dearer than the rest.
             whole = hosts.from_leader(lambda: now() - started) / kept / _length(rung)  # noqa: B023
+        # If every finalist diverged, the best of those that were dropped go on in turn.
+        last, entered = len(RUNGS) - 1, {cell: self._scores[cell] for cell in cells[:count]}
+        for cell, own in sorted(entered.items(), key=lambda x: (-max(x[1]), x[1][max(x[1])])):
+            if any(scores.get(last, _DIVERGED) < _DIVERGED for scores in entered.values()):
+                break
+            if own[max(own)] < _DIVERGED:
+                self._train([cell], last)
 
     def table(self) -> pd.DataFrame:
         """A row for each setting and rung that it reached, with the setting's cell."""
         return pd.DataFrame(
-            {"cell": cell, "rung": rung, "step": _step(cell, rung), "validation_loss": loss}
-            for cell, each in self.losses.items()
-            for rung, loss in each.items()
+            {"cell": cell, "rung": rung, "step": _step(cell, rung), "validation_loss": best}
+            | {"latest": latest}
+            for cell, each in self._scores.items()
+            for rung, (best, latest) in each.items()
         )
 
     def _train(self, cells: Sequence[Cell], rung: int) -> None:
@@ -75,29 +95,30 @@ class Race:
         running.train(part, self._progress, pause=None if is_last else RUNGS[rung][0])
         losses = hosts.from_leader(lambda: self._losses(cells, rung))
         for cell, loss in zip(cells, losses, strict=True):
-            self.losses.setdefault(cell, {})[rung] = math.inf if loss is None else loss
+            self._scores.setdefault(cell, {})[rung] = _Score(*loss) if loss else _DIVERGED
 
-    def _losses(self, cells: Sequence[Cell], rung: int) -> list[float | None]:
-        """Each cell's mean over seeds, or None if one diverged. No later check plays a part."""
+    def _losses(self, cells: Sequence[Cell], rung: int) -> list[list[float]]:
+        """Each cell's `_Score`, or nothing if a seed diverged. No later check plays a part."""
         store, seeds = self._running.store, self._running.experiment.seeds
         names = [Trial(cell, seed).id for cell in cells for seed in seeds]
         paused, ended = store.read_checkpoints(), store.arrays("curve", names)
 
-        def loss(trial: Trial) -> float:
-            cell = trial.cell
-            if rung == len(RUNGS) - 1:
-                return store.columns[trial.id]["validation_loss"]
+        def score(trial: Trial) -> _Score:
+            cell, seen = trial.cell, np.zeros(1)
             if trial.id in ended:
                 steps, _, losses = ended[trial.id].T
-            else:
-                steps = check_steps(cell.training, cell.steps)
+                seen = losses[steps <= _step(cell, rung)]
+            elif cell.steps:
                 losses = checkpoints.curve_of(paused[trial.id])[:, 1]
-            seen = losses[steps <= _step(cell, rung)].astype(np.float32)
+                seen = losses[check_steps(cell.training, cell.steps) <= _step(cell, rung)]
+            latest = min(float(seen[-1]), _HUGE) if np.isfinite(seen[-1]) else _HUGE
+            if rung == len(RUNGS) - 1:
+                return _Score(store.columns[trial.id]["validation_loss"], latest)
             best = cell.training.keep == "best" and np.isfinite(seen[-1])
-            return float(np.nanmin(seen) if best else seen[-1])
+            return _Score(float(np.nanmin(seen) if best else seen[-1]), latest)
 
-        means = [np.mean([loss(Trial(cell, seed)) for seed in seeds]) for cell in cells]
-        return [float(mean) if np.isfinite(mean) else None for mean in means]
+        means = [np.mean([score(Trial(cell, seed)) for seed in seeds], axis=0) for cell in cells]
+        return [mean.tolist() if np.isfinite(mean).all() else [] for mean in means]
 
 
 def _step(cell: Cell, rung: int) -> int:

@@ -45,18 +45,23 @@ class Tuned(Results):
 
     def __init__(self, running: Running, race: pd.DataFrame) -> None:
         assert running.manifest is not None
-        super().__init__(running.store, running.manifest, running.timings, running.experiment)
+        # A store may hold dropped settings whole, from another sweep.
+        ended = {cell.identity for cell in race.loc[race["rung"] == len(RUNGS) - 1, "cell"]}
+        cells = [row for row in running.manifest["cells"] if row["identity"] in ended]
+        super().__init__(
+            running.store, running.manifest | {"cells": cells}, running.timings, running.experiment
+        )
         last: Any = race[(race["rung"] == len(RUNGS) - 1) & (race["validation_loss"] < math.inf)]
         if last.empty:
             raise SettingsError("Every setting diverged. Lower learning_rate, or set clip_norm.")
-        self._finalists = last.sort_values("validation_loss", kind="stable")["cell"].tolist()
+        self._finalists = last.sort_values(["validation_loss", "latest"])["cell"].tolist()
         winner, axes = self._finalists[0], self._manifest["axes"]
         self.chosen: Results = self._of(winner)
         values = {axis: cell_value(winner.row, axis) for axis in axes}
         self.settings: dict[str, Any] = {axis: x for axis, x in values.items() if x is not None}
         named = pd.DataFrame({a: [cell_value(c.row, a) for c in race["cell"]] for a in axes})
         more = {"setting": pd.factorize(race["cell"])[0], "chosen": race["cell"] == winner}
-        self.race: pd.DataFrame = named.join(race.drop(columns="cell").assign(**more))
+        self.race: pd.DataFrame = named.join(race.drop(columns=["cell", "latest"]).assign(**more))
         taken = race.groupby("cell", sort=False)["step"].max()
         self.steps_share = float(taken.sum() / max(sum(cell.steps for cell in taken.index), 1))
 

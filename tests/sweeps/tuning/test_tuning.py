@@ -1,6 +1,7 @@
 """A race ends where a full sweep of its finalists does, and chooses as that would."""
 
 import math
+from unittest import mock
 
 import jax
 import numpy as np
@@ -141,3 +142,28 @@ def test_ranges():
 def test_refusals(over, options, words):
     with pytest.raises(tg.SettingsError, match=words):
         tg.tune(SERIES, MODEL, TRAINING, over, **options)
+
+
+@pytest.mark.slow
+def test_settings_that_tie_at_their_start_are_told_apart_and_a_full_store_adds_no_finalist(
+    tmp_path,
+):
+    model = tg.Hybrid(tg.Ridge(1, penalty=1e3), tg.Linear(1))
+    given = SERIES, model, tg.Training(steps=27), {"learning_rate": [1e3, 1.0, 3e3, 2e3, 1.5]}, 1
+    assert len(tg.sweep(*given, store=tmp_path).table) == 5
+    tuned = tg.tune(*given, store=tmp_path)
+    assert tuned.race.query("rung == 0")["validation_loss"].duplicated().any()
+    assert sorted(tuned.table["learning_rate"]) == [1.0, 1.5]
+
+
+def test_if_the_finalists_diverge_a_dropped_setting_goes_on(monkeypatch):
+    def train(self, cells, rung):
+        for cell in cells:
+            score = race._Score(cell.rank, 0) if rung < 2 or cell.rank > 2 else race._DIVERGED
+            self._scores.setdefault(cell, {})[rung] = score
+
+    monkeypatch.setattr(race.Race, "_train", train)
+    cells = [mock.Mock(rank=rank) for rank in (4, 0, 3, 1, 2)]
+    races = race.Race(mock.Mock(timings={"run": 0}), False)
+    races.run(cells, None)
+    assert [cell.rank for cell in cells if 2 in races._scores[cell]] == [0, 3, 1, 2]
