@@ -13,10 +13,11 @@ import sys
 from typing import NamedTuple
 from unittest import mock
 
-os.environ["JAX_PLATFORMS"] = "cpu"
-os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
-os.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0"  # tuning needs a card
-os.environ.pop("TEMPGEN_KERNEL", None)
+if __name__ == "__main__":  # pytest imports this too, as it looks for doctests
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
+    os.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0"  # tuning needs a card
+    os.environ.pop("TEMPGEN_KERNEL", None)
 
 import jax
 import jax.numpy as jnp

@@ -127,7 +127,8 @@ def test_a_run_ends_with_what_it_found_and_where(tmp_path, capsys):
     assert done.stdout.endswith(f"Report: {report}\n")
     (warning,) = json.loads((tmp_path / "runs/grid/findings.json").read_text())["warnings"]
     warning = first_sentence(warning["message"])
-    assert done.stderr == f"warning: {warning}\n"
+    said = [line for line in done.stderr.splitlines() if " after 0:" not in line]  # progress
+    assert said == [f"warning: {warning}"]
 
     (tmp_path / report).unlink()
     assert main(["report", "runs/grid"]) == 0

@@ -9,7 +9,13 @@ import pytest
 import tempgen_jax as tg
 from tempgen_jax import models
 from tempgen_jax._windows import Task
-from tempgen_jax.training._solve import solve
+from tempgen_jax.training import _solve
+
+
+def solve(model, task, read, blocks, penalty):
+    if models.is_naive(model):
+        return {}
+    return _solve.solve(model, task, _solve.reduced(model, task, read, blocks), penalty)
 
 
 def reader(rows, task, lags, block=64):

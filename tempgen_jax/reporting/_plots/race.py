@@ -1,18 +1,20 @@
 """The plot of a tuning's race."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.reporting._plots.style import COLOURS, canvas, finish, literal, log_if_wide
-from tempgen_jax.sweeps import Tuned
+
+if TYPE_CHECKING:  # it would import JAX, which most plots do without
+    from tempgen_jax.sweeps import Tuned
 
 _SHOWN = 2  # times the median loss, above which a setting would flatten the others
 
 
-def race(tuned: Tuned, ax: Axes | None = None) -> Axes:
+def race(tuned: "Tuned", ax: Axes | None = None) -> Axes:
     """Each setting's validation loss at each rung that it reached. A cross marks where it dropped.
 
     A model that is solved takes no steps, and is a level line at its best setting.
@@ -27,7 +29,7 @@ def race(tuned: Tuned, ax: Axes | None = None) -> Axes:
         >>> tg.plot.race(tuned).get_ylabel()
         'validation loss'
     """
-    if not isinstance(tuned, Tuned):
+    if not hasattr(tuned, "race"):
         raise SettingsError(f"Pass what tg.tune returns, not a {type(tuned).__name__}.")
     return draw_race(tuned.race, ax)
 

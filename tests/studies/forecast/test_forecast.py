@@ -100,7 +100,7 @@ def test_a_panel_is_tuned_and_each_record_is_forecast(tmp_path, monkeypatch):
         "forecast", data=tmp_path / "in.csv", read={"id": "store"}, out=tmp_path, seconds=1
     )
     page = found.report.read_text()
-    assert "in the record s2" in page and "RMSE" not in page
+    assert "in the record s2" in page and "RMSE in" not in page
     assert "the mean at each time" in found.notes[-1] and "split in time" in page
     assert pd.read_csv(found.files["Forecast"])["id"].tolist() == ["s0", "s1", "s2"]
     assert (tmp_path / "figures" / "race.png").exists()

@@ -30,11 +30,11 @@ def counts(monkeypatch):
     """What the programs are really asked to do, read from the states that go in and come out."""
     advance, counted, lock = Programs.advance, collections.Counter(), threading.Lock()
 
-    def counting(programs, device, inputs, carried, steps):
+    def counting(programs, device, inputs, carried, steps, form):
         if device is None:
-            return advance(programs, device, inputs, carried, steps)
+            return advance(programs, device, inputs, carried, steps, form)
         before, job = np.array(carried[1][0]), programs.job
-        carried = advance(programs, device, inputs, carried, steps)
+        carried = advance(programs, device, inputs, carried, steps, form)
         with lock:
             counted.update(sequential=job.segment, run=job.width * job.segment)
             counted.update(steps=int((carried[1][0] - before).sum()))
@@ -113,10 +113,10 @@ def test_a_stopped_trial_goes_on_from_its_saved_state(layout, tmp_path, monkeypa
         if list(arrays.values())[1].view(np.int32).max() >= 40:
             raise KeyboardInterrupt
 
-    def noting(programs, device, inputs, carried, steps):
+    def noting(programs, device, inputs, carried, steps, form):
         if device is not None and inputs.training.steps.max() == 96:
             starts.append(np.max(carried[1][0]))
-        return advance(programs, device, inputs, carried, steps)
+        return advance(programs, device, inputs, carried, steps, form)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(lanes, "ROUND_SECONDS", 1e-9)
