@@ -39,7 +39,7 @@ class Problem(NamedTuple):
     right: Array
     along: Array  # the targets, along each direction
     missed: Array  # the squared error that no weights can remove
-    count: Array  # of rows, less one for an intercept
+    rows: Array  # less one for an intercept
     means: tuple[Array, Array] | None  # with an intercept, of the inputs and of the targets
 
 

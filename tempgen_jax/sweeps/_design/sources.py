@@ -355,6 +355,7 @@ def reach(training: Training) -> Any:
 
 
 def _preparation(cut: Split) -> Preparation:
+    assert cut._pooled is not None
     return preparation_of(cut.series, cut._cycles, cut._pooled, (cut.mean, cut.scale))
 
 

@@ -48,7 +48,7 @@ class Race:
             return hosts.from_leader(lambda: min(end - now(), 1e18))
 
         first, count, each, spent = 0 if cells[0].steps else len(RUNGS) - 1, 0, 0.0, 0.0
-        batch = len(cells) if seconds is None else _FINALISTS
+        batch, whole = len(cells) if seconds is None else _FINALISTS, 0.0  # seconds for a setting
         while batch:
             before, started = self._running.timings["run"], now()
             self._train(cells[count : count + batch], first)

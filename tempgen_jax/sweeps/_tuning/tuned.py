@@ -62,7 +62,7 @@ class Tuned(Results):
         named = pd.DataFrame({a: [cell_value(c.row, a) for c in race["cell"]] for a in axes})
         more = {"setting": pd.factorize(race["cell"])[0], "chosen": race["cell"] == winner}
         self.race: pd.DataFrame = named.join(race.drop(columns=["cell", "latest"]).assign(**more))
-        taken = race.groupby("cell", sort=False)["step"].max()
+        taken: Any = race.groupby("cell", sort=False)["step"].max()
         self.steps_share = float(taken.sum() / max(sum(cell.steps for cell in taken.index), 1))
 
     @functools.cached_property
@@ -75,7 +75,7 @@ class Tuned(Results):
         if len(self._finalists) < 2:
             return None
         both = self._of(*self._finalists[:2])
-        means = both.table.groupby("arm")[["validation_loss", "test_loss"]].mean()
+        means: Any = both.table.groupby("arm")[["validation_loss", "test_loss"]].mean()
         seen, held = ((means.iloc[1] - means.iloc[0]) / means.iloc[1].abs()).fillna(0).tolist()
         with warnings.catch_warnings(action="ignore", category=TempgenWarning):
             pair = both.rank("arm").pairs.iloc[0]
@@ -96,7 +96,7 @@ class Tuned(Results):
         return Results(self._store, manifest | {"cells": rows}, self.timings, self._experiment)
 
     def _display(self) -> list[Part]:
-        tried = counted(self.race["setting"].nunique(), "setting")
+        tried = counted(len(set(self.race["setting"])), "setting")
         cost = f", in {self.steps_share:.0%} of the steps of training all" * (self.steps_share > 0)
         with warnings.catch_warnings(action="ignore", category=TempgenWarning):
             test = self.chosen.summary("test_loss").iloc[0]
