@@ -16,8 +16,9 @@ from tempgen_jax.sweeps._store import checkpoints
 from tempgen_jax.sweeps._sweep import Running
 from tempgen_jax.training import check_steps
 
-# Each rung's share of a trial's steps, and of the settings. They take 22% of a full grid's steps.
-RUNGS = ((1 / 9, 1), (1 / 3, 1 / 4), (1, 1 / 12))
+# Each rung's share of a trial's steps, and of the settings. Only the last has every seed.
+# Early losses say so little that one seed run far chooses better than three run briefly.
+RUNGS = ((3 / 8, 1), (3 / 4, 1 / 4), (1, 1 / 12))
 _FINALISTS = 2  # at least, so that the winner's lead can be tested
 _SPARE = 0.15  # of a budget in seconds, for scoring and for a guess that is too low
 _HUGE = 1e38
@@ -48,7 +49,7 @@ class Race:
             return hosts.from_leader(lambda: min(end - now(), 1e18))
 
         first, count, each, spent = 0 if cells[0].steps else len(RUNGS) - 1, 0, 0.0, 0.0
-        batch, whole = len(cells) if seconds is None else _FINALISTS, 0.0  # seconds for a setting
+        batch, whole = len(cells) if seconds is None else _FINALISTS, 0.0  # seconds for a trial
         while batch:
             before, started = self._running.timings["run"], now()
             self._train(cells[count : count + batch], first)
@@ -60,18 +61,19 @@ class Race:
             batch = max(
                 more
                 for more in range(min(count, max(len(cells) - count, 0)) + 1)
-                if not more or more * taken / count + whole * _rest(count + more, first) <= room
+                if not more
+                or more * taken / count + whole * self._rest(count + more, first) <= room
             )
         alive = cells[:count]
         for rung in range(first + 1, len(RUNGS)):
             alive = sorted(alive, key=lambda cell: self._scores[cell][rung - 1])
             kept, room = _survivors(count, rung), left()
-            while count > 1 and kept > _FINALISTS and whole * _rest(count, rung - 1) > room:
+            while count > 1 and kept > _FINALISTS and whole * self._rest(count, rung - 1) > room:
                 kept = _survivors(count := count - 1, rung)
             started = now()
             self._train(alive := alive[:kept], rung)
             # The survivors may be dearer than the rest.
-            whole = hosts.from_leader(lambda: now() - started) / kept / _length(rung)  # noqa: B023
+            whole = hosts.from_leader(lambda: now() - started) / kept / self._length(rung)  # noqa: B023
         # If every finalist diverged, the best of those that were dropped go on in turn.
         last, entered = len(RUNGS) - 1, {cell: self._scores[cell] for cell in cells[:count]}
         for cell, own in sorted(entered.items(), key=lambda x: (-max(x[1]), x[1][max(x[1])])):
@@ -89,9 +91,20 @@ class Race:
             for rung, (best, latest) in each.items()
         )
 
+    def _seeds(self, rung: int) -> list[int]:
+        return self._running.experiment.seeds[: None if rung == len(RUNGS) - 1 else 1]
+
+    def _length(self, rung: int) -> float:
+        """What a setting adds on that rung, in whole trials."""
+        return RUNGS[rung][0] * len(self._seeds(rung)) - RUNGS[rung - 1][0]
+
+    def _rest(self, count: int, done: int) -> float:
+        """What the rungs after that one cost, in whole trials, if `count` were entered."""
+        return sum(_survivors(count, x) * self._length(x) for x in range(done + 1, len(RUNGS)))
+
     def _train(self, cells: Sequence[Cell], rung: int) -> None:
         running, is_last = self._running, rung == len(RUNGS) - 1
-        part = dataclasses.replace(running.experiment, cells=list(cells))
+        part = dataclasses.replace(running.experiment, cells=list(cells), seeds=self._seeds(rung))
         running.train(part, self._progress, pause=None if is_last else RUNGS[rung][0])
         losses = hosts.from_leader(lambda: self._losses(cells, rung))
         for cell, loss in zip(cells, losses, strict=True):
@@ -99,7 +112,7 @@ class Race:
 
     def _losses(self, cells: Sequence[Cell], rung: int) -> list[list[float]]:
         """Each cell's `_Score`, or nothing if a seed diverged. No later check plays a part."""
-        store, seeds = self._running.store, self._running.experiment.seeds
+        store, seeds = self._running.store, self._seeds(rung)
         names = [Trial(cell, seed).id for cell in cells for seed in seeds]
         paused, ended = store.read_checkpoints(), store.arrays("curve", names)
 
@@ -127,12 +140,3 @@ def _step(cell: Cell, rung: int) -> int:
 
 def _survivors(count: int, rung: int) -> int:
     return min(max(round(count * RUNGS[rung][1]), _FINALISTS), count)
-
-
-def _rest(count: int, done: int) -> float:
-    """What the rungs after that one cost, in whole settings, if `count` were entered."""
-    return sum(_survivors(count, rung) * _length(rung) for rung in range(done + 1, len(RUNGS)))
-
-
-def _length(rung: int) -> float:
-    return RUNGS[rung][0] - RUNGS[rung - 1][0]

@@ -44,8 +44,8 @@ def tune(
 ) -> Tuned:
     """Find the hyperparameters with the lowest validation loss, by successive halving.
 
-    Every setting runs a ninth of its steps, with the same seeds. The best quarter go on to a third,
-    and the best twelfth, or at least two, to the end. Only those are tested, and the choice never
+    Every setting runs 3/8 of its steps on the first seed, and the best quarter go on to 3/4. The
+    best twelfth, or at least two, run to the end on all seeds. Only those are tested, and no choice
     sees a test loss. With several models, each has its own race and an equal share of the budget.
 
     Args:
@@ -55,9 +55,9 @@ def tune(
         training: How to train, or None for the defaults.
         over: As in `sweep`, but a tuple `(low, high)` is a range. It has whole numbers if both ends
             are, and a log scale if they are positive and differ tenfold.
-        seeds: Those of every setting. A loss is the mean over them.
-        trials: The most trials to start, of which a setting takes one for each seed. The result is
-            repeatable. The default is every setting of a list, or 24 if there is a range.
+        seeds: The same for every setting. A finalist's loss is the mean over them.
+        trials: The most trials to start, of which a setting may take one for each seed. The result
+            is repeatable. The default is every setting of a list, or 24 with a range.
         seconds: About how long to take, with compiling. Two settings of each model always finish.
         store: A folder that keeps finished trials and checkpoints. Run again to resume.
 

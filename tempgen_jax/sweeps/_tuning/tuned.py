@@ -33,7 +33,7 @@ class Tuned(Results):
         chosen: The `Results` of the setting with the lowest validation loss.
         settings: Its value on each axis that it has.
         race: A row for each setting and rung that it reached: the axes, "setting", "rung", "step",
-            the mean "validation_loss" so far, and whether it is "chosen". `tg.plot.race` draws it.
+            the "validation_loss" so far, and whether it is "chosen". `tg.plot.race` draws it.
         steps_share: The steps that were taken, over those of training every setting to its end.
 
     Example:
@@ -63,7 +63,9 @@ class Tuned(Results):
         more = {"setting": pd.factorize(race["cell"])[0], "chosen": race["cell"] == winner}
         self.race: pd.DataFrame = named.join(race.drop(columns=["cell", "latest"]).assign(**more))
         taken: Any = race.groupby("cell", sort=False)["step"].max()
-        self.steps_share = float(taken.sum() / max(sum(cell.steps for cell in taken.index), 1))
+        seeds = len(running.experiment.seeds)
+        made = sum(step * (seeds if x.identity in ended else 1) for x, step in taken.items())
+        self.steps_share = float(made / max(seeds * sum(cell.steps for cell in taken.index), 1))
 
     @functools.cached_property
     def luck(self) -> Luck | None:

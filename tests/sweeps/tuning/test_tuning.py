@@ -39,15 +39,18 @@ def steps(monkeypatch):
 def test_survivors_go_on_from_their_pause_and_the_dropped_are_no_results(layout, steps, tmp_path):
     tuned = tg.tune(SERIES, MODEL, TRAINING, OVER, 2, store=tmp_path, layout=layout)
     assert tuned.race.groupby("rung").size().tolist() == [24, 6, 2]
-    assert sum(steps) <= round(tuned.steps_share * 48 * 90) <= 48 * 90 / 4
+    assert sum(steps) <= round(tuned.steps_share * 48 * 90) <= 48 * 90 / 3
     assert len(tg.load(tmp_path).table) == len(tuned.table) == 4 and len(tuned.chosen.table) == 2
 
     full = tg.sweep(SERIES, MODEL, TRAINING, OVER, 2, layout=layout)
     same = full.table[full.table["trial"].isin(tuned.table["trial"])].astype({"kept_step": int})
     assert_same(tuned.table, same, 1e-4)
-    early = full.curves.query("step <= 10").groupby("trial")["validation_loss"].min()
+    early = full.curves.query("step <= 37").groupby("trial")["validation_loss"].min()
     means = (
-        full.table.assign(loss=full.table["trial"].map(early)).groupby(list(OVER))["loss"].mean()
+        full.table.query("seed == 0")
+        .assign(loss=full.table["trial"].map(early))
+        .groupby(list(OVER))["loss"]
+        .mean()
     )
     first = tuned.race.query("rung == 0 and learning_rate < 1").set_index(list(OVER))
     np.testing.assert_allclose(first["validation_loss"], means[first.index], rtol=1e-4)
@@ -96,7 +99,7 @@ def test_models_get_equal_budgets_and_the_same_targets():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("seconds", "least", "most"), [(0.5, 2, 2), (100, 30, 50)])
+@pytest.mark.parametrize(("seconds", "least", "most"), [(0.5, 2, 2), (100, 12, 20)])
 def test_a_budget_in_seconds_is_kept(seconds, least, most, monkeypatch):
     """On a clock that each step moves, by 10 s for a whole setting."""
     now, advance = [0.0], lanes.Lanes._advance
@@ -164,6 +167,6 @@ def test_if_the_finalists_diverge_a_dropped_setting_goes_on(monkeypatch):
 
     monkeypatch.setattr(race.Race, "_train", train)
     cells = [mock.Mock(rank=rank) for rank in (4, 0, 3, 1, 2)]
-    races = race.Race(mock.Mock(timings={"run": 0}), False)
+    races = race.Race(mock.Mock(timings={"run": 0}, experiment=mock.Mock(seeds=[0])), False)
     races.run(cells, None)
     assert [cell.rank for cell in cells if 2 in races._scores[cell]] == [0, 3, 1, 2]
