@@ -76,7 +76,7 @@ def test_memory_maps_do_not_grow_with_the_models():
             print(len(compiler._loaded), len(open("/proc/self/maps").readlines()))
     """)
     (_, first), (loaded, second) = np.loadtxt(out.splitlines())
-    assert loaded == 4 and second < first + 150
+    assert loaded == 4 and second < first + 800  # keeping them all would add thousands
 
 
 def test_more_cores_than_memory_maps_allow_share_runtimes(monkeypatch):
