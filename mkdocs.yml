@@ -51,15 +51,26 @@ markdown_extensions:
         - {name: math, class: math, format: !!python/name:pymdownx.superfences.fence_code_format ""}
 
 nav:
-  - Home: index.md
-  - Installing: install.md
-  - Tutorial: tutorial.md
-  - How to:
-      - Your own model: how-to/model.md
-      - Your own optimiser: how-to/optimiser.md
-      - Your own process: how-to/process.md
-      - Your own loop: how-to/loop.md
-      - Your own study: how-to/study.md
+  - Start:
+      - Home: index.md
+      - install.md
+      - tutorial.md
+      - The five questions:
+          - How much information does my series hold?: dependence.md
+          - How does the gap scale?: sweeps.md
+          - Is model A better than B?: verdicts.md
+          - What can I guarantee?: bounds.md
+  - Guide:
+      - Data: [data.md, preprocessing.md, panels.md, processes.md]
+      - Models: [models.md, training.md, tuning.md, forecasters.md]
+      - Evaluation: [backtests.md, monitor.md, compare.md, rademacher.md]
+      - Your own:
+          - Model: how-to/model.md
+          - Optimiser: how-to/optimiser.md
+          - Process: how-to/process.md
+          - Loop: how-to/loop.md
+          - Study: how-to/study.md
+      - Machines: [scale.md, kernel.md]
       - Notebooks:
           - notebooks/README.md
           - Explore a sweep: notebooks/sweeps.md
@@ -69,16 +80,11 @@ nav:
           - Bounds: notebooks/bounds.md
           - When dependence costs: notebooks/sharp_rates.md
           - On a GPU or TPU: notebooks/accelerator.md
-  - Topics:
-      - Data: [data.md, preprocessing.md, panels.md, dependence.md, compare.md]
-      - Experiments: [sweeps.md, tuning.md, models.md, training.md, forecasters.md, processes.md]
-      - Guarantees: [verdicts.md, backtests.md, monitor.md, bounds.md, rademacher.md, coverage.md]
-      - Machines: [performance.md, scale.md, kernel.md]
   - Studies:
       - studies.md
+      - studies/forecast.md
       - findings.md
-      - Each study:
-          - studies/forecast.md
+      - Published results:
           - studies/fair.md
           - studies/scaling.md
           - studies/blocking.md
@@ -87,14 +93,16 @@ nav:
           - studies/sharp-rates.md
           - studies/mnist.md
           - studies/rademacher.md
-  - Proofs:
-      - proofs/README.md
-      - Mixing: proofs/mixing.md
-      - Certificates: proofs/certificates.md
-      - PAC-Bayes: proofs/pac-bayes.md
-      - Capacity: proofs/capacity.md
-      - Online learning: proofs/online.md
-      - Monitor: proofs/monitor.md
-  - Reference: [api.md, glossary.md] # docs/site/reference.py adds its pages
-  - Changelog: CHANGELOG.md
+  - Reference: [api.md, glossary.md, CHANGELOG.md] # docs/site/reference.py adds its pages
+  - Evidence:
+      - Measurements: [performance.md, coverage.md]
+      - Methods: [methods/n-eff.md, methods/rankings.md]
+      - Proofs:
+          - proofs/README.md
+          - Mixing: proofs/mixing.md
+          - Certificates: proofs/certificates.md
+          - PAC-Bayes: proofs/pac-bayes.md
+          - Capacity: proofs/capacity.md
+          - Online learning: proofs/online.md
+          - Monitor: proofs/monitor.md
   - Contributing: [CONTRIBUTING.md, architecture.md]

@@ -116,8 +116,8 @@ def recording(tmp_path):
 
 @pytest.mark.slow
 def test_the_forecasting_example_rebuilds_from_its_record_alone(tmp_path):
-    page = (Path(__file__).parents[3] / "docs" / "studies.md").read_text()
-    text = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)[0]
+    page = (Path(__file__).parents[3] / "docs" / "how-to" / "study.md").read_text()
+    text = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)[1]
     smaller = {"sensor": "data", '"level"': '["$a^$", "b"]', "context": "steps = 8\ncontext"}
     for old, new in smaller.items():
         text = text.replace(old, new)
