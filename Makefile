@@ -70,6 +70,13 @@ $(VENV)/cuda.stamp: $(VENV)/dev.stamp
 bench: $(VENV)/bench.stamp
 	$(BIN)/python benchmarks/throughput.py
 
+# With it, `make test` also runs the tests that import PyTorch modules. It is no part of the dev
+# extra, since on Linux PyPI's build brings gigabytes of CUDA. For a CPU build, set
+#     PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu
+$(VENV)/torch.stamp: $(VENV)/venv.stamp constraints.txt
+	$(INSTALL) $$(grep '^torch==' constraints.txt)
+	@touch $@
+
 $(VENV)/core.stamp: $(VENV)/venv.stamp $(PINS)
 	$(INSTALL) -e .
 	@touch $@

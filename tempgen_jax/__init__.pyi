@@ -50,6 +50,7 @@ from .models import PerChannel as PerChannel
 from .models import Ridge as Ridge
 from .models import Windowed as Windowed
 from .models import check_causality as check_causality
+from .models import import_network as import_network
 from .processes import Process as Process
 from .processes._ar import AR as AR
 from .processes._ar1 import AR1 as AR1

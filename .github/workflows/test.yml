@@ -20,4 +20,9 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
+      - run: make .venv/torch.stamp
+        env:
+          PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
       - run: make test docs wheel
+        env:
+          TEMPGEN_TEST_TORCH: 1

@@ -39,8 +39,8 @@ def check_applied(model: Model, params: Params, channels: int | None) -> None:
     if any(_From.CHANGED in mark for mark in found):
         raise NotCovered(
             f"{kind(model)} changes a kernel before it applies it, as nn.WeightNorm or a mask "
-            "does, so the norms of its stored kernels are not its own. Give the applied kernels "
-            "to tg.operator_norm, or use a built-in model, such as tg.TCN(weight_norm=True)."
+            "does, so the norms of its stored kernels are not its own. Convert it with "
+            "tg.import_network(module, params), or give the applied kernels to tg.operator_norm."
         )
 
 

@@ -1,5 +1,6 @@
 """Search a norm ball of networks for the one that agrees best with given signs."""
 
+import functools
 import math
 
 import jax
@@ -10,7 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from tempgen_jax import _random
 from tempgen_jax.complexity._layer_norms import Scalar, euclidean, l21_norm, tap_norm
 from tempgen_jax.complexity._path_norm import log_path_norm
-from tempgen_jax.models import Layer, Network
+from tempgen_jax.models import Graph, Network, as_graph
 
 Windows = Float[Array, "points steps channels"]
 
@@ -24,7 +25,7 @@ NORMS = (*_LAYER_NORMS, "path")
 _STEP = 0.3  # at the start, as a share of a typical weight
 
 
-def log_size(network: Network, norm: str, c: float) -> Scalar:
+def log_size(network: Network | Graph, norm: str, c: float) -> Scalar:
     """The log of the path norm, or of the product of the layers' norms."""
     if norm == "path":
         return log_path_norm(network, c)
@@ -33,7 +34,7 @@ def log_size(network: Network, norm: str, c: float) -> Scalar:
 
 def log_supremum(
     key: PRNGKeyArray,
-    shapes: Network,
+    shapes: Network | Graph,
     windows: Windows,
     signs: Float[Array, " points"],
     norm: str,
@@ -79,27 +80,38 @@ def _scaled(raw: Array, norm: str) -> Array:
     return raw * math.sqrt(2 / (raw.shape[0] * raw.shape[1]))
 
 
-def last_outputs(network: Network, windows: Windows) -> Float[Array, " points"]:
+def last_outputs(network: Network | Graph, windows: Windows) -> Float[Array, " points"]:
     """The prediction from each window. Unlike `forward` it skips positions that nothing reads."""
-    h, stride = windows, 1
-    for block in network.blocks:
-        thin, stride = block.layers[0].dilation // stride, block.layers[0].dilation
-        y = h = h[:, (h.shape[1] - 1) % thin :: thin]
-        for layer in block.layers:
-            y = jax.nn.relu(_adjacent(layer, y))
-        if block.residual:
-            skip = h[:, -y.shape[1] :]
-            skip = skip if block.projection is None else _adjacent(block.projection, skip)
-            y = jax.nn.relu(y + skip)
-        h = y
-    return _adjacent(network.readout, h)[:, -1, 0]
+    graph = as_graph(network)
+    layers = iter(graph.layers)
+    owners = [next(layers) if node.operation == "layer" else None for node in graph.nodes]
+    delays = [
+        [0] if x is None else range(0, len(x.kernel) * x.dilation, x.dilation) for x in owners
+    ]
+    # Each value is needed at lags up to its `reach`, which are multiples of its `stride`.
+    reach, stride = [0] * (len(owners) + 1), [0] * (len(owners) + 1)
+    for at in reversed(range(len(owners))):
+        for source in graph.nodes[at].inputs:
+            reach[source] = max(reach[source], reach[at + 1] + delays[at][-1])
+            stride[source] = math.gcd(stride[source], stride[at + 1], *delays[at])
+    stride = [step or 1 for step in stride]
+    values = [windows[:, windows.shape[1] - 1 - reach[0] :: stride[0]]]
 
+    def read(source: int, delay: int, reader: int) -> Array:
+        first, last = ((reach[source] - delay - x) // stride[source] for x in (reach[reader], 0))
+        step = max(stride[reader] // stride[source], 1)
+        return jax.lax.slice_in_dim(values[source], first, last + 1, step, axis=1)
 
-def _adjacent(layer: Layer, h: Array) -> Array:
-    """The layer as a convolution of neighbouring positions."""
-    taps, _, outputs = layer.kernel.shape
-    count = h.shape[1] - taps + 1
-    if count > 1:
-        h = jnp.concatenate([h[:, tap : tap + count] for tap in range(taps)], axis=2)
-    y = h.reshape(len(h), count, -1) @ layer.kernel.reshape(-1, outputs)
-    return y if layer.bias is None else y + layer.bias
+    for at, ((operation, inputs), layer) in enumerate(zip(graph.nodes, owners, strict=True), 1):
+        if layer is None:
+            y = functools.reduce(jnp.add, [read(source, 0, at) for source in inputs])
+            values.append(jax.nn.relu(y) if operation == "relu" else y)
+            continue
+        taps, channels, outputs = layer.kernel.shape
+        if not reach[at] and values[inputs[0]].shape[1] == taps:  # it reads all that there is
+            h = values[inputs[0]].reshape(len(windows), 1, taps * channels)
+        else:
+            h = jnp.concatenate([read(inputs[0], x, at) for x in reversed(delays[at - 1])], axis=2)
+        y = h @ layer.kernel.reshape(-1, outputs)
+        values.append(y if layer.bias is None else y + layer.bias)
+    return values[-1][:, -1, 0]

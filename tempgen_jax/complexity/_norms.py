@@ -14,19 +14,21 @@ from tempgen_jax.complexity._applied import check_applied
 from tempgen_jax.complexity._layer_norms import Scalar, root, scaled, unit_operator_norm
 from tempgen_jax.complexity._logs import log
 from tempgen_jax.complexity._path_norm import log_path_norm
-from tempgen_jax.errors import NotCovered
+from tempgen_jax.errors import NotCovered, SettingsError
 from tempgen_jax.models import (
     Block,
+    Graph,
     Layer,
     Model,
     Network,
     Params,
     as_model,
-    is_builtin,
+    has_network,
     kernels,
     kind,
     trained_of,
     trained_weights,
+    walk,
 )
 
 
@@ -44,8 +46,8 @@ class Norms(NamedTuple):
         log_frobenius_product: The natural log of the product over layers. A residual block
             counts as its two layers' product plus its skip's norm, which is 1 for the identity.
         log_l21_product: The same for `l21`.
-        log_spectral_product: The same for `spectral`. For a built-in model it bounds the log of
-            the Lipschitz constant from input sequence to output sequence.
+        log_spectral_product: The same for `spectral`. For a built-in or imported model it bounds
+            the log of the Lipschitz constant from input sequence to output sequence.
         log_tap_product: The same for sqrt(sum_j (sum_k |W[k, :, j]|)^2), the norm in the TCN's
             Rademacher bound.
         log_path_norm: The log of the l1 path norm: the output on a window of ones with every
@@ -83,8 +85,9 @@ def norms(
     """Measure the weights that `model` applies, after any weight normalisation.
 
     For a module of your own, the layers are the parameters called "kernel". Their wiring is
-    unknown, so the products describe the weights and bound nothing. `PerChannel` has the norms of
-    the model inside, and `Hybrid` those of its network. Several leads count as more outputs.
+    unknown, so the products describe the weights and bound nothing: `import_network` reads the
+    wiring. `PerChannel` has the norms of the model inside, and `Hybrid` those of its network.
+    Several leads count as more outputs.
 
     Args:
         model: The model.
@@ -111,7 +114,7 @@ def norms(
         channels = _checks.whole("channels", channels)
     if depth is not None:
         _checks.whole("depth", depth, 0)
-    if is_builtin(model):
+    if has_network(model):
         network = model.network(params)
     elif found := [Layer(kernel) for kernel in kernels(params)]:
         check_applied(model, params, channels if "PerChannel" not in kind(given) else 1)
@@ -120,7 +123,7 @@ def norms(
         return _unknown()
 
     each, products = _along(network, _each_layer(network), depth)
-    path = log_path_norm(network, depth=depth) if is_builtin(model) else jnp.float32(jnp.nan)
+    path = log_path_norm(network, depth=depth) if has_network(model) else jnp.float32(jnp.nan)
     frobenius, l21, spectral, _ = each.T
     return Norms(frobenius, l21, spectral, l21.sum(), *products, log_path_norm=path)
 
@@ -137,7 +140,7 @@ def _unknown() -> Norms:
     return Norms(*[jnp.zeros(0)] * 3, *[jnp.float32(jnp.nan)] * 6)
 
 
-def _each_layer(network: Network) -> Float[Array, "layers 4"]:
+def _each_layer(network: Network | Graph) -> Float[Array, "layers 4"]:
     """The Frobenius, l2,1, operator and tap norms.
 
     Each reduction takes long to compile, so layers share them: depth adds none, and a shape few.
@@ -162,9 +165,15 @@ def _each_layer(network: Network) -> Float[Array, "layers 4"]:
 
 
 def _along(
-    network: Network, each: Float[Array, "layers 4"], depth: Int[Array, ""] | None
+    network: Network | Graph, each: Float[Array, "layers 4"], depth: Int[Array, ""] | None
 ) -> tuple[Float[Array, "layers 4"], Float[Array, "4"]]:
     """`each` with 0 for the layers past `depth`, and the log of its product along the network."""
+    if isinstance(network, Graph):
+        if depth is not None:
+            raise SettingsError("An imported network has no blocks to count. Leave depth out.")
+        logs = log(each)
+        start = jnp.zeros(4, logs.dtype)
+        return each, walk(network.nodes, start, lambda x, at: x + logs[at], jnp.logaddexp)
     levels, factors, skips, one = [], [], [], len(each)
     for level, block in enumerate(network.blocks):
         rows = [len(levels) + index for index in range(len(block.layers))]

@@ -6,13 +6,13 @@ from jaxtyping import Array, Float, Int
 
 from tempgen_jax import _checks
 from tempgen_jax.complexity._layer_norms import Scalar
-from tempgen_jax.models import Block, Layer, Network
+from tempgen_jax.models import Block, Graph, Layer, Network, walk
 
 _LOG_ZERO = -1e30  # -inf would make the gradient NaN
 
 
 def log_path_norm(
-    network: Network, c: float = 1.0, *, depth: Int[Array, ""] | None = None
+    network: Network | Graph, c: float = 1.0, *, depth: Int[Array, ""] | None = None
 ) -> Scalar:
     """The natural log of the sum, over all paths, of the product of their absolute weights.
 
@@ -50,13 +50,18 @@ def log_path_norm(
 
     first = jnp.asarray(network.layers[0].kernel)
     units = jnp.zeros(first.shape[1], first.dtype)
-    if network.blocks:
-        units = across(network.blocks[0], units)
-    if rest := network.blocks[1:]:  # they differ only in dilation, so one loop compiles them all
-        leaves = [jnp.stack(alike) for alike in zip(*map(jax.tree.leaves, rest), strict=True)]
-        stacked = jax.tree.unflatten(jax.tree.structure(rest[0]), leaves)
-        units, _ = jax.lax.scan(later, units, (jnp.arange(1, len(rest) + 1), stacked))
-    total = jax.nn.logsumexp(through(network.readout, units))
+    if isinstance(network, Graph):
+        layers = network.layers
+        units = walk(network.nodes, units, lambda h, at: through(layers[at], h), jnp.logaddexp)
+    else:
+        if network.blocks:
+            units = across(network.blocks[0], units)
+        if rest := network.blocks[1:]:  # they differ only in dilation, so one loop compiles all
+            leaves = [jnp.stack(alike) for alike in zip(*map(jax.tree.leaves, rest), strict=True)]
+            stacked = jax.tree.unflatten(jax.tree.structure(rest[0]), leaves)
+            units, _ = jax.lax.scan(later, units, (jnp.arange(1, len(rest) + 1), stacked))
+        units = through(network.readout, units)
+    total = jax.nn.logsumexp(units)
     return jnp.where(total < _LOG_ZERO / 2, -jnp.inf, total)
 
 

@@ -17,13 +17,17 @@ from tempgen_jax.complexity._ascent import NORMS, Windows, log_size, log_supremu
 from tempgen_jax.complexity._layer_norms import Scalar, euclidean
 from tempgen_jax.errors import DataError, NotCovered, SettingsError
 from tempgen_jax.models import (
+    Graph,
+    Layer,
     Model,
     ModelLike,
     Network,
     Params,
+    as_graph,
     as_model,
     cached_by_model,
     check_model,
+    has_network,
     initialise,
     is_builtin,
     jitted,
@@ -83,13 +87,13 @@ def rademacher(
 ) -> Rademacher:
     """Estimate (1/m) E sup_f sum_i sign_i f(x_i), over the models of one shape in a norm ball.
 
-    For `Linear` the supremum is exact: it is a dual norm. For a `TCN` or an `MLP` it is the best
+    For `Linear` the supremum is exact: it is a dual norm. For a network it is the best
     that projected gradient ascent finds, so the result is a lower estimate and certifies nothing.
     The function is safe under `jit` and `vmap`.
 
     Args:
         key: Decides the signs and where the ascent starts.
-        model: A built-in model with one output.
+        model: A built-in or imported model with one output.
         windows: The m inputs, of shape (m, receptive field, channels) or (m, receptive field),
             each oldest first.
         norm: "path" for the l1 path norm, or the product over layers of their "frobenius", "l21",
@@ -115,21 +119,28 @@ def rademacher(
     """
     model = as_model(model)
     field = check_model(model)
-    if not is_builtin(model):
+    if not has_network(model):
         raise NotCovered(
             f"{kind(model)} has no norm ball, since its wiring is not that of one plain network. "
-            "tg.rademacher covers tg.TCN, tg.MLP, tg.Linear and tg.Ridge, and tg.certify any model."
+            "tg.rademacher covers tg.TCN, tg.MLP, tg.Linear, tg.Ridge and what tg.import_network "
+            "returns, and tg.certify any model."
         )
     inputs = _checked_windows(windows, field)
     if (model.outputs or inputs.shape[2]) != 1:
-        raise NotCovered("The complexity is that of one output. Give the model outputs=1.")
+        fix = "Give the model outputs=1" if is_builtin(model) else "Import a network with one"
+        raise NotCovered(f"The complexity is that of one output. {fix}.")
     if params is not None and (shape := readout_shape(model, params)) not in (None, (1,)):
         raise NotCovered(
             f"The complexity is that of one output at one lead, but these weights predict shape "
             f"{shape}. Train with one horizon and one target."
         )
     shapes = _shapes(model, inputs.shape[2])
-    ball, c = _checked_norm(norm, shapes), _checks.real("c", c, above=0)
+    if not (graph := as_graph(shapes)).has_readout:
+        raise NotCovered(
+            "The search scales and negates a linear read-out, and this network ends in a "
+            f"{graph.nodes[-1].operation}. tg.bounds.rademacher_path bounds its complexity."
+        )
+    ball, c = _checked_norm(norm, graph), _checks.real("c", c, above=0)
     if (radius is None) == (params is None):
         raise SettingsError("Give the ball's radius, or params for it to pass through; not both.")
     if params is None:
@@ -161,6 +172,7 @@ def _estimate(
 ) -> Rademacher:
     points, field, channels = windows.shape
     shapes = _shapes(model, channels)
+    linear = len(as_graph(shapes).nodes) == 1
 
     def one_draw(index: Array) -> Scalar:
         sign_key, start_key = jax.random.split(jax.random.fold_in(key, index))
@@ -168,15 +180,15 @@ def _estimate(
             jax.random.rademacher(sign_key, (points,), jnp.int32) if signs is None else signs[index]
         )
         row = row.astype(windows.dtype)
-        if not shapes.blocks:
-            return jnp.log(_dual_norm(shapes, windows, row, norm, c))
+        if linear:
+            return jnp.log(_dual_norm(shapes.layers[0], windows, row, norm, c))
         return jax.lax.map(
             lambda start: log_supremum(start, shapes, windows, row, norm, c, steps),
             jax.random.split(start_key, restarts),
         ).max()
 
     size = points + field * channels
-    if shapes.blocks:
+    if not linear:
         size += sum(math.prod(x.shape) for x in jax.tree.leaves(shapes))
         size += points * field * max(layer.kernel.shape[2] for layer in shapes.layers)
     # Equal chunks: a remainder would be a second copy of the program to compile.
@@ -190,28 +202,28 @@ def _estimate(
     shares = jnp.exp(logs - peak)
     log_value = peak + jnp.log(shares.mean())
     se = jnp.exp(peak + jnp.log(shares.std(ddof=1))) / math.sqrt(draws)
-    label = "lower estimate" if shapes.blocks else "exact supremum"
+    label = "exact supremum" if linear else "lower estimate"
     return Rademacher(jnp.exp(log_value), se, log_value, jnp.exp(logs), norm, label)
 
 
-def _dual_norm(shapes: Network, windows: Windows, signs: Array, norm: str, c: float) -> Scalar:
-    total = jnp.tensordot(signs, windows, 1)
+def _dual_norm(layer: Layer, windows: Windows, signs: Array, norm: str, c: float) -> Scalar:
+    total = jnp.tensordot(signs, windows[:, :: layer.dilation], 1)
     if norm == "path":
-        constant = 0 if shapes.readout.bias is None else c * jnp.abs(signs.sum())
+        constant = 0 if layer.bias is None else c * jnp.abs(signs.sum())
         return jnp.maximum(jnp.abs(total).max(), constant)
     return euclidean(total, 1).max() if norm == "tap" else euclidean(total)
 
 
 @cached_by_model
-def _shapes(model: Model, channels: int) -> Network:
+def _shapes(model: Model, channels: int) -> Network | Graph:
     return jax.eval_shape(lambda: model.network(initialise(jax.random.key(0), model, channels)))
 
 
-def _checked_norm(norm: str | None, shapes: Network) -> str:
-    plain = shapes.readout.bias is None and not any(block.residual for block in shapes.blocks)
+def _checked_norm(norm: str | None, graph: Graph) -> str:
+    plain = not (graph.biased or graph.skips)
     if norm is None:
         return "tap" if plain else "path"
-    norm = _checks.choice("norm", norm, NORMS if shapes.blocks else (*_LINEAR_NAMES, *NORMS))
+    norm = _checks.choice("norm", norm, NORMS if len(graph.nodes) > 1 else (*_LINEAR_NAMES, *NORMS))
     norm = _LINEAR_NAMES.get(norm, norm)
     if not plain and norm != "path":
         raise NotCovered(

@@ -24,6 +24,7 @@ from tempgen_jax.models._causality import CHECKED_WINDOWS, check_causality, is_c
 from tempgen_jax.models._conventions import Model, ModelLike, Params, weights_of
 from tempgen_jax.models._describe import (
     Setting,
+    has_network,
     is_builtin,
     is_ours,
     is_settled,
@@ -32,16 +33,19 @@ from tempgen_jax.models._describe import (
     settings_of,
     with_settings,
 )
+from tempgen_jax.models._graph import Graph, as_graph, walk
 from tempgen_jax.models._hybrid import (
     Hybrid,
     from_solution,
     is_hybrid,
     least_squares_of,
+    readout_shape,
     switched_on,
     trained_of,
     trained_weights,
     with_trained,
 )
+from tempgen_jax.models._importing.entry import import_network
 from tempgen_jax.models._kernels import Form, Forms, Kernel
 from tempgen_jax.models._network import Block, Layer, Network, forward
 from tempgen_jax.models._nnx import NNX, as_model
@@ -51,7 +55,6 @@ from tempgen_jax.models._wrappers import (
     Windowed,
     forms_for,
     own_channels,
-    readout_shape,
     unwrapped,
 )
 
@@ -63,6 +66,7 @@ __all__ = [
     "Block",
     "Form",
     "Forms",
+    "Graph",
     "Hybrid",
     "Kernel",
     "Layer",
@@ -76,6 +80,7 @@ __all__ = [
     "Ridge",
     "Setting",
     "Windowed",
+    "as_graph",
     "as_kernel",
     "as_model",
     "cached_by_model",
@@ -86,6 +91,8 @@ __all__ = [
     "forms_for",
     "forward",
     "from_solution",
+    "has_network",
+    "import_network",
     "initialise",
     "is_builtin",
     "is_confined",
@@ -110,6 +117,7 @@ __all__ = [
     "trained_of",
     "trained_weights",
     "unwrapped",
+    "walk",
     "weight_shapes",
     "weights_of",
     "with_settings",

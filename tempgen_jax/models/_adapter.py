@@ -34,7 +34,8 @@ def check_model(model: Model) -> int:
     if declared is None:
         raise SettingsError(
             f"{name} has no receptive_field. Add that field or property: the number of input "
-            f"steps that one output reads. If it has no such limit, use {USE_WINDOWED}."
+            f"steps that one output reads. If it has no such limit, use {USE_WINDOWED}. "
+            "tg.import_network works it out for convolutions and ReLUs."
         )
     field = _checks.whole(f"The receptive_field of {name}", declared, high=None)
     if field > MAX_RECEPTIVE_FIELD:

@@ -1,6 +1,7 @@
 """What every kind of module has in common: its mode, its input, and the weights that it keeps."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -19,6 +20,11 @@ Params = Mapping[str, Any]  # a model's variables, as `init` returns them
 def package_of(definition: Any) -> str:
     """The top-level package in which a class or a function was written."""
     return (getattr(definition, "__module__", None) or "").partition(".")[0]
+
+
+def is_torch(module: Any) -> bool:
+    """Whether it is a PyTorch module. None is until PyTorch is loaded, so this imports nothing."""
+    return (torch := sys.modules.get("torch")) is not None and isinstance(module, torch.nn.Module)
 
 
 def accepted(module: Any, **options: Any) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import flax.linen as nn
 from tempgen_jax import _checks, _frozen
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.models._conventions import Model, package_of
+from tempgen_jax.models._imported import Imported
 from tempgen_jax.models._nnx import NNX, Adapter, arguments
 from tempgen_jax.models._stack import Stack
 
@@ -24,8 +25,13 @@ class Setting(NamedTuple):
 
 
 def is_builtin(model: Model) -> bool:
-    """Whether `model.network` tells all that it computes. A subclass's own call may add more."""
+    """Whether it is a stack of blocks and no more. A subclass's own call may add to that."""
     return isinstance(model, Stack) and type(model).__call__ is Stack.__call__
+
+
+def has_network(model: Model) -> bool:
+    """Whether `model.network` tells all that it computes: it is built in, or imported."""
+    return is_builtin(model) or type(model).__call__ is Imported.__call__
 
 
 def is_ours(model: Model) -> bool:

@@ -21,10 +21,11 @@ from tempgen_jax.models._conventions import (
     needs_weights,
     weights_of,
 )
-from tempgen_jax.models._describe import WRAPPED, kind
+from tempgen_jax.models._describe import WRAPPED, is_builtin, kind
+from tempgen_jax.models._imported import Imported
 from tempgen_jax.models._kernels import PLAIN, Kernel
 from tempgen_jax.models._nnx import as_model
-from tempgen_jax.models._wrappers import PerChannel, unbound, unwrapped
+from tempgen_jax.models._wrappers import PerChannel, Windowed, unbound, unwrapped
 
 
 class Hybrid(nn.Module):
@@ -51,7 +52,7 @@ class Hybrid(nn.Module):
 
     def __post_init__(self) -> None:
         linear, network = as_model(self.linear), as_model(self.network)
-        if not is_solved(linear) or is_solved(network) or isinstance(unwrapped(network), Hybrid):
+        if not is_solved(linear) or is_solved(network) or is_hybrid(network):
             raise SettingsError(
                 f"A Hybrid takes a model that is solved and then one that is trained, not "
                 f"{kind(linear)} and {kind(network)}. Write tg.Hybrid(tg.Ridge(96), tg.TCN())."
@@ -121,6 +122,19 @@ def _running_mean(x: Array, span: int, rows: int) -> Array:
 def is_hybrid(model: Model) -> bool:
     """Whether `model` is a `Hybrid`, alone or inside `PerChannel`."""
     return type(unwrapped(model)).__call__ is Hybrid.__call__
+
+
+def readout_shape(model: Model, params: Params) -> tuple[int, ...] | None:
+    """(*leads, outputs) of a read-out whose size is known. None if the model has none."""
+    model = unwrapped(model)
+    if is_hybrid(model):  # its parts predict alike
+        return readout_shape(model.linear, weights_of(params).get("linear", {}))
+    if isinstance(model, Imported):
+        return model.output_shape
+    if not (is_builtin(model) or isinstance(model, Windowed)):
+        return None
+    readout = weights_of(params).get("readout")
+    return None if readout is None else jnp.shape(readout["kernel"])[2:]
 
 
 def least_squares_of(model: Model) -> Model | None:

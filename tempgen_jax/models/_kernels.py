@@ -4,6 +4,7 @@ import os
 from typing import Literal, NamedTuple
 
 from tempgen_jax import _checks
+from tempgen_jax.models._graph import Graph
 from tempgen_jax.models._native.build import FORMS
 from tempgen_jax.models._native.convolution import form_for
 from tempgen_jax.models._network import Network
@@ -29,7 +30,7 @@ class Forms(NamedTuple):
     why: str
 
 
-def forms_of(network: Network, accelerator: bool, bf16: bool) -> Forms:
+def forms_of(network: Network | Graph, accelerator: bool, bf16: bool) -> Forms:
     """For a network, or its shapes."""
     wanted = os.environ.get("TEMPGEN_KERNEL") or "auto"
     wanted = _checks.choice("TEMPGEN_KERNEL", wanted, ("auto", "jax", "conv", *FORMS))
@@ -39,5 +40,7 @@ def forms_of(network: Network, accelerator: bool, bf16: bool) -> Forms:
         return Forms(("jax", "conv"), "jax or conv: whichever is faster on the device")
     if accelerator or bf16:
         return Forms(("jax",), "jax: the kernel is for float32 on a CPU")
+    if isinstance(network, Graph):
+        return Forms(("jax",), "jax: the kernel is for tg.TCN, not Imported")
     built, why = form_for(network)
     return Forms(("native" if built else "jax",), why)

@@ -90,22 +90,23 @@ def forward(
         conv: Use `lax.conv`, which makes no stacked copies. On CPU it is far slower.
     """
     # With time as the last axis, the shifted slices are long contiguous copies.
-    h, convolve = x.T, functools.partial(_convolve, valid=valid, conv=conv)
+    h, through = x.T, functools.partial(convolve, valid=valid, conv=conv)
     for index, block in enumerate(network.blocks):
         y = h
         for offset, layer in enumerate(block.layers):
-            y = jax.nn.relu(convolve(layer, y))
+            y = jax.nn.relu(through(layer, y))
             if drop is not None:
                 y = drop(y, index * len(block.layers) + offset)
         h = h[:, h.shape[1] - y.shape[1] :]
         if block.residual:
-            skip = h if block.projection is None else convolve(block.projection, h)
+            skip = h if block.projection is None else through(block.projection, h)
             y = jax.nn.relu(y + skip)
         h = y if depth is None or index == 0 else jnp.where(index < depth, y, h)
-    return convolve(network.readout, h).T
+    return through(network.readout, h).T
 
 
-def _convolve(layer: Layer, h: Signal, valid: bool, conv: bool) -> Signal:
+def convolve(layer: Layer, h: Signal, valid: bool, conv: bool) -> Signal:
+    """One layer, with the options of `forward`."""
     product = _by_conv if conv and len(layer.kernel) > 1 else _by_matmul
     y = product(
         layer, h.astype(jnp.result_type(layer.kernel, h)), valid

@@ -21,6 +21,7 @@ from tempgen_jax.models._conventions import (
     Model,
     Params,
     accepted,
+    is_torch,
     mode,
     needs_weights,
     refuse_state,
@@ -160,14 +161,14 @@ def NNX(factory: Callable[..., Any], /, **options: Any) -> Adapter:
         >>> model.rebuild(params).conv.kernel.shape
         (3, 1, 1)
     """
-    if _is_nnx(type(factory)):
+    if is_nnx(type(factory)):
         name = type(factory).__name__
         names = [n for n in _parameters(type(factory)) if n not in ("rngs", "args", "kwargs")]
         line = ", ".join([name, *(f"{n}=..." for n in names[:3])])
         raise SettingsError(
             f"This {name} already has its weights, so every seed would start alike. Pass the "
             f"class and its arguments, as in tg.NNX({line}), or a function: "
-            f"lambda rngs: {name}(..., rngs=rngs)."
+            f"lambda rngs: {name}(..., rngs=rngs). To keep its weights, use tg.import_network."
         )
     if not _may_build(factory):
         raise SettingsError(
@@ -193,7 +194,12 @@ def as_model(model: Any) -> Model:
     """`model` as a Linen module: itself, or an NNX class or function of `rngs` in an adapter."""
     if isinstance(model, nn.Module):
         return model
-    if _is_nnx(type(model)) or _may_build(model):
+    if is_torch(model):
+        raise SettingsError(
+            f"{type(model).__name__} is a PyTorch module. Convert it first: "
+            "model, params = tg.import_network(module)."
+        )
+    if is_nnx(type(model)) or _may_build(model):
         return NNX(model)
     raise SettingsError(
         "A model must be an instance of a Flax Linen module, such as tg.TCN(), or a Flax NNX "
@@ -211,14 +217,14 @@ def arguments(recipe: Recipe) -> dict[str, Any]:
     } | given
 
 
-def _is_nnx(kind: type) -> bool:
+def is_nnx(kind: type) -> bool:
     """No class is one until `flax.nnx` is loaded, so asking never needs it to import."""
     return sys.modules.get("flax.nnx") is not None and issubclass(kind, nnx.Module)
 
 
 def _may_build(factory: Any) -> bool:
     if isinstance(factory, type):
-        return _is_nnx(factory)
+        return is_nnx(factory)
     return callable(factory) and not isinstance(factory, nn.Module)
 
 

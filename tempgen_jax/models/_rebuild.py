@@ -1,4 +1,4 @@
-"""A built-in model, from its kind and its settings."""
+"""A built-in or imported model, from its kind and its settings."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -9,9 +9,17 @@ from tempgen_jax.models._builtin import MLP, TCN, Linear
 from tempgen_jax.models._conventions import Model
 from tempgen_jax.models._describe import with_settings
 from tempgen_jax.models._hybrid import Hybrid
+from tempgen_jax.models._imported import Imported
 from tempgen_jax.models._wrappers import PerChannel, Windowed
 
-_PLAIN = {"TCN": TCN, "MLP": MLP, "Linear": Linear, "Naive": Naive, "Ridge": lambda: Ridge(1)}
+_PLAIN = {
+    "TCN": TCN,
+    "MLP": MLP,
+    "Linear": Linear,
+    "Naive": Naive,
+    "Ridge": lambda: Ridge(1),
+    "Imported": Imported,
+}
 _WRAPPERS = {"PerChannel": (PerChannel, 1), "Windowed": (Windowed, 1), "Hybrid": (Hybrid, 2)}
 
 

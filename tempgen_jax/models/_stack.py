@@ -127,7 +127,7 @@ class Stack(nn.Module):
         """The network on one channel, with shapes in place of weights."""
 
         def make(_: str, shape: Shape, dilation: int) -> Layer:
-            return Layer(jax.ShapeDtypeStruct(shape, jnp.float32), None, dilation)  # pyright: ignore[reportArgumentType]
+            return outlined(shape, self.bias, dilation)
 
         return self._build(make, 1, 1)
 
@@ -138,9 +138,9 @@ class Stack(nn.Module):
 
         def make(name: str, shape: Shape, dilation: int) -> Layer:
             stored = (*shape[:2], *ends) if name == "readout" else shape
-            return _applied(_checked(weights.get(name), name, stored), dilation)
+            return applied(checked_layer(weights.get(name), name, stored), dilation)
 
-        return _whole(self._build(make, channels, math.prod(ends)), weights)
+        return whole_network(self._build(make, channels, math.prod(ends)), weights)
 
     @nn.nowrap
     def _shapes(self, channels: int, outputs: int) -> dict[str, Shape]:
@@ -158,7 +158,7 @@ class Stack(nn.Module):
             kernel = kernel.reshape(*kernel.shape[:2], *ends)
         weights = {"kernel": kernel}
         if name.startswith("conv") and getattr(self, "weight_norm", False):
-            weights["gain"] = _filter_norms(kernel)  # so the start is unchanged
+            weights["gain"] = filter_norms(kernel)  # so the start is unchanged
         if self.bias:
             weights["bias"] = jnp.zeros(kernel.shape[2:], jnp.float32)
         return weights
@@ -166,6 +166,12 @@ class Stack(nn.Module):
     @nn.nowrap
     def _build(self, make: MakeLayer, channels: int, outputs: int) -> Network:
         raise NotImplementedError
+
+
+def outlined(shape: Shape, bias: bool, dilation: int) -> Layer:
+    """A layer with shapes in place of weights."""
+    shapes: Any = [jax.ShapeDtypeStruct(x, jnp.float32) for x in (shape, shape[2:])]
+    return Layer(shapes[0], shapes[1] if bias else None, dilation)
 
 
 def _is_nested(module: Any) -> bool:
@@ -188,7 +194,7 @@ def _check_size(name: str, shapes: list[Shape]) -> None:
             )
 
 
-def _checked(weights: Mapping[str, Array] | None, name: str, shape: tuple[int, ...]) -> Any:
+def checked_layer(weights: Mapping[str, Array] | None, name: str, shape: tuple[int, ...]) -> Any:
     if weights is None or weights["kernel"].shape != shape:
         found = "none" if weights is None else weights["kernel"].shape
         raise SettingsError(
@@ -198,7 +204,7 @@ def _checked(weights: Mapping[str, Array] | None, name: str, shape: tuple[int, .
     return weights
 
 
-def _whole(network: Network, weights: Mapping[str, Any]) -> Network:
+def whole_network(network: Any, weights: Mapping[str, Any]) -> Any:
     """A deeper model's weights fit a shallower one layer by layer, and would pass unnoticed."""
     if len(weights) != len(network.layers):
         raise SettingsError(
@@ -208,14 +214,14 @@ def _whole(network: Network, weights: Mapping[str, Any]) -> Network:
     return network
 
 
-def _applied(weights: Mapping[str, Array], dilation: int) -> Layer:
+def applied(weights: Mapping[str, Array], dilation: int) -> Layer:
     kernel = weights["kernel"]
     if "gain" in weights:
-        kernel = kernel * (weights["gain"] / _filter_norms(kernel))
+        kernel = kernel * (weights["gain"] / filter_norms(kernel))
     bias = weights["bias"].reshape(-1) if "bias" in weights else None
     return Layer(kernel.reshape(*kernel.shape[:2], -1), bias, dilation)
 
 
-def _filter_norms(kernel: Array) -> Array:
+def filter_norms(kernel: Array) -> Array:
     # The floor keeps the value and the gradient of an all-zero filter finite.
     return jnp.sqrt(jnp.maximum(jnp.sum(kernel**2, axis=(0, 1)), 1e-20))

@@ -24,7 +24,7 @@ def identity(name: str, draw: Kernel) -> Kernel:
         return _paired(kernel) * _leaning(len(kernel))[:, None, None]
     if name.endswith("b") and name != "conv_0b":  # the skip already passes the input on
         return _NOISE * kernel
-    return (_NOISE * kernel).at[-1].add(jnp.eye(draw.shape[2], dtype=draw.dtype))
+    return (_NOISE * kernel).at[-1].add(jnp.eye(draw.shape[1], draw.shape[2], dtype=draw.dtype))
 
 
 def nested_readout(draw: Kernel) -> Kernel:

@@ -22,12 +22,10 @@ from tempgen_jax.models._adapter import (
 from tempgen_jax.models._conventions import (
     Model,
     ModelLike,
-    Params,
     checked_input,
     needs_weights,
-    weights_of,
 )
-from tempgen_jax.models._describe import WRAPPED, is_builtin, kind, wrapped_fields
+from tempgen_jax.models._describe import WRAPPED, has_network, kind
 from tempgen_jax.models._kernels import PLAIN, Forms, Kernel, forms_of
 from tempgen_jax.models._nnx import Adapter, as_model
 
@@ -196,20 +194,9 @@ def unwrapped(model: Model) -> Model:
 def forms_for(model: Model, accelerator: bool = False, bf16: bool = False) -> Forms:
     """The forms of the convolution that may train `model`."""
     inner = unwrapped(as_model(model))
-    if not is_builtin(inner):
+    if not has_network(inner):
         return Forms(("jax",), f"jax: the kernel is for tg.TCN, not {kind(inner)}")
     return forms_of(inner._outline(), accelerator, bf16)
-
-
-def readout_shape(model: Model, params: Params) -> tuple[int, ...] | None:
-    """(*leads, outputs) of a read-out that was sized from a task. None if the model has none."""
-    model = unwrapped(model)
-    if "linear" in wrapped_fields(model):  # a hybrid's parts predict alike
-        return readout_shape(model.linear, weights_of(params).get("linear", {}))
-    if not (is_builtin(model) or isinstance(model, Windowed)):
-        return None
-    readout = weights_of(params).get("readout")
-    return None if readout is None else jnp.shape(readout["kernel"])[2:]
 
 
 def own_channels(name: str, task: Task) -> list[int]:

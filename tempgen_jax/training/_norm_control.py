@@ -13,7 +13,9 @@ from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import (
     Model,
     Params,
+    as_graph,
     as_kernel,
+    has_network,
     is_builtin,
     is_solved,
     kernels,
@@ -33,9 +35,17 @@ _LINEAR_UP_TO = 100.0
 def check_norm_control(model: Model, training: Training, task: Task) -> None:
     """Refuse a penalty or a cap on a norm that `model` does not have."""
     unlimited = training.norm_penalty is None and training.norm_cap is None
-    if unlimited or is_builtin(trained_of(model)) or is_solved(model):
+    if unlimited or is_solved(model):
         return
-    name = kind(model)
+    name, inner = kind(model), trained_of(model)
+    if has_network(inner):
+        capped = training.norm_cap is not None and training.norm_kind == "path"
+        if capped and not as_graph(inner._outline()).has_readout:
+            raise SettingsError(
+                f"A cap on the path norm scales a linear read-out, and {name} does not end in one. "
+                "Use norm_penalty, or another norm_kind."
+            )
+        return
     if training.norm_kind == "path":
         raise SettingsError(
             f"The wiring of {name} is unknown, so it has no path norm to penalise or cap. Set "
@@ -47,7 +57,7 @@ def check_norm_control(model: Model, training: Training, task: Task) -> None:
             f'{name} has no parameter called "kernel" for norm_penalty or norm_cap to act on. '
             "Give its weights that name, or use weight_decay."
         )
-    check_applied(trained_of(model), params, None)  # or stored kernels would be limited in vain
+    check_applied(inner, params, None)  # or stored kernels would be limited in vain
 
 
 def penalty(model: Model, params: Params, training: Training, depth: Depth) -> Float[Array, ""]:
@@ -57,7 +67,9 @@ def penalty(model: Model, params: Params, training: Training, depth: Depth) -> F
         return _LINEAR_UP_TO * (jnp.exp(-jax.nn.relu(-excess)) + jnp.where(excess >= 0, excess, 0))
     norm = l21_norm if training.norm_kind == "l21" else euclidean
     if not is_builtin(model):
-        return jnp.stack([norm(kernel) for kernel in kernels(params)]).sum()
+        wired = has_network(model)
+        found = [x.kernel for x in model.network(params).layers] if wired else kernels(params)
+        return jnp.stack([norm(kernel) for kernel in found]).sum()
     network = model.network(params)
     total = norm(network.readout.kernel)
     for index, block in enumerate(network.blocks):
@@ -97,7 +109,7 @@ def within_layer_caps(model: Model, params: Params, training: Training) -> Param
     def project(path: tuple, leaf: Array) -> Array:
         name = getattr(path[-1], "key", None)
         # Under weight norm a filter's length is its gain, and the kernel only gives a direction.
-        has_gain = is_builtin(model) and "gain" in params["params"][path[-2].key]
+        has_gain = has_network(model) and "gain" in params["params"][path[-2].key]
         if name != ("gain" if has_gain else "kernel"):
             return leaf
         applied = as_kernel(path, leaf)

@@ -22,7 +22,8 @@ def check_unscaled(values: Any) -> None:
             "they are, and weights do not hold a scaling. To scale as a sweep does, write parts = "
             'tg.split(series), and pass parts.as_series("train") or parts.as_series("test"); '
             "parts.restore(forecasts) is in the data's units again. To train and predict without "
-            'scaling, pass dataclasses.replace(series, scaling="none").'
+            'scaling, pass dataclasses.replace(series, scaling="none"). Weights from '
+            "tg.import_network need values in the units that their module was trained on."
         )
 
 

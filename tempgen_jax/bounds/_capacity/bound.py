@@ -21,7 +21,7 @@ from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import blocking_terms, if_slower, mixing_assumptions, stated
 from tempgen_jax.errors import DataError, NotCovered, SettingsError
 from tempgen_jax.mixing import ROUTES, Mixing, MixingLike, Route, blocking
-from tempgen_jax.models import Model, ModelLike, Params, as_model, check_model, is_builtin, kind
+from tempgen_jax.models import Model, ModelLike, Params, as_model, check_model, has_network, kind
 from tempgen_jax.training import clipped_loss
 
 _BY_NORMS = {
@@ -91,7 +91,7 @@ def bound(
 
     Args:
         method: One of the above, which `tg.bounds.METHODS` lists.
-        model: The model. All but "counting" need a built-in one, with one output.
+        model: The model. All but "counting" need a built-in or imported one, with one output.
         params: Its weights.
         values: An unbroken period of the series, oldest first.
         mixing: A process, or a `Mixing`.
@@ -214,10 +214,12 @@ def _check_options(method: str, loss: Loss, route: str, initial: Params | None) 
 
 
 def _covered_weights(method: str, model: Model, params: Params) -> Weights:
-    if not is_builtin(model):
+    if not has_network(model):
         raise NotCovered(
-            f'"{method}" covers only the built-in ReLU models, with no wrapper. {kind(model)} may '
-            f"compute anything, such as tanh or a normalisation. {_ANY_MODEL}"
+            f'"{method}" covers only the built-in and imported ReLU models, with no wrapper. '
+            f"{kind(model)} may compute anything, such as tanh or a normalisation. If it is only "
+            "convolutions, ReLUs and skips, convert it with tg.import_network(module, params). "
+            f"{_ANY_MODEL}"
         )
     weights = Weights(model, params)
     if method == "paper-v1":

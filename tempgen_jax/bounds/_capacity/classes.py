@@ -67,7 +67,7 @@ class Capacity(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Trained:
-    """A built-in model with one output, its training values and the settings of the bound."""
+    """A network with one output, its training values and the settings of the bound."""
 
     weights: Weights
     centre: Weights | None

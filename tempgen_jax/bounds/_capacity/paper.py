@@ -15,7 +15,7 @@ from tempgen_jax.bounds._inequalities import deviation
 from tempgen_jax.bounds._result import Bound
 from tempgen_jax.errors import NotCovered
 from tempgen_jax.mixing import Mixing
-from tempgen_jax.models import TCN, Model, is_builtin
+from tempgen_jax.models import TCN, Model, as_graph, has_network
 
 _DELTA = 0.05
 _MIXING_BUDGET = 0.01  # the part of delta that pays for treating the anchors as independent
@@ -23,11 +23,12 @@ _MIXING_BUDGET = 0.01  # the part of delta that pays for treating the anchors as
 
 def uncovered(model: Model, task: Task | int) -> str | None:
     """Why the bound does not cover `model`, or None if it does."""
-    if not is_builtin(model):
-        return "the bound covers only the built-in models"
-    if model.bias:
+    if not has_network(model):
+        return "the bound covers only the built-in models, and those from tg.import_network"
+    graph = as_graph(model._outline())
+    if graph.biased:
         return "the bound does not cover biases"
-    if getattr(model, "residual", False):
+    if graph.skips:
         return "the bound does not cover skip connections"
     task = task if isinstance(task, Task) else Task(task)
     if task.lead_axis or task.classes:
@@ -74,7 +75,7 @@ def first_version_bound(
     if not isinstance(model, TCN) or mixing.envelope is None:
         raise NotCovered(
             '"paper-v1" is a formula for a TCN under exponential mixing. The method "path" covers '
-            "every built-in model with one output, at any rate of mixing."
+            "every built-in or imported model with one output, at any rate of mixing."
         )
     norm, scale, seen = float(weights.l21().max()), mixing.envelope[0], float(losses.mean())
     shape = model.depth, model.kernel_size, weights.channels

@@ -1,4 +1,4 @@
-"""A built-in model's weights as float64 arrays, and the norms that the capacity bounds read."""
+"""A network's weights as float64 arrays, and the norms that the capacity bounds read."""
 
 import functools
 import math
@@ -11,14 +11,15 @@ from scipy import special
 from tempgen_jax.bounds._capacity.logs import log
 from tempgen_jax.complexity import MESH_PER_TAP
 from tempgen_jax.errors import NotCovered
-from tempgen_jax.models import Layer, Model, Params
+from tempgen_jax.models import Layer, Model, Params, as_graph, walk
 
 
 class Weights:
     """The weights that `model` applies. Each list of norms has the read-out last."""
 
     def __init__(self, model: Model, params: Params) -> None:
-        self.network = jax.tree.map(lambda x: np.asarray(x, np.float64), model.network(params))
+        graph = as_graph(model.network(params))
+        self.network = jax.tree.map(lambda x: np.asarray(x, np.float64), graph)
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(self.network)):
             raise NotCovered(
                 "The weights hold NaN or infinity, so they have no norm. Train again with a lower "
@@ -26,9 +27,7 @@ class Weights:
             )
         self.layers: list[Layer] = self.network.layers
         self.kernels = [np.asarray(layer.kernel) for layer in self.layers]
-        self.biased = any(layer.bias is not None for layer in self.layers)
-        self.skips = any(block.residual for block in self.network.blocks)
-        self.activations = sum(len(block.layers) + block.residual for block in self.network.blocks)
+        self.biased, self.skips, self.activations = graph.biased, graph.skips, graph.activations
         self.channels, self.outputs = self.kernels[0].shape[1], self.kernels[-1].shape[2]
 
     @functools.cached_property
@@ -66,14 +65,8 @@ class Weights:
 
     def log_path_norm(self) -> float:
         """The output on an all-ones window, with every weight and bias made positive."""
-        h = np.zeros(self.channels)
-        for block in self.network.blocks:
-            y = functools.reduce(_log_paths, block.layers, h)
-            if block.residual:
-                skip = h if block.projection is None else _log_paths(h, block.projection)
-                y = np.logaddexp(y, skip)
-            h = y
-        return _log_paths(h, self.network.readout).item()
+        start, nodes = np.zeros(self.channels), self.network.nodes
+        return walk(nodes, start, lambda h, at: _log_paths(h, self.layers[at]), np.logaddexp).item()
 
     def _less(self, centre: "Weights | None") -> list[np.ndarray]:
         if centre is None:

@@ -1,0 +1,1 @@
+"""Reading a PyTorch or Flax module from the operations that it runs."""
