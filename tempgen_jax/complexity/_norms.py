@@ -1,5 +1,6 @@
 """Norms of a whole network. Products are kept as sums of logs, since they overflow."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -121,9 +122,13 @@ def norms(
         network = Network(tuple(Block((layer,)) for layer in found[:-1]), found[-1])
     else:
         return _unknown()
+    return _measured(network, depth, has_network(model))
 
+
+@functools.partial(jax.jit, static_argnums=2)  # op by op, it takes several times as long
+def _measured(network: Network | Graph, depth: Int[Array, ""] | None, wired: bool) -> Norms:
     each, products = _along(network, _each_layer(network), depth)
-    path = log_path_norm(network, depth=depth) if has_network(model) else jnp.float32(jnp.nan)
+    path = log_path_norm(network, depth=depth) if wired else jnp.float32(jnp.nan)
     frobenius, l21, spectral, _ = each.T
     return Norms(frobenius, l21, spectral, l21.sum(), *products, log_path_norm=path)
 

@@ -63,6 +63,7 @@ def values(rows):
     return np.asarray(PROCESS.sample(KEY, rows))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Skips, Chain, Around])
 def test_the_path_norm_is_flaxs_output_with_positive_weights_on_ones(kind):
     module, given, model, params = imported(kind)

@@ -166,7 +166,8 @@ def _read(source: Source, given: Axes | None) -> tuple[Axes, Reading]:
             f"a longer window, give its length, as in {_EXAMPLE}."
         )
     fix = f"If it takes windows of one length, give its axes in order, as in {_EXAMPLE}."
-    with _checks.users_code(f"{source.title} runs on no series that was tried, as in", fix):
+    what = f"{source.title} fails on each shape that was tried, such as (1, {_LENGTHS[0]}, 1)"
+    with _checks.users_code(what, fix):
         raise failures[0]
 
 

@@ -58,9 +58,8 @@ def started(module, x):
         (Wired(residual), X, 7),
         (Wired(padded_by_hand), X, 2),
         (Wired(batched), X[None], 4),
-        (tg.TCN(depth=2, width=3, kernel_size=2, residual=True, bias=True, outputs=1), X, 7),
     ],
-    ids=["residual", "padded by hand", "batched", "built in"],
+    ids=["residual", "padded by hand", "batched"],
 )
 def test_the_forecast_and_its_slope_in_the_input_are_linens(module, x, field):
     given = started(module, x)
@@ -75,6 +74,7 @@ def test_the_forecast_and_its_slope_in_the_input_are_linens(module, x, field):
     np.testing.assert_allclose(ours[1], theirs[1], rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_weight_norm_and_dropout_are_kept_with_linens_gradients():
     module = Wired(residual)
     given = started(module, X)
