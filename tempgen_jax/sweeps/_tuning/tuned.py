@@ -12,7 +12,7 @@ from tempgen_jax.errors import SettingsError, TempgenWarning
 from tempgen_jax.sweeps._choice import cell_value
 from tempgen_jax.sweeps._results import Results
 from tempgen_jax.sweeps._sweep import Running
-from tempgen_jax.sweeps._tuning.race import RUNGS
+from tempgen_jax.sweeps._tuning.race import LAST
 
 
 class Luck(NamedTuple):
@@ -46,12 +46,12 @@ class Tuned(Results):
     def __init__(self, running: Running, race: pd.DataFrame) -> None:
         assert running.manifest is not None
         # A store may hold dropped settings whole, from another sweep.
-        ended = {cell.identity for cell in race.loc[race["rung"] == len(RUNGS) - 1, "cell"]}
+        ended = {cell.identity for cell in race.loc[race["rung"] == LAST, "cell"]}
         cells = [row for row in running.manifest["cells"] if row["identity"] in ended]
         super().__init__(
             running.store, running.manifest | {"cells": cells}, running.timings, running.experiment
         )
-        last: Any = race[(race["rung"] == len(RUNGS) - 1) & (race["validation_loss"] < math.inf)]
+        last: Any = race[(race["rung"] == LAST) & (race["validation_loss"] < math.inf)]
         if last.empty:
             raise SettingsError("Every setting diverged. Lower learning_rate, or set clip_norm.")
         self._finalists = last.sort_values(["validation_loss", "latest"])["cell"].tolist()
