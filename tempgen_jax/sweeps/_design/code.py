@@ -19,12 +19,20 @@ class Traced:
     """A probe's program."""
 
     def __init__(self, what: str, probe: probes.Probe) -> None:
-        function, args = probe
+        (function, args), leaves = probe, jax.tree.leaves(probe[1])
         with jax.default_matmul_precision("highest"), _checks.users_code(f"{what} fails", ""):
-            text = jax.jit(function).lower(*args).as_text()
-        self.digest = digest(text)
+            text = whole = jax.jit(function).lower(*args).as_text()
+            # A text without its unused arguments does not say which of two alike it reads.
+            if text.partition("@main")[2].partition("\n")[0].count("%arg") < len(leaves):
+                whole = jax.jit(function, keep_unused=True).lower(*args).as_text()
+        self.digest, self.whole = digest(text), digest(whole)  # released stores hold the first
         self.multiplies = "dot_general" in text or "convolution" in text
         self.calls_back = "callback" in text
+
+    @property
+    def program_key(self) -> Hashable:
+        """Equal for two if one compiled program serves both."""
+        return self if self.calls_back else self.whole
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -50,8 +58,8 @@ class Code:
 
     @property
     def program_key(self) -> Hashable:
-        """Equal for two if one compiled program serves both."""
-        return self.traced if self.traced.calls_back else self.traced.digest
+        """That of its program."""
+        return self.traced.program_key
 
 
 def tracer() -> str:

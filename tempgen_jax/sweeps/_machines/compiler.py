@@ -125,7 +125,9 @@ class Compiler:
             return function(*structure.unflatten(leaves))
 
         flat.__name__ = name
-        jitted = jax.jit(flat, donate_argnums=[i for i, at in enumerate(owners) if at == spent])
+        donated = [i for i, at in enumerate(owners) if at == spent]
+        # A text without its unused arguments would not say which of two alike it reads.
+        jitted = jax.jit(flat, donate_argnums=donated, keep_unused=bool(code))
 
         def build(device: Any) -> _Built:
             @functools.cache
