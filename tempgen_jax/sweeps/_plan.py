@@ -19,7 +19,7 @@ class Plan:
 
     Attributes:
         trials: The distinct trials in the grid.
-        remaining: Those that are not in the store.
+        remaining: Those that are not in the store, or lack a column there.
         programs: The training programs that the remaining trials need. Each has a few small ones
             beside it, which start and score.
         memory: An estimate of the most bytes that one device needs for a batch.
@@ -61,12 +61,13 @@ class Plan:
 
 def plan_of(jobs: list[Job], trials: int, layout: Layout, devices: int, where: str) -> Plan:
     """The account of `jobs`, which are what is left of `trials`. `where` names the devices."""
-    uses = [_use_of(job, devices) for job in jobs]
+    training = [job for job in jobs if not job.trained_in]
+    uses = [_use_of(job, devices) for job in training]
     steps, sequential, useful, spent = (float(sum(use[i] for use in uses)) for i in range(4))
     return Plan(
         trials=trials,
         remaining=sum(len(job.trials) for job in jobs),
-        programs=len(jobs),
+        programs=len(training),
         memory=max((job.memory for job in jobs), default=0),
         layout=layout,
         devices=where,

@@ -49,6 +49,7 @@ class Results:
         info: The "versions", "devices" and "kernel" that the trials ran with, their "fallbacks" to
             a slower path, and the "source", "model" and "training" before the grid varied them.
             For several records, "split" says how they were split and what that tests.
+        measures: The columns of the table that came from `measures=`.
         timings: The seconds that this call took to "compile" and to "run".
 
     Example:
@@ -69,6 +70,8 @@ class Results:
     ) -> None:
         self._store, self._manifest, self._experiment = store, manifest, experiment
         self.table: pd.DataFrame = _table(store, manifest)
+        named = (store.manifest or manifest).get("measures", ())
+        self.measures: tuple[str, ...] = tuple(name for name in self.table if name in named)
         naive = {c["identity"] for c in manifest["cells"] if _NAIVE.fullmatch(c["model"]["type"])}
         found = caveats_of(self.table, manifest["axes"], naive)
         said = one_per_cause([*map(as_caveat, manifest["warnings"]), *found])

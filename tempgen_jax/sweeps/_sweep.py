@@ -1,5 +1,6 @@
 """The entry points: plan a sweep, or run it."""
 
+import collections
 import contextlib
 import dataclasses
 import os
@@ -19,12 +20,14 @@ from tempgen_jax.models import ModelLike, check_causality
 from tempgen_jax.sweeps._design.cells import Experiment, resolve
 from tempgen_jax.sweeps._design.grid import Grid, Source
 from tempgen_jax.sweeps._design.identity import digest
-from tempgen_jax.sweeps._engine.columns import metric_columns
+from tempgen_jax.sweeps._engine.columns import check_measures, metric_columns
 from tempgen_jax.sweeps._engine.lanes import Extras
 from tempgen_jax.sweeps._engine.planner import Job, Layout, choose_layout, make_jobs, paused_at
 from tempgen_jax.sweeps._engine.runner import run
 from tempgen_jax.sweeps._machines import devices, hosts
 from tempgen_jax.sweeps._machines.signals import stoppable
+from tempgen_jax.sweeps._measures import fingerprints
+from tempgen_jax.sweeps._measures.named import MeasuresLike, as_measures
 from tempgen_jax.sweeps._plan import Plan, plan_of
 from tempgen_jax.sweeps._recognise import recognise
 from tempgen_jax.sweeps._results import Results
@@ -33,6 +36,8 @@ from tempgen_jax.sweeps._store.folder import Store, as_folder, writing
 from tempgen_jax.sweeps._store.manifest import manifest_of, merged
 from tempgen_jax.sweeps._store.settings import unmarked, unmarked_sources
 from tempgen_jax.training import MetricsLike, Training
+
+_Unmeasured = list[tuple[int, list[str]]]  # where a trial stands, and the measures that it lacks
 
 
 def sweep(
@@ -48,6 +53,7 @@ def sweep(
     keep_weights: bool = True,
     rademacher: bool = False,
     metrics: MetricsLike | None = None,
+    measures: MeasuresLike | None = None,
     keep_losses: bool = True,
     same_code: bool = False,
 ) -> Results:
@@ -78,6 +84,11 @@ def sweep(
         metrics: A dict from name to a function of (prediction, target), or to "mse", "mae",
             "accuracy" or "cross_entropy". Each adds `train_NAME`, `test_NAME` and any
             `validation_NAME`: means over all entries. Stored trials that lack one run again.
+        measures: A list of "distance" (from the initial weights) and "sharpness" (the top
+            eigenvalue of the training loss's Hessian), or a dict from a column's name to one of
+            those or to a function of (params, initial, windows) that returns a number. `windows`
+            stands for the training windows, and has `count`, `loss(params)`, `predict(params, x)`
+            and `mean(function)`. Stored trials that lack one are measured from their weights.
         keep_losses: On a recording, save each test target's loss, which `Results.rank` needs for
             intervals over time. It takes 4 bytes a target and trial.
         same_code: Your word that your modules, processes and functions compute what they did when
@@ -91,7 +102,7 @@ def sweep(
         [150, 150, 900, 900]
     """
     experiment = resolve(source, model, training, {} if over is None else over, seeds, metrics)
-    extras, needed = _extras(experiment, keep_weights, keep_losses, rademacher, store)
+    extras, needed = _extras(experiment, keep_weights, keep_losses, rademacher, measures, store)
     with sweeping(experiment, store, layout, extras, same_code) as running:
         running.train(running.experiment, progress, needed)
     assert running.manifest is not None
@@ -112,6 +123,7 @@ def plan(
     keep_weights: bool = True,
     rademacher: bool = False,
     metrics: MetricsLike | None = None,
+    measures: MeasuresLike | None = None,
     keep_losses: bool = True,
     same_code: bool = False,
     accelerator_gib: float | None = None,
@@ -133,15 +145,18 @@ def plan(
     experiment = resolve(source, model, training, {} if over is None else over, seeds, metrics)
     machine = devices.machine(accelerator_gib)
     layout = choose_layout(layout, machine)
-    extras, needed = _extras(experiment, keep_weights, keep_losses, rademacher, store)
+    extras, needed = _extras(experiment, keep_weights, keep_losses, rademacher, measures, store)
     same_code = _checks.flag("same_code", same_code)
     opened = None if store is None else Store(as_folder(store))
     if opened is not None and opened.manifest is not None:
         experiment = unmarked(experiment, unmarked_sources(opened.manifest, experiment))
         with experiment.tracing():
             experiment = _as_stored(experiment, recognise(experiment, opened, same_code))
-    wanted = _missing(experiment, opened, extras.weights, needed)
-    jobs = _checked_jobs(experiment, layout, machine, wanted)
+    wanted, unmeasured = _missing(experiment, opened, extras, needed)
+    with _tracing(experiment, extras):
+        jobs = _checked_jobs(experiment, layout, machine, wanted, extras)
+        jobs += _measuring_jobs(experiment, machine, unmeasured, opened, extras)
+        _fingerprints(experiment, jobs, extras, opened, same_code)
     elsewhere = f"1 x accelerator of {accelerator_gib:g} GiB" if accelerator_gib else ""
     where = elsewhere or devices.environment()["devices"]
     return plan_of(jobs, len(experiment.trials), layout, machine.devices, where)
@@ -151,9 +166,16 @@ class Running:
     """An experiment with its store open. Any part of it can be trained, at once or by stages."""
 
     def __init__(
-        self, experiment: Experiment, store: Store, code: Any, layout: Layout, extras: Extras
+        self,
+        experiment: Experiment,
+        store: Store,
+        code: Any,
+        layout: Layout,
+        extras: Extras,
+        same_code: bool,
     ) -> None:
         self.experiment, self.store, self._code = experiment, store, code
+        self._same_code = same_code
         self._layout, self._extras, self._machine = layout, extras, devices.machine()
         self.timings, self.manifest = {"compile": 0.0, "run": 0.0}, None
 
@@ -166,19 +188,24 @@ class Running:
     ) -> None:
         """The trials of `part` that the store lacks, to their end or to that share of it."""
         whole, store, names = self.experiment, self.store, {trial.id for trial in part.trials}
-        missing = hosts.from_leader(lambda: _missing(whole, store, self._extras.weights, columns))
+        extras, machine, first = self._extras, self._machine, self.manifest is None
+        missing, lacking = hosts.from_leader(lambda: _missing(whole, store, extras, columns))
         wanted = [at for at in missing if whole.trials[at].id in names]
+        unmeasured = [(at, x) for at, x in lacking if whole.trials[at].id in names]
         if pause is not None:
             wanted = hosts.from_leader(lambda: _short_of(pause, whole, wanted, store))
         # Hosts may differ in memory, so one may refuse what another accepts.
-        jobs = hosts.together(lambda: _checked_jobs(whole, self._layout, self._machine, wanted))
+        jobs = hosts.together(lambda: _checked_jobs(whole, self._layout, machine, wanted, extras))
         jobs = [dataclasses.replace(job, pause=pause) for job in jobs]
-        manifest, first = manifest_of(part, self._code), self.manifest is None
+        jobs += hosts.together(lambda: _measuring_jobs(whole, machine, unmeasured, store, extras))
+        same = self._same_code or not first
+        measures = hosts.from_leader(lambda: _fingerprints(whole, jobs, extras, store, same))
+        manifest = manifest_of(part, self._code, measures)
         self.manifest = manifest if self.manifest is None else merged(self.manifest, manifest)
-        hosts.from_leader(lambda: store.begin(manifest, len(wanted)))
+        hosts.from_leader(lambda: store.begin(manifest, len(wanted) + len(unmeasured)))
         _warn([*whole.warnings, *store.warnings()] * first, 4)
-        with stoppable(lambda: _advice(whole, store, self._extras.checkpoints)):
-            timings = run(jobs, store, progress, self._extras)
+        with stoppable(lambda: _advice(whole, store, extras.checkpoints)):
+            timings = run(jobs, store, progress, extras)
         self.timings = {name: x + timings[name] for name, x in self.timings.items()}
         store.columns, store.environments = hosts.from_leader(
             lambda: (store.columns, store.environments)
@@ -198,9 +225,9 @@ def sweeping(
         choose_layout(layout, devices.machine()),
         _checks.flag("same_code", same_code),
     )
-    _check_hosts_agree(experiment)
+    _check_hosts_agree(experiment, extras)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(experiment.tracing())
+        stack.enter_context(_tracing(experiment, extras))
         stack.enter_context(jax.set_mesh(None))  # each program has one device
         own = store if hosts.is_leader() else None
         opened = hosts.together(lambda: stack.enter_context(_opened(own)))
@@ -209,17 +236,22 @@ def sweeping(
         code = hosts.from_leader(
             lambda: {} if store is None else recognise(experiment, opened, same_code)
         )
-        yield Running(_as_stored(experiment, code), opened, code, layout, extras)
+        yield Running(_as_stored(experiment, code), opened, code, layout, extras, same_code)
 
 
 def _extras(
-    experiment: Experiment, weights: Any, losses: Any, rademacher: Any, store: Any
+    experiment: Experiment, weights: Any, losses: Any, rademacher: Any, measures: Any, store: Any
 ) -> tuple[Extras, list[str]]:
     """The checked flags of `sweep` and `plan`, and the columns that a stored trial must have."""
     flags = {"keep_weights": weights, "keep_losses": losses, "rademacher": rademacher}
     weights, losses, rademacher = (_checks.flag(*item) for item in flags.items())
     needed = metric_columns(experiment) + ["rademacher"] * rademacher
-    return Extras(weights, losses, rademacher, checkpoints=store is not None), needed
+    return Extras(weights, losses, rademacher, store is not None, as_measures(measures)), needed
+
+
+def _tracing(experiment: Experiment, extras: Extras) -> Any:
+    own = any(not measure.built_in for measure in extras.measures)
+    return experiment.find_code.afresh() if own else experiment.tracing()
 
 
 @contextlib.contextmanager
@@ -238,24 +270,56 @@ def _as_stored(experiment: Experiment, code: dict[str, Any]) -> Experiment:
 
 
 def _checked_jobs(
-    experiment: Experiment, layout: str, machine: devices.Machine, wanted: list[int]
+    experiment: Experiment, layout: str, machine: devices.Machine, wanted: list[int], extras: Extras
 ) -> list[Job]:
     jobs = make_jobs(experiment, layout, machine, wanted)
     cells = [job.trials[0].cell for job in jobs]
     for cell in {c.code["model"].program_key: c for c in cells if "model" in c.code}.values():
         check_causality(cell.model, cell.task)
-    return jobs
+    return [dataclasses.replace(job, measures=extras.measures) for job in jobs]
+
+
+def _measuring_jobs(
+    experiment: Experiment,
+    machine: devices.Machine,
+    unmeasured: _Unmeasured,
+    store: Store | None,
+    extras: Extras,
+) -> list[Job]:
+    """Those that take the measures which trials lack from their stored weights."""
+    alike = collections.defaultdict(list)
+    for index, names in unmeasured:
+        alike[tuple(x for x in extras.measures if x.name in names)].append(index)
+    return [
+        dataclasses.replace(job, measures=measures, trained_in=store)
+        for measures, wanted in alike.items()
+        for job in make_jobs(experiment, "grouped", machine, wanted)
+    ]
+
+
+def _fingerprints(
+    experiment: Experiment, jobs: list[Job], extras: Extras, store: Store | None, same_code: bool
+) -> dict[str, Any]:
+    """Those of the measures. Any that fails, or clashes with what is stored, is refused here."""
+    axes = experiment.axes + (store.manifest["axes"] if store and store.manifest else [])
+    check_measures([*(x.name for x in extras.measures), *fingerprints.stored_records(store)], axes)
+    used = (fingerprints.shapes_of(x.model, x.task) for job in jobs for x in job.models.values())
+    return fingerprints.records(extras.measures, used, store, same_code)
 
 
 def _missing(
-    experiment: Experiment, store: Store | None, keep_weights: bool, columns: Sequence[str]
-) -> list[int]:
-    """Where the trials that must still run stand in `experiment.trials`."""
-    return [
-        index
-        for index, trial in enumerate(experiment.trials)
-        if store is None or not store.has(trial.id, keep_weights, list(columns))
-    ]
+    experiment: Experiment, store: Store | None, extras: Extras, columns: Sequence[str]
+) -> tuple[list[int], _Unmeasured]:
+    """By their places in `experiment.trials`: those to train, and those only to measure."""
+    wanted, unmeasured = [], []
+    for index, trial in enumerate(experiment.trials):
+        stored = store.columns.get(trial.id, {}) if store else {}
+        lacking = [x.name for x in extras.measures if x.name not in stored]
+        if store is None or not store.has(trial.id, extras.weights or bool(lacking), list(columns)):
+            wanted.append(index)
+        elif lacking:
+            unmeasured.append((index, lacking))
+    return wanted, unmeasured
 
 
 def _short_of(pause: float, experiment: Experiment, wanted: list[int], store: Store) -> list[int]:
@@ -265,8 +329,9 @@ def _short_of(pause: float, experiment: Experiment, wanted: list[int], store: St
     return [at for at, x in trials.items() if made.get(x.id, -1) < paused_at(x.cell, pause)]
 
 
-def _check_hosts_agree(experiment: Experiment) -> None:
-    grid = digest([[cell.identity for cell in experiment.cells], experiment.seeds])
+def _check_hosts_agree(experiment: Experiment, extras: Extras) -> None:
+    measures = [(x.name, x.built_in) for x in extras.measures]
+    grid = digest([[cell.identity for cell in experiment.cells], experiment.seeds, measures])
     if len(set(hosts.gather(lambda: grid))) > 1:
         raise SettingsError("The hosts ask for different sweeps. Give each the same inputs.")
 

@@ -58,6 +58,7 @@ class Sweep:
     over: Any
     seeds: int | Sequence[int]
     metrics: Any = None
+    measures: Any = None
 
 
 @dataclasses.dataclass(frozen=True)

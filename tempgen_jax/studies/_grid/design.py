@@ -15,7 +15,7 @@ from tempgen_jax.processes import Process
 from tempgen_jax.studies._framework.study import MAIN, Design, Request, Study, Sweep
 from tempgen_jax.studies._grid.findings import NAME, analyse
 
-_KEYS = ("title", "seeds", "metrics", "source", "model", "training", "over")
+_KEYS = ("title", "seeds", "metrics", "measures", "source", "model", "training", "over")
 _NONE = "none"
 _MAX_BYTES = 1 << 20
 _MAX_DEPTH = 16
@@ -86,13 +86,14 @@ def _build(content: dict[str, Any], path: Path) -> Design:
     seeds, metrics = content.get("seeds", 3), content.get("metrics")
 
     recordings = [source for source in sources if isinstance(source, tg.Series)]
-    settings = {key: content[key] for key in ("source", "model", "metrics") if key in content}
+    shown = ("source", "model", "metrics", "measures")
+    settings = {key: content[key] for key in shown if key in content}
     settings |= {"training": dataclasses.asdict(training), "over": listed, "seeds": seeds}
     if notes := [note for series in recordings for note in series.notes]:
         settings["reading"] = " ".join(dict.fromkeys(notes))
     axes = list(dict.fromkeys(axis for grid in grids for axis in grid))
     return Design(
-        {MAIN: Sweep(sources[0], model, training, grids, seeds, metrics)},
+        {MAIN: Sweep(sources[0], model, training, grids, seeds, metrics, content.get("measures"))},
         context={"title": str(content.get("title", "")), "name": path.name, "axes": axes},
         settings=settings,
         warnings=[warning for series in recordings for warning in series.warnings],

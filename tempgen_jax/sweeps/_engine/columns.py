@@ -1,6 +1,7 @@
 """From a trial's raw measurements to its columns of the table, in float64, and to its arrays."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import TCN
 from tempgen_jax.sweeps._design.cells import Cell, Experiment, Trial
 from tempgen_jax.sweeps._design.sources import Recorded
+from tempgen_jax.sweeps._engine.planner import Job
 from tempgen_jax.sweeps._engine.trial import PARTS
 from tempgen_jax.training import check_steps
 
@@ -24,6 +26,12 @@ _NORMS = (
 )
 _MIN_ANCHORS = 2
 _TAKEN = ("train_loss", "train_start", "train_stop", "test_size", "test_fraction")
+_OURS = (
+    *("seed", "n", "n_eff", "steps", "trial", "status", "kept_step", "output_spread", *_NORMS),
+    *("gap", "gap_cv", "gap_clipped", "gap_bound", "bound_v1", "bound_note", "excess_risk"),
+    *("persistence_loss", "mean_loss", "best_loss", "best_gap"),
+    *("rademacher", "rademacher_se", "rademacher_note"),
+)
 
 
 def metric_columns(experiment: Experiment) -> list[str]:
@@ -36,6 +44,27 @@ def metric_columns(experiment: Experiment) -> list[str]:
                     "already. Give it another name."
                 )
     return [f"test_{name}" for name, _ in experiment.metrics]
+
+
+def check_measures(names: Collection[str], axes: Collection[str]) -> None:
+    """Refuse a measure that would hide another column, or one that a later sweep may add."""
+    for name in names:
+        if name in axes:
+            raise SettingsError(
+                f"{name!r} would be both an axis and a measure. Give the measure another name, or "
+                f'write the axis with its part, as in "model.{name}".'
+            )
+        if name in _OURS or name.startswith(tuple(f"{part}_" for part in PARTS)):
+            raise SettingsError(
+                f"The measure {name!r} has a name that the table keeps for its own columns, as it "
+                "does all that start with train_, test_ or validation_. Give it another."
+            )
+
+
+def measure_columns(job: Job, found: dict[str, Any], status: str) -> dict[str, float]:
+    """Those of the job's measures, in the order that they were given."""
+    ok = status == "ok"
+    return {x.name: float(found["measures"][x.name]) if ok else math.nan for x in job.measures}
 
 
 def anchor_spacing(cell: Cell) -> int:

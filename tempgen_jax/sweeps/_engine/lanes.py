@@ -1,6 +1,7 @@
 """One device's work on one job. Trials stay on the device from their start to their scores."""
 
 import collections
+import contextlib
 import dataclasses
 import math
 import time
@@ -15,6 +16,7 @@ from tempgen_jax.sweeps._design.cells import Trial
 from tempgen_jax.sweeps._engine import forms
 from tempgen_jax.sweeps._engine.planner import ROUND_SECONDS, Job
 from tempgen_jax.sweeps._engine.programs import Carried, Inputs, Programs, inputs_of
+from tempgen_jax.sweeps._measures.named import Measure
 from tempgen_jax.sweeps._store import checkpoints
 from tempgen_jax.sweeps._store.checkpoints import Arrays
 
@@ -32,6 +34,7 @@ class Extras(NamedTuple):
     losses: bool
     rademacher: bool
     checkpoints: bool  # which only a lasting store has a use for
+    measures: tuple[Measure, ...] = ()
 
 
 class News(NamedTuple):
@@ -91,6 +94,8 @@ class Lanes:
     def run(self) -> None:
         """Train and score them. After an error, `unfinished` has those that were under way."""
         self._recording = jax.device_put(self._programs.recording, self._device)
+        if store := self._job.trained_in:
+            return self._measure_stored(store.weights)
         with self._programs.choosing:
             if len(self._programs.job.forms) > 1:
                 self._programs.job = forms.timed(self._job, self._device, self._seconds)
@@ -137,17 +142,33 @@ class Lanes:
             if not last:
                 self._save_if_due(pool, ended)
 
-    def _started(self) -> _Group | None:
-        """The next trials, at their start or at their checkpoints. Spare lanes repeat the last."""
-        job, trials = self._job, []
-        try:
-            while len(trials) < job.group:
+    def _measure_stored(self, weights_of: Callable[[str], Params]) -> None:
+        """Give trials that were trained earlier their measures."""
+        while trials := self._taken():
+            weights = self._padded([weights_of(trial.id) for trial in trials])
+            stacked = jax.tree.map(lambda *x: np.stack(x), *weights)
+            lanes, job = self._padded(trials), self._job
+            found = {"measures": self._measures(lanes, inputs_of(job, lanes), stacked)}
+            self._tell(News(job, sum(map(job.cost, trials)), trials, found))
+            self.unfinished.clear()
+
+    def _taken(self) -> list[Trial]:
+        trials = []
+        with contextlib.suppress(IndexError):
+            while len(trials) < self._job.group:
                 trials.append(self._waiting.popleft())
-        except IndexError:
-            if not trials:
-                return None
         self.unfinished |= dict.fromkeys(trials)
-        lanes = trials + trials[-1:] * (job.group - len(trials))
+        return trials
+
+    def _padded(self, each: list[Any]) -> list[Any]:
+        """Spare lanes repeat the last."""
+        return each + each[-1:] * (self._job.group - len(each))
+
+    def _started(self) -> _Group | None:
+        """The next trials, at their start or at their checkpoints."""
+        if not (trials := self._taken()):
+            return None
+        job, lanes = self._job, self._padded(trials)
         inputs, used = inputs_of(job, lanes), np.arange(job.group) < len(trials)
         parts, state = self._programs.start(self._device, inputs, self._recording)
         made = np.zeros(job.group, int)
@@ -193,6 +214,9 @@ class Lanes:
         measured, weights = self._programs.finish(
             self._device, group.inputs, group.carried, self._recording
         )
+        if job.measures:
+            trials = np.where(group.used, group.trials, group.trials[group.used][:1]).tolist()
+            measured["measures"] = self._measures(trials, group.inputs, weights)
         if not extras.losses:
             measured.pop("losses", None)
         needed = extras.weights or extras.rademacher or "losses" in measured  # see `restated`
@@ -201,6 +225,15 @@ class Lanes:
         found = jax.tree.map(lambda x: np.asarray(x)[lanes], found)
         trials = group.trials[lanes].tolist()
         self._tell(News(job, sum(map(job.scoring_cost, trials)), trials, *found))
+
+    def _measures(self, lanes: list[Trial], inputs: Inputs, weights: Params) -> dict[str, Any]:
+        """By name, each lane's value under its own model."""
+        found = self._programs.measure(self._device, lanes, inputs, weights, self._recording)
+        found, depths = jax.device_get(found), [self._job.depth_of(x.cell) for x in lanes]
+        return {
+            x.name: np.array([found[depth][x.name][lane] for lane, depth in enumerate(depths)])
+            for x in self._job.measures
+        }
 
     def _empty(self, inputs: Inputs, carried: Carried, lanes: int) -> _Group:
         """Idle lanes have real settings, and zeros for data."""

@@ -2,14 +2,15 @@
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Hashable, Iterable
-from typing import Literal, cast, get_args
+from typing import Literal, NamedTuple, cast, get_args
 
 import jax
 import numpy as np
 
 from tempgen_jax import _checks
-from tempgen_jax._windows import reach_of
+from tempgen_jax._windows import Task, reach_of
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import (
     Form,
@@ -28,6 +29,8 @@ from tempgen_jax.sweeps._design.sources import Part, Simulated
 from tempgen_jax.sweeps._engine.trial import Network, Room
 from tempgen_jax.sweeps._machines import compiler, cores
 from tempgen_jax.sweeps._machines.devices import Machine, local_workers
+from tempgen_jax.sweeps._measures.named import Measure
+from tempgen_jax.sweeps._store.folder import Store
 from tempgen_jax.training import (
     Metrics,
     check_count,
@@ -88,6 +91,18 @@ class Job:
     forms: tuple[Form, ...]  # of the convolution in its steps. Of two, the faster is taken
     kernel: str  # which convolution trains, and why
     pause: float | None = None  # the share of its steps after which each trial is set aside
+    measures: tuple[Measure, ...] = ()
+    trained_in: Store | None = None  # which has the trials' weights, if they lack only measures
+
+    @functools.cached_property
+    def models(self) -> dict[int | None, Network]:
+        """Each trial's own model, by its `depth_of`, in a form that JAX can differentiate twice."""
+        own = {self.depth_of(cell): cell for cell in self.costs}
+        return {depth: _network(x.model, x.task, self.traced) for depth, x in own.items()}
+
+    def depth_of(self, cell: Cell) -> int | None:
+        """The cell's depth, if the job's weights may have further layers."""
+        return cell.model.depth if self.gated else None
 
     def stop(self, trial: Trial) -> int:
         """The step at which a trial ends, or pauses."""
@@ -95,6 +110,8 @@ class Job:
 
     def cost(self, trial: Trial) -> float:
         """What a trial costs from its start to its `stop`."""
+        if self.trained_in:
+            return self.scoring_cost(trial)
         return self.costs[trial.cell] if self.pause is None else self.stop(trial) * self.step_cost
 
     def scoring_cost(self, trial: Trial) -> float:
@@ -103,7 +120,7 @@ class Job:
 
     def seconds(self, devices: int) -> float:
         """A rough guess at the time to compile and run."""
-        costs = [self.costs[trial.cell] for trial in self.trials]
+        costs = [self.cost(trial) for trial in self.trials]
         return _COMPILE_SECONDS + max(sum(costs) / devices, *costs) / self.rate
 
 
@@ -147,16 +164,16 @@ def _deepest_alike(experiment: Experiment, machine: Machine) -> dict[Cell, Cell]
         kinds[_job_key(cell, True, machine)].append(cell)
     for cells in kinds.values():
         deepest = max(cells, key=lambda cell: cell.model.depth)
-        if _is_brief(cells * len(experiment.seeds), deepest):
+        if _is_brief(_rows(cells) * len(experiment.seeds), deepest):
             found |= (
                 dict.fromkeys(cells, deepest) if len({x.model.depth for x in cells}) > 1 else {}
             )
     return found
 
 
-def _is_brief(cells: list[Cell], like: Cell) -> bool:
-    """Whether a model `like` that soon gets through the targets of all `cells`."""
-    return _rows(cells) * footprint(like.model, like.task).bytes_per_row < _QUICK_BYTES
+def _is_brief(rows: int, like: Cell) -> bool:
+    """Whether a model `like` that soon gets through so many targets."""
+    return rows * footprint(like.model, like.task).bytes_per_row < _QUICK_BYTES
 
 
 def _rows(cells: list[Cell]) -> int:
@@ -237,69 +254,37 @@ def _job(
     size = footprint(model, task)
     check_norm_control(model, training, task)
 
-    spans = [[stop - start for start, stop, *_ in trial.stretches] for trial in trials]
     gated, scored = bool(scored) or "depth" in traced, scored or deepest
-    margin = reach_of(scored.model.receptive_field, task.leads[-1]) * gated
-    # A power of two, so that a later sweep of other lengths is likely to reuse the programs.
-    room, test_room = (
-        Room(1 << (max(map(max, x)) - 1).bit_length(), run_lengths(training), margin, task.span)
-        for x in ([span[::2] for span in spans], spans)
-    )
+    room, test_room = _rooms(trials, scored, gated)
     stretches = {cell: Trial(cell, 0).stretches for cell in dict.fromkeys(whole)}
     step_cost = size.step_cost(training)
     costs = {
         c: c.steps * step_cost + size.scoring_cost(c.n, x[1].stop) for c, x in stretches.items()
     }
     trials = sorted(trials, key=lambda trial: -costs[trial.cell])
-
-    count, checked = len(stretches[deepest]), check_count(training) > 0
     pooled = layout == "pooled" and not is_solved(model)
-    aside = _LONGEST_SEGMENT[True] * (pooled and checked)
-    held, stepping = size.held_memory((count - 1) * room.rows), size.step_memory(training, aside)
-    scoring_lane = footprint(scored.model, task).scoring_memory(count * test_room.rows)
-    lane = held + max(stepping, scoring_lane)
-    budget = _budget(lane, machine)
-    rate = _ACCELERATOR_RATE if machine.accelerator else _CPU_RATE
-    width, group, segment = 1, 1, 0
+    need = _need(deepest, scored, room, test_room, pooled)
     if pooled:
-        steps = np.array([trial.cell.steps for trial in trials])
-        group = max(min(_MAX_GROUP, budget // 4 // lane), 1)
-        most = max(1, min((budget - 2 * group * held) // (held + stepping), _MAX_WIDTH))
-        longest, affordable = _LONGEST_SEGMENT[checked], rate * ROUND_SECONDS / step_cost
-        width, segment = _pool(steps, machine.devices, most, longest, affordable)
-        group = -(-width // -(-width // group))
-    elif fused or machine.accelerator:  # on CPU, one trial at a time stays in cache
-        alike = -(-len(trials) // len({costs[trial.cell] for trial in trials}))
-        width = group = min(-(-alike // machine.devices), max(1, budget // lane), _MAX_WIDTH)
-    elif len(whole) >= _MANY and max(costs.values()) < _TINY_COST:  # calls would cost as much
-        width = group = min(_TINY_WIDTH, max(1, budget // lane))
+        width, group, segment = _pooled(trials, deepest, need, machine)
+    else:
+        width = group = _abreast(trials, len(whole), costs, fused, need, machine)
+        segment = 0
 
     linear = solved_part(model, task)
-    # Training amplifies rounding, so what it starts from is compiled alike in every sweep.
-    selects = not isinstance(deepest.source, Simulated) and _rows(whole) < _QUICK_ROWS
-    brief = _is_brief(whole, scored)
-    few = len(whole) * size.weights < _QUICK_WEIGHTS
-    quick = {"targets": selects, "test": selects, "keep": few, "norms": few, "score": brief}
-    quick = {name: hurried and is_quick for name, is_quick in quick.items()}
-    quick["start"] = linear is None
-
+    quick = _brief_programs(whole, deepest, scored) if hurried else []
+    quick += ["start"] * (linear is None)
     forms, kernel = _forms(deepest, machine)
     form = "native" if "native" in forms else "jax"  # of all but the steps
-    unnamed = dict.fromkeys(name for name in ("dropout", "penalty") if name in traced)
     slower = (
         [] if machine.accelerator else cores.fallbacks(threads) + compiler.fallbacks(threads == 1)
     )
     parts = list(dict.fromkeys(s.part for each in stretches.values() for s in each if s.part))
     starts = np.cumsum([0] + [len(part.values) for part in parts]).tolist()
 
-    def network(model: Model, form: Form) -> Network:
-        shape = {key: x for key, x in describe(model).items() if key not in unnamed}
-        return Network(model, task, form, repr([digest(shape), task, kernel * (form == "native")]))
-
     return Job(
-        network=network(model, form),
-        scored=network(scored.model, form),
-        linear=linear and network(linear, "jax"),
+        network=_network(model, task, traced, form, kernel),
+        scored=_network(scored.model, task, traced, form, kernel),
+        linear=linear and _network(linear, task, traced),
         gated=gated,
         code=_code(deepest),
         traced=traced,
@@ -313,15 +298,109 @@ def _job(
         width=width,
         group=group,
         segment=segment,
-        # Beside a pool, one group of trials waits to start and one to be scored.
-        memory=(width + 2 * group * pooled) * held + max(width * stepping, group * scoring_lane),
-        rate=rate,
+        memory=need.of(width, group, pooled),
+        rate=_rate(machine),
         threads=threads,
-        quick=frozenset(name for name, is_quick in quick.items() if is_quick),
+        quick=frozenset(quick),
         fallbacks=tuple(slower),
         forms=forms,
         kernel=kernel,
     )
+
+
+def _rooms(trials: list[Trial], scored: Cell, gated: bool) -> tuple[Room, Room]:
+    """For the training and validation targets, and for those and the test targets."""
+    task, lengths = scored.task, run_lengths(scored.training)
+    spans = [[stop - start for start, stop, *_ in trial.stretches] for trial in trials]
+    margin = reach_of(scored.model.receptive_field, task.leads[-1]) * gated
+
+    def room(spans: list[list[int]]) -> Room:
+        # A power of two, so that a later sweep of other lengths is likely to reuse the programs.
+        return Room(1 << (max(map(max, spans)) - 1).bit_length(), lengths, margin, task.span)
+
+    return room([span[::2] for span in spans]), room(spans)
+
+
+class _Need(NamedTuple):
+    """The bytes that one lane holds, and those that it adds while it trains or is scored."""
+
+    held: int
+    stepping: int
+    scoring: int
+
+    @property
+    def lane(self) -> int:
+        return self.held + max(self.stepping, self.scoring)
+
+    def of(self, width: int, group: int, pooled: bool) -> int:
+        """Beside a pool, one group of trials waits to start and one to be scored."""
+        working = max(width * self.stepping, group * self.scoring)
+        return (width + 2 * group * pooled) * self.held + working
+
+
+def _need(cell: Cell, scored: Cell, room: Room, test_room: Room, pooled: bool) -> _Need:
+    size, parts = footprint(cell.model, cell.task), len(Trial(cell, 0).stretches)
+    aside = _LONGEST_SEGMENT[True] * (pooled and check_count(cell.training) > 0)
+    return _Need(
+        size.held_memory((parts - 1) * room.rows),
+        size.step_memory(cell.training, aside),
+        footprint(scored.model, cell.task).scoring_memory(parts * test_room.rows),
+    )
+
+
+def _abreast(
+    trials: list[Trial],
+    count: int,
+    costs: dict[Cell, float],
+    fused: bool,
+    need: _Need,
+    machine: Machine,
+) -> int:
+    """The lanes of a batch that starts and ends together. `count` has the stored trials too."""
+    fitting = max(1, _budget(need.lane, machine) // need.lane)
+    if fused or machine.accelerator:
+        alike = -(-len(trials) // len({costs[trial.cell] for trial in trials}))
+        return min(-(-alike // machine.devices), fitting, _MAX_WIDTH)
+    if count >= _MANY and max(costs.values()) < _TINY_COST:  # calls would cost as much
+        return min(_TINY_WIDTH, fitting)
+    return 1  # on CPU, one trial at a time stays in cache
+
+
+def _pooled(trials: list[Trial], cell: Cell, need: _Need, machine: Machine) -> tuple[int, int, int]:
+    """A pool's width, group and segment."""
+    budget, steps = _budget(need.lane, machine), np.array([trial.cell.steps for trial in trials])
+    group = max(min(_MAX_GROUP, budget // 4 // need.lane), 1)
+    most = max(1, min((budget - 2 * group * need.held) // (need.held + need.stepping), _MAX_WIDTH))
+    step_cost = footprint(cell.model, cell.task).step_cost(cell.training)
+    longest = _LONGEST_SEGMENT[check_count(cell.training) > 0]
+    affordable = _rate(machine) * ROUND_SECONDS / step_cost
+    width, segment = _pool(steps, machine.devices, most, longest, affordable)
+    return width, -(-width // -(-width // group)), segment
+
+
+def _rate(machine: Machine) -> float:
+    return _ACCELERATOR_RATE if machine.accelerator else _CPU_RATE
+
+
+def _brief_programs(whole: list[Cell], cell: Cell, scored: Cell) -> list[str]:
+    """Those that have too little work to be worth optimising."""
+    rows = _rows(whole)
+    # Training amplifies rounding, so what it starts from is compiled alike in every sweep.
+    selects = not isinstance(cell.source, Simulated) and rows < _QUICK_ROWS
+    few = len(whole) * footprint(cell.model, cell.task).weights < _QUICK_WEIGHTS
+    return (
+        ["targets", "test"] * selects
+        + ["keep", "norms"] * few
+        + ["score"] * _is_brief(rows, scored)
+    )
+
+
+def _network(
+    model: Model, task: Task, traced: tuple[str, ...], form: Form = "jax", kernel: str = ""
+) -> Network:
+    unnamed = {"dropout", "penalty"}.intersection(traced)
+    shape = {key: x for key, x in describe(model).items() if key not in unnamed}
+    return Network(model, task, form, repr([digest(shape), task, kernel * (form == "native")]))
 
 
 def _pool(

@@ -3,7 +3,7 @@
 import functools
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +18,8 @@ from tempgen_jax.sweeps._engine.columns import anchor_spacing
 from tempgen_jax.sweeps._engine.planner import Job
 from tempgen_jax.sweeps._engine.trial import Leaves, Network, Place, Recording, Traced
 from tempgen_jax.sweeps._machines.compiler import Compiler, Program
+from tempgen_jax.sweeps._measures.fingerprints import program_of, shapes_of
+from tempgen_jax.sweeps._measures.named import Measure
 from tempgen_jax.training import Problem, Targets, Training, check_steps
 
 Carried = tuple[list[Targets], Leaves]  # what a trial has on its device: its data and its state
@@ -111,6 +113,10 @@ class Programs:
         self.choosing = threading.Lock()  # held by the device that times the job's forms
         group, pool = (inputs_of(job, job.trials[:1] * n) for n in (job.group, job.width))
         self.carried = carried = self.start(None, group, self.recording)
+        if job.measures and job.pause is None:
+            self.measure(None, job.trials, group, None, self.recording)
+        if job.trained_in:
+            return
         lanes = jax.tree.map(lambda x: x.update(shape=(job.width, *x.shape[1:])), carried)
         if not is_solved(job.network.model):
             for form in job.forms:
@@ -176,15 +182,51 @@ class Programs:
         job, traced, ((train, *validation), state) = self.job, _without_dropout(inputs), carried
         net = job.scored
         test = self.targets(device, "test", inputs, inputs.places[1], recording)
-        params, step, curve = self._run(
-            device, "keep", pure.keep, [job.network, net], inputs.training, traced, state
-        )
+        params, step, curve = self._keep(device, inputs, state)
         traced |= inputs.gate
         static = [net, inputs.training.loss, job.metrics]
         given = traced, inputs.process, inputs.anchors, [train, test, *validation], params
         found = self._run(device, "score", pure.score, static, *given)
         found |= self._run(device, "norms", pure.norms, [net], traced.get("depth"), params)
         return found | {"kept_step": step, "curve": curve}, params
+
+    def measure(
+        self,
+        device: Any,
+        trials: Sequence[Trial],
+        inputs: Inputs,
+        params: Params | None,
+        recording: Recording | None,
+    ) -> dict[int | None, dict[str, Any]]:
+        """The job's measures of all lanes, as each model of `trials` gives them, by `depth_of`.
+
+        A function thus sees no layer beyond a trial's depth. The start is made again from the seed.
+        """
+        job, ((train, *_), state) = self.job, self.start(device, inputs, recording)
+        initial, found = self._keep(device, inputs, state)[0], {}
+        for depth in dict.fromkeys(job.depth_of(trial.cell) for trial in trials):
+            net, weights = job.models[depth], (initial if params is None else params, initial)
+            end, start = map(net.model.own_weights, weights) if job.gated else weights
+            # A store keeps weights in float32, and without their empty branches.
+            pairs = zip(*map(jax.tree.leaves, (end, start)), strict=True)
+            leaves = [x if x.dtype == like.dtype else x.astype(like.dtype) for x, like in pairs]
+            given = train, jax.tree.structure(start).unflatten(leaves), start
+            found[depth] = {
+                x.name: self._run(
+                    device,
+                    f"measure_{at}_{depth}",
+                    pure.measure,
+                    [net, inputs.training.loss, x],
+                    *given,
+                    code=() if device is not None else _code_of(x, net),
+                )
+                for at, x in enumerate(job.measures)
+            }
+        return found
+
+    def _keep(self, device: Any, inputs: Inputs, state: Leaves) -> Any:
+        static, traced = [self.job.network, self.job.scored], _without_dropout(inputs)
+        return self._run(device, "keep", pure.keep, static, inputs.training, traced, state)
 
     def move(self, device: Any, name: str, target: Any, to: Any, source: Any, at: Any) -> Any:
         """`target`, which is given up, with lanes `at` of `source` in its lanes `to`."""
@@ -199,23 +241,39 @@ class Programs:
         *lanes: Any,
         shared: Sequence[Any] = (),
         spent: int | None = None,
+        code: Sequence[Hashable] = (),
     ) -> Any:
-        """`function` of `static`, each of `lanes`, and `shared`. With no device, its shapes."""
+        """`function` of `static`, each of `lanes`, and `shared`. With no device, its shapes.
+
+        `code` stands for any of the user's that it runs, beyond the job's.
+        """
         if device is not None:
             return self.made[name](device, *lanes, *shared)
         job = self.job
         width = job.width if function is pure.advance else job.group
-        known = [function.__name__, width, *(x.name if type(x) is Network else x for x in static)]
+        known = [function.__name__, width, *map(_known_as, static)]
         self.made[name] = program = self._compiler.program(
             name,
             _for_lanes(functools.partial(function, *static), len(lanes), width),
             (*lanes, *shared),
             known=repr(known),
-            code=job.code,
+            code=(*job.code, *code),
             quick=name in job.quick,
             spent=spent,
         )
         return program.shapes
+
+
+def _known_as(static: Any) -> Any:
+    if isinstance(static, Measure):
+        return static.built_in
+    return static.name if isinstance(static, Network) else static
+
+
+def _code_of(measure: Measure, net: Network) -> list[Hashable]:
+    if measure.built_in:
+        return []
+    return [program_of(measure, shapes_of(net.model, net.task)).program_key]
 
 
 def _without_dropout(inputs: Inputs) -> Traced:

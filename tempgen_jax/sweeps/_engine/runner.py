@@ -21,7 +21,7 @@ import numpy as np
 from tempgen_jax import _checks
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.sweeps._design.cells import Trial
-from tempgen_jax.sweeps._engine.columns import arrays, columns
+from tempgen_jax.sweeps._engine.columns import arrays, columns, measure_columns
 from tempgen_jax.sweeps._engine.forms import remembered
 from tempgen_jax.sweeps._engine.lanes import Extras, Lanes, News
 from tempgen_jax.sweeps._engine.originals import restated
@@ -49,7 +49,9 @@ def run(jobs: list[Job], store: Store, show: bool | None, extras: Extras) -> dic
     """Train every trial of `jobs` into `store`. Returns the seconds spent compiling and running."""
     started = time.perf_counter()
     stored = hosts.from_leader(store.read_checkpoints, _ARRAYS)
-    mine = hosts.share([trial.id for job in jobs for trial in job.trials])
+    mine = hosts.share([trial.id for job in jobs if not job.trained_in for trial in job.trials])
+    if hosts.is_leader():  # which alone has the stored weights
+        mine |= {trial.id for job in jobs if job.trained_in for trial in job.trials}
     shares = (dataclasses.replace(j, trials=[t for t in j.trials if t.id in mine]) for j in jobs)
     crew = _Crew([job for job in shares if job.trials], stored, extras)
 
@@ -113,12 +115,17 @@ def _finished(news: News, extras: Extras) -> list[Finished]:
     job, made = news.job, []
     for lane, trial in enumerate(news.trials or ()):
         found, weights = jax.tree.map(lambda x, at=lane: x[at], (news.measured, news.weights))
+        if store := job.trained_in:
+            row = measure_columns(job, found, store.columns[trial.id]["status"])
+            made.append(Finished(trial.id, row, {}, None))
+            continue
         if job.gated and weights is not None:
             weights = trial.cell.model.own_weights(weights)
         found = restated(trial, found, weights, job.metrics)
         row = columns(trial, found)
         if extras.rademacher and weights is not None:
             row |= rademacher_columns(job, trial, weights, bool(found["diverged"]))
+        row |= measure_columns(job, found, row["status"])
         kept = weights if extras.weights else None
         made.append(Finished(trial.id, row, arrays(trial, found), kept))
     return made

@@ -15,6 +15,8 @@ from tempgen_jax._windows import Task
 from tempgen_jax.complexity import norms_or_nan
 from tempgen_jax.models import Form, Model, Params, cached_by_model, weight_shapes
 from tempgen_jax.processes import Process, path
+from tempgen_jax.sweeps._measures.named import Measure
+from tempgen_jax.sweeps._measures.windows import Windows
 from tempgen_jax.training import Learner, Metrics, Predictor, Problem, State, Targets, Training
 
 PARTS = ("train", "test", "validation")  # also the names of a process's random streams
@@ -156,6 +158,13 @@ def norms(net: Network, depth: Any, params: Params) -> dict[str, Array]:
     measured = norms_or_nan(net.model, params, depth=depth, channels=net.task.inputs)
     whole = {name: value for name, value in measured._asdict().items() if value.ndim == 0}
     return whole | {"l21_max": jnp.max(measured.l21, initial=0)}
+
+
+def measure(
+    net: Network, loss: Any, measure: Measure, train: Targets, params: Params, initial: Params
+) -> Array:
+    """One of a sweep's `measures`."""
+    return measure(params, initial, Windows(_learner(net, Training(loss=loss), {}, [train])))
 
 
 def _learner(net: Network, settings: Training, traced: Traced, parts: Any, *more: Any) -> Learner:

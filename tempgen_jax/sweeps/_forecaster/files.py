@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from tempgen_jax.errors import SettingsError, StoreError
+from tempgen_jax.errors import StoreError
 from tempgen_jax.sweeps import checked_json
 from tempgen_jax.sweeps._store.files import write_atomically
+from tempgen_jax.sweeps._store.folder import as_folder
 from tempgen_jax.sweeps._store.shards import as_npz
 
 FORMAT = 1
@@ -24,7 +25,7 @@ _ARRAYS = re.compile(r"arrays-[0-9a-f]{24}\.npz")
 
 def write(path: Any, content: dict[str, Any], arrays: dict[str, np.ndarray]) -> Path:
     """The JSON is replaced last, so whenever the process dies one whole forecaster is there."""
-    folder, packed = _folder(path), as_npz(arrays)
+    folder, packed = as_folder(path, "path"), as_npz(arrays)
     index = {"kind": _KIND, "format": FORMAT, "arrays": _name(packed)} | content
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -42,7 +43,7 @@ def write(path: Any, content: dict[str, Any], arrays: dict[str, np.ndarray]) -> 
 
 def read(path: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """What `write` was given. `path` may also be the JSON file, or a run's folder."""
-    given = _folder(path)
+    given = as_folder(path, "path")
     places = [given / INDEX, given / "model" / INDEX, *[given] * (given.name == INDEX)]
     if (file := next(filter(os.path.isfile, places), None)) is None:
         raise StoreError(
@@ -71,12 +72,6 @@ def read(path: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             f"The forecaster {file.parent} is damaged or incomplete. Copy the whole folder again, "
             "or save it again."
         ) from None
-
-
-def _folder(path: Any) -> Path:
-    if not isinstance(path, str | os.PathLike) or path == "":
-        raise SettingsError(f"path must name a folder, not {path!r}.")
-    return Path(path).expanduser()
 
 
 def _name(packed: bytes) -> str:

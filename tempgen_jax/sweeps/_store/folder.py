@@ -23,10 +23,10 @@ MANIFEST = "manifest.json"
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
-def as_folder(store: str | os.PathLike[str]) -> Path:
+def as_folder(store: str | os.PathLike[str], name: str = "store") -> Path:
     """The folder that a user named."""
     if not isinstance(store, str | os.PathLike) or store == "":
-        raise SettingsError(f"store must be the path of a folder, not {store!r}.")
+        raise SettingsError(f"{name} must be the path of a folder, not {store!r}.")
     return Path(store).expanduser().absolute()
 
 
@@ -42,6 +42,7 @@ class Store:
         self.environments: dict[str, dict[str, Any]] = {}
         self.damaged: list[Path] = []
         self._latest_in: dict[Path, set[str]] = {}  # the trials that each checkpoint file serves
+        self._added: dict[str, dict[str, Any]] = {}  # measures that were taken of stored weights
         try:
             if (folder / MANIFEST).exists():
                 self.manifest = read_manifest(folder / MANIFEST)
@@ -55,6 +56,10 @@ class Store:
         if any(name not in self.columns.get(trial, {}) for name in with_columns):
             return False
         return trial in (self.weights_in if with_weights else self.columns)
+
+    def has_column(self, name: str) -> bool:
+        """Whether any shard holds a value of it."""
+        return any(name in row for rows in (self.columns, self._added) for row in rows.values())
 
     def begin(self, manifest: Manifest, missing: int = 0) -> None:
         """Record the rows, of which `missing` must run, and clear what a killed run left behind."""
@@ -160,6 +165,9 @@ class Store:
             self.damaged.append(path)
             return []
         for trial, entry in index["trials"].items():
+            if "status" not in entry["columns"]:  # measures alone, which make no trial finished
+                self._added[trial] = self._added.get(trial, {}) | entry["columns"]
+                continue
             # A trial that ran again for its weights is described by that run.
             if trial not in self.weights_in or "weights" in entry:
                 self.columns[trial] = self.columns.get(trial, {}) | entry["columns"]
@@ -172,6 +180,9 @@ class Store:
                     places[trial] = path
             if "weights" in entry:
                 self.weights_in[trial] = path
+        for trial in index["trials"].keys() & self._added.keys() & self.columns.keys():
+            for name, value in self._added[trial].items():
+                self.columns[trial].setdefault(name, value)
         return list(index["trials"])
 
 

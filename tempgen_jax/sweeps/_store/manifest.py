@@ -70,8 +70,8 @@ def _may_have_had_labels(source: Description) -> bool:
     return len(target) == 1 and target[0] in source["exclude"] and source["labels"] is None
 
 
-def manifest_of(experiment: Experiment, code: dict[str, Any]) -> Manifest:
-    """The manifest of a store that holds `experiment` alone. `code` has fingerprints by subject."""
+def manifest_of(experiment: Experiment, code: dict[str, Any], measures: Any = ()) -> Manifest:
+    """The manifest of a store that holds `experiment` alone, with those fingerprints."""
     task = experiment.cells[0].task
     sources = {cell.source for cell in experiment.cells if isinstance(cell.source, Recorded)}
     base, labelled = {}, {"source": {}, "model": {}}
@@ -89,6 +89,7 @@ def manifest_of(experiment: Experiment, code: dict[str, Any]) -> Manifest:
         "warnings": [caveat.to_json() for caveat in experiment.warnings],
         "layouts": {s.layout_name: s.layout for s in sources if s.layout},
         "code": code,
+        "measures": dict(measures),
         "guessed_labels": [],
         "task": task_json(task),
     } | _for_forecasters(experiment)
@@ -163,7 +164,7 @@ def merged(old: Manifest, new: Manifest) -> Manifest:
             *{as_caveat(each): each for each in old["warnings"] + new["warnings"]}.values()
         ],
         **{key: old.get(key, {}) | new[key] for key in ("layouts", "preparations", "forecasters")},
-        "code": old["code"] | new["code"],
+        **{key: old.get(key, {}) | new[key] for key in ("code", "measures")},
         "task": old.get("task", new["task"]),
         "guessed_labels": old["guessed_labels"],
     }

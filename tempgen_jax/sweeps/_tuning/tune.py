@@ -18,6 +18,7 @@ from tempgen_jax.sweeps._engine.lanes import Extras
 from tempgen_jax.sweeps._engine.planner import Layout
 from tempgen_jax.sweeps._engine.progress import Progress
 from tempgen_jax.sweeps._machines import hosts
+from tempgen_jax.sweeps._measures.named import MeasuresLike, as_measures
 from tempgen_jax.sweeps._sweep import sweeping
 from tempgen_jax.sweeps._tuning import race, space
 from tempgen_jax.sweeps._tuning.tuned import Tuned
@@ -40,6 +41,7 @@ def tune(
     layout: Layout = "auto",
     progress: bool | None = None,
     metrics: MetricsLike | None = None,
+    measures: MeasuresLike | None = None,
     same_code: bool = False,
 ) -> Tuned:
     """Find the hyperparameters with the lowest validation loss, by successive halving.
@@ -76,6 +78,7 @@ def tune(
     experiment = resolve(source, model, training, sum(points, []), listed, metrics)  # noqa: RUF017
     _check(experiment)
     extras = Extras(weights=True, losses=True, rademacher=False, checkpoints=store is not None)
+    extras = extras._replace(measures=as_measures(measures))
     with (
         sweeping(experiment, store, layout, extras, same_code) as running,
         Progress(None, 0, hosts.is_leader() and progress),

@@ -62,6 +62,7 @@ def test_a_file_is_relative_to_the_grid_and_models_have_labels(tmp_path):
         (SOURCE + OVER + "rhoo = [0.1]\n", "rhoo"),
         (SOURCE + OVER + "rho = []\n", "rho"),
         (SOURCE + OVER + 'model = ["TCN"]\n', "must be a table"),
+        ('measures = ["distanse"]\n' + SOURCE + OVER, "Did you mean 'distance'"),
         ('metrics = ["maee"]\n' + SOURCE + OVER, "Did you mean 'mae'"),
         (SOURCE + OVER + '[training]\nhorizon = "1-24"\n', '"1 to 24"'),
         (SOURCE + OVER + 'horizon = ["9 to 2"]\n', '"1 to 24"'),
@@ -143,13 +144,14 @@ def test_the_forecasting_example_rebuilds_from_its_record_alone(tmp_path):
 def test_a_grid_on_labels_needs_no_axes(tmp_path):
     recording(tmp_path)
     (tmp_path / "grid.toml").write_text(
+        'measures = { moved = "distance" }\n'
         'seeds = 1\nmetrics = ["accuracy"]\nmodel = { name = "Linear", lags = 1 }\n'
         'source = { file = "data.csv", target = "up", exclude = ["up", "$a^$"], labels = true }\n'
         '[training]\nloss = "cross_entropy"\nhorizon = 0\nlearning_rate = 0.3\nchecks = 3\n'
     )
     outcome = tg.studies.run(tmp_path / "grid.toml", out=tmp_path / "out")
     assert outcome.table["test_accuracy"].item() > 0.9 and not outcome.warnings
-    assert "last value" not in outcome.summary
+    assert "last value" not in outcome.summary and outcome.table["moved"].item() > 0
     assert (tmp_path / "out" / "figures" / "learning_curves.png").exists()
 
 
