@@ -82,3 +82,34 @@ def test_the_overview_of_a_sweep_ranks_along_each_axis_when_it_can():
     assert drawn == [estimate.value for estimate in list(row.values())[1:]]
     for table in (made_up(sizes=1).query("depth < 8"), made_up(sizes=2).assign(status="diverged")):
         assert list(overview(table, ["depth", "n"])["tables"]) == ["Each cell"]
+
+
+def test_granulated_kendall_matches_scipy_with_missing_trials():
+    table = made_up(sizes=4)
+    table["l21_sum"] += np.random.default_rng(1).uniform(size=len(table))  # no ties
+    table.loc[[3, 50], "l21_sum"] = np.nan
+    taus = {
+        setting: table.dropna()
+        .groupby(["seed", other])
+        .apply(lambda part: scipy.stats.kendalltau(part["l21_sum"], part["gap"]).statistic)
+        .groupby("seed")
+        .mean()
+        for setting, other in [("depth", "n"), ("n", "depth")]
+    }
+    found = tg.stats.rank_measures(table, varying=["depth", "n"]).set_index("setting")
+    taus |= {"mean": (taus["depth"] + taus["n"]) / 2, "worst": taus["n"]}
+    for setting in ("n", "mean", "worst"):
+        level = 0.975 if setting == "worst" else 0.95
+        ends = scipy.stats.ttest_1samp(taus[setting], 0).confidence_interval(level)
+        wanted = [taus[setting].mean(), *ends, 5, 58]
+        assert found.loc[setting].tolist()[1:] == pytest.approx(wanted)
+    assert found.at["depth", "correlation"] == pytest.approx(taus["depth"].mean())
+
+
+def test_granulated_kendall_counts_a_tie_as_zero_and_needs_every_axis():
+    table = made_up().assign(l21_sum=1.0, gap_bound=np.nan)
+    found = tg.stats.rank_measures(table, by="depth", varying="n").groupby("measure")
+    assert (found.get_group("l21_sum")["correlation"] == 0).all()
+    assert found.get_group("gap_bound")["correlation"].isna().all()
+    with pytest.raises(tg.SettingsError, match="Name every axis"):
+        tg.stats.rank_measures(table, varying="n")
