@@ -11,6 +11,7 @@ _FOLDERS = (
     "_papers.blocking",
     "_papers.certificates",
     "_papers.ecg",
+    "_papers.measures",
     "_papers.mnist",
     "_papers.rademacher",
     "_papers.sharp_rates",
