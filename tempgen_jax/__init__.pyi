@@ -63,11 +63,13 @@ from .reporting import report as report
 from .stats import Ranking as Ranking
 from .stats import power_law as power_law
 from .stats import rank as rank
+from .sweeps import Diagnosis as Diagnosis
 from .sweeps import Forecaster as Forecaster
 from .sweeps import Plan as Plan
 from .sweeps import Results as Results
 from .sweeps import Tuned as Tuned
 from .sweeps import bench as bench
+from .sweeps import diagnose as diagnose
 from .sweeps import load as load
 from .sweeps import load_forecaster as load_forecaster
 from .sweeps import plan as plan

@@ -6,6 +6,7 @@ For the steps of one series, which depend on each other, use `mean_over_time`.
 """
 
 from tempgen_jax.stats import _backtests as backtests  # noqa: F401
+from tempgen_jax.stats import _gaps as gaps  # noqa: F401
 from tempgen_jax.stats import _trials as over_time  # noqa: F401
 from tempgen_jax.stats._backtests import rank as rank
 from tempgen_jax.stats._inputs import Trials as Trials

@@ -17,6 +17,7 @@ class Units(NamedTuple):
     unit: Unit
     horizon: int  # in units
     about: str  # what an interval over them speaks of. Empty for one series
+    codes: np.ndarray | None = None  # the unit of each row that was given, if rows were joined
 
 
 def by_unit(losses: Any, horizon: int = 1) -> Units:
@@ -31,7 +32,8 @@ def by_unit(losses: Any, horizon: int = 1) -> Units:
     if list(index.names) == ["id", "row"]:
         records = pd.factorize(index.get_level_values("id"))
         if len(records[1]) >= FEWEST_RECORDS:
-            return Units(_means(losses, *records), "record", 1, "other records like these")
+            about = "other records like these"
+            return Units(_means(losses, *records), "record", 1, about, records[0])
         about = "other steps of these records, which are too few to speak of others"
         return Units(losses, "step", horizon, about)
     if (level := _time_level(index)) is None:
@@ -43,7 +45,7 @@ def by_unit(losses: Any, horizon: int = 1) -> Units:
     steps = np.diff(ticks) if index.nlevels > 1 else ticks[:0]
     per_step = int(np.median(steps[steps > 0])) if (steps > 0).any() else 1
     about = "these series, at other times like these"
-    return Units(_means(losses, ticks, times), "time", horizon * per_step, about)
+    return Units(_means(losses, ticks, times), "time", horizon * per_step, about, ticks)
 
 
 def _time_level(index: Any) -> int | None:

@@ -5,6 +5,10 @@ from ._comparable import UNITS as UNITS
 from ._comparable import VALIDATION as VALIDATION
 from ._comparable import task_axes as task_axes
 from ._comparable import tasks_of as tasks_of
+from ._diagnosis.diagnose import arranged as arranged
+from ._diagnosis.diagnose import diagnose as diagnose
+from ._diagnosis.diagnosis import Diagnosis as Diagnosis
+from ._diagnosis.explain import explain as explain
 from ._forecaster.forecaster import Forecaster as Forecaster
 from ._forecaster.forecaster import load_forecaster as load_forecaster
 from ._machines.cache import cache_home as cache_home

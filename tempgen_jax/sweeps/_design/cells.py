@@ -28,8 +28,9 @@ from tempgen_jax.processes import is_ours
 from tempgen_jax.sweeps._design.code import Code
 from tempgen_jax.sweeps._design.finder import Finder
 from tempgen_jax.sweeps._design.grid import PARTS, Grid, Point, changed, expand, seed_list
-from tempgen_jax.sweeps._design.identity import as_json, describe, digest, with_split
+from tempgen_jax.sweeps._design.identity import array_digest, as_json, describe, digest, with_split
 from tempgen_jax.sweeps._design.sources import Recorded, Simulated, Stretch
+from tempgen_jax.sweeps._design.subsets import Subset
 from tempgen_jax.training import (
     Metrics,
     Training,
@@ -56,6 +57,7 @@ class Cell:
     code: dict[str, Code]  # the user's, by role
     point: Point
     known_as: Mapping[str, Any]  # what a store already calls some of that code, by subject
+    subset: tuple[Stretch, ...] = ()  # its data, if a `Subset` picks them and not the seed
 
     @functools.cached_property
     def steps(self) -> int:
@@ -89,6 +91,9 @@ class Cell:
             if not role.startswith("metric")
         }
         named |= {"repeats": "levels"} if self.naive_season else {}  # it once repeated changes
+        if self.subset and isinstance(source := self.source, Recorded):
+            rows = (x.part.rows[source.targets(x, self.training)] for x in self.subset if x.part)
+            named["targets"] = list(map(array_digest, rows))
         return digest(list(named.values()))
 
     @functools.cached_property
@@ -137,9 +142,8 @@ class Trial(NamedTuple):
     @property
     def stretches(self) -> list[Stretch]:
         """Where its training, test and any validation data lie."""
-        return self.cell.source.stretches(
-            self.seed, self.cell.n, self.cell.held, self.cell.training
-        )
+        cell = self.cell
+        return [*cell.subset] or cell.source.stretches(self.seed, cell.n, cell.held, cell.training)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -257,7 +261,7 @@ def _cell(point: Point, source: Simulated | Recorded, find_code: Finder) -> Cell
     context = point.training.context or source.context(field)
     training = dataclasses.replace(point.training, context=context)
     check_training(training, field)
-    task, n = source.task(training), point.n
+    task, n = source.task(training), None if isinstance(point.n, Subset) else point.n
     if point.n_eff is not None:
         if source.tau is None:
             raise SettingsError(
@@ -273,10 +277,16 @@ def _cell(point: Point, source: Simulated | Recorded, find_code: Finder) -> Cell
         )
     code = find_code(point, task)
     n, held, training = source.settle(n, training)
+    subset: tuple[Stretch, ...] = ()
+    if isinstance(point.n, Subset):
+        assert isinstance(source, Recorded)
+        whole, early = source.stretches(0, n, held, training), training.keep == "best"
+        subset = point.n.stretches(source, whole, training, early and not is_solved(point.model))
+        n, held = subset[0].targets, held * (subset[2:] == tuple(whole[2:]))
     steps = training.steps_for(n)
     _checks.whole("The number of steps times batch", steps * training.batch, 1, MAX_COUNT)
     training = dataclasses.replace(training, epochs=None, steps=steps)
-    return Cell(source, point.model, training, task, n, held, code, point, {})
+    return Cell(source, point.model, training, task, n, held, code, point, {}, subset)
 
 
 def _given(base: dict[str, Any], grids: Sequence[Grid]) -> dict[tuple[str, str | None], Any]:

@@ -16,6 +16,7 @@ from tempgen_jax.errors import SettingsError
 from tempgen_jax.models import Model, as_model, check_model, with_settings
 from tempgen_jax.processes import Process
 from tempgen_jax.sweeps._design.identity import as_json, is_code, settings
+from tempgen_jax.sweeps._design.subsets import Subset
 from tempgen_jax.training import Training
 
 Grid = Mapping[str, Any]
@@ -42,7 +43,7 @@ class Point:
     model: Model
     training: Training
     labels: dict[str, Any]  # arm, source and model, where the grid has them
-    n: int | None
+    n: int | Subset | None
     n_eff: float | None
     names: dict[tuple[str, str, str], str]  # of values that are code, by axis, part and field
     unvaried: dict[str, Any]  # the source and the model, before any axis changed their fields
@@ -168,7 +169,8 @@ def _points(base: dict[str, Any], grid: dict[str, list[Any]]) -> Iterator[Point]
             changes = {f: chosen[name] for name, (owner, f) in owners.items() if owner == part}
             parts[part] = changed(parts[part], changes)
         parts["source"] = changed(parts["source"], _floats(parts["source"]))
-        n = _checks.whole("n", chosen["n"]) if "n" in chosen else None
+        n = chosen.get("n")
+        n = _checks.whole("n", n) if "n" in chosen and not isinstance(n, Subset) else n
         n_eff = _checks.real("n_eff", chosen["n_eff"], above=0) if "n_eff" in chosen else None
         yield Point(**parts, labels=labels, n=n, n_eff=n_eff, names=names, unvaried=unvaried)
 

@@ -247,6 +247,12 @@ class Recorded:
             for part, rows in chosen
         ]
 
+    def targets(self, stretch: Stretch, training: Training) -> np.ndarray:
+        """Those of a stretch, as places among the rows of its part."""
+        assert stretch.part is not None
+        usable = self.usable(stretch.part, training)
+        return usable[slice(*usable.searchsorted([stretch.start + reach(training), stretch.stop]))]
+
     def tested(self, training: Training) -> np.ndarray:
         """The test targets, as places among the test rows."""
         return self.usable(self._cut_for(training)[1][1], training)[: training.test_size]

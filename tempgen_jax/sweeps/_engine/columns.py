@@ -102,10 +102,9 @@ def columns(trial: Trial, found: dict[str, Any]) -> dict[str, Any]:
         "persistence_loss": raw.get("test_persistence", math.nan),
         "mean_loss": raw["test_mean"],
     }
-    if isinstance(cell.source, Recorded):
-        start, stop, *_ = trial.stretches[0]
-        rows = cell.source.split(cell.training).train_rows
-        of_data |= {"train_start": int(rows[start]), "train_stop": int(rows[stop - 1]) + 1}
+    start, stop, _, part = trial.stretches[0]
+    if part is not None:
+        of_data |= {"train_start": int(part.rows[start]), "train_stop": int(part.rows[stop - 1]) + 1}
     else:
         of_data |= {"best_loss": best_loss, "best_gap": best_gap}
     if diverged:
@@ -125,7 +124,7 @@ def arrays(trial: Trial, raw: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         kept["errors"] = np.stack([lead, channel, squared, absolute], axis=-1).reshape(-1, 4)
     if "losses" in raw and isinstance(cell.source, Recorded):
         test = trial.stretches[1]
-        rows = cell.source.tested(cell.training)
+        rows = cell.source.targets(test, cell.training)
         kept["losses"] = raw["losses"][rows - test.start]
         kept |= {name: raw[name] for name in ["original_losses"] if name in raw}
         # Their places among the test rows, as the first and the length of each unbroken run.

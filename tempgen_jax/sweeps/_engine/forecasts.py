@@ -45,9 +45,7 @@ class Replay:
         if isinstance(source := cell.source, Recorded):
             assert stretch.part is not None
             self._split, self._values = source.split(cell.training), stretch.part.values
-            self._rows, usable = stretch.part.rows, source.usable(stretch.part, cell.training)
-            ends = usable.searchsorted([stretch.start + reach(cell.training), stretch.stop])
-            self.targets = usable[slice(*ends)]
+            self._rows, self.targets = stretch.part.rows, source.targets(stretch, cell.training)
         else:
             key = _random.stream(_random.key_of(np.uint32(trial.seed)), "test")
             self._split, self._values = None, np.asarray(path(source.process, key, stretch.stop))

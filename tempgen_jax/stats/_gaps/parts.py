@@ -1,0 +1,69 @@
+"""Test less training loss, as the sum of overfitting, difficulty and staleness."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tempgen_jax.stats._gaps.evidence import Evidence, error_between_fits
+from tempgen_jax.stats._intervals import Estimate
+from tempgen_jax.stats._trials import estimate
+from tempgen_jax.stats._verdicts.noise import Noise
+from tempgen_jax.stats._verdicts.summary import LossSummary
+
+CAUSES = ("overfitting", "difficulty", "staleness")
+_MATTERS = 0.05  # of the cross-validated loss. A smaller part is no cause, however sure
+_SHARED_ROWS = 1.2  # the fits of two blocks share most rows, and so some luck that no target shows
+
+_Error = Callable[[LossSummary], tuple[float, float]]
+
+
+class GapLosses(NamedTuple):
+    """Losses with the shape (seeds, targets), on the training period and on the test period."""
+
+    trained: np.ndarray  # the model's own, on the first
+    unseen: np.ndarray  # there, of the fit that left out the target's block
+    tested: np.ndarray  # the model's own, on the second
+    by_folds: np.ndarray  # there, the mean of those fits
+    old: np.ndarray  # there, of a fit to a stretch of the training period
+    fresh: np.ndarray  # there, of a fit to as many of the other test targets
+
+
+def split_gap(
+    losses: GapLosses, train: Evidence, test: Evidence, confidence: float = 0.95
+) -> tuple[Estimate, pd.DataFrame]:
+    """The gap, and a row for each of its parts: value, low, high and named."""
+
+    def total(earlier: np.ndarray, later: np.ndarray, error: _Error) -> Estimate:
+        """The two periods' errors are independent. Their seeds are the same, and so are paired."""
+        first, second = train.summary(earlier), test.summary(later)
+        errors = [error(first), error(second)]
+        by_seed = first.means + second.means
+        seeds = len(by_seed)
+        errors += [(by_seed.std(ddof=1) / seeds**0.5, seeds - 1)] if seeds > 1 else []
+        return estimate(float(by_seed.mean()), errors, seeds, confidence)
+
+    trained, unseen, tested, by_folds, old, fresh = losses
+    stale = old - fresh
+    found = [
+        # The second term corrects for the folds' having fewer targets.
+        total(unseen - trained, tested - by_folds, _error_of_a_contrast),
+        total(-unseen, by_folds - stale, _error_of_a_level),
+        total(0 * unseen, stale, _error_of_a_contrast),
+    ]
+    parts = pd.DataFrame(map(vars, found), pd.Index(CAUSES))[["value", "low", "high"]]
+    # A period can be easier. A model cannot overfit by less than nothing, nor data be fresher.
+    shown = (parts["low"] > 0) | ((parts["high"] < 0) & (parts.index == "difficulty"))
+    named = shown & (parts["value"].abs() > _MATTERS * abs(unseen.mean()))
+    return total(-trained, tested, _error_of_a_level), parts.assign(named=named)
+
+
+def _error_of_a_level(losses: LossSummary) -> tuple[float, float]:
+    noise = Noise.of(losses)
+    return float(noise.errors[0]), float(noise.freedom[0])
+
+
+def _error_of_a_contrast(difference: LossSummary) -> tuple[float, float]:
+    error, freedom = error_between_fits(difference)
+    return _SHARED_ROWS * error, freedom

@@ -1,0 +1,207 @@
+"""What `diagnose` returns, and its answers in words."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+import pandas as pd
+
+from tempgen_jax._display import Bullets, Part, Table, displayed
+from tempgen_jax.caveats import Caveat, as_caveat
+from tempgen_jax.stats import Estimate, gaps
+
+if TYPE_CHECKING:
+    from tempgen_jax.sweeps._results import Results
+
+_TABLES = ("parts", "more_data", "windows")
+_CLOSE = 0.05  # of the training loss: a gap that needs no cause
+_ADVICE = {
+    "overfitting": "Use early stopping, a penalty, a smaller model or more data.",
+    "a harder test period": "A model trained on that period would do as badly there.",
+    "an easier test period": "The test loss flatters the model.",
+    "a relation that has changed": "Fresh rows beat as many old ones, so train again on later "
+    "rows, or remove a drift with tg.Difference.",
+}
+
+
+@displayed
+@dataclasses.dataclass(frozen=True, eq=False)
+class Diagnosis:
+    """Why a model has a gap, and what would help. Made by `diagnose`.
+
+    Losses are in the units of a sweep's table. A table that was not asked for is empty.
+
+    Attributes:
+        train_loss: The model's mean loss on its training targets.
+        test_loss: The same on the test period.
+        gap: The second less the first, with its interval.
+        parts: The rows "overfitting", "difficulty" and "staleness", whose "value" sums to the gap,
+            with "low", "high" and whether each is "named" as a cause.
+        more_data: A row for each length of the most recent history: "n" and "n_eff"; the test
+            "loss" with "low" and "high"; whether it is "measured" or predicted; its "ratio" to the
+            model's own loss, with "ratio_low" and "ratio_high"; and the "fitted" curve's ratio.
+        outlook: What twice the data would bring: a "gain", "no gain shown", or "harm" if a shorter
+            history does better. It is "irregular" if no curve fits, and "unknown" without enough
+            sizes or with a loss that can be negative. Only the first two predict anything.
+        windows: A row for each "window" that was tried: its "validation_loss", its test "loss",
+            the "ratio" columns, and whether it is the model's "own" or "chosen" on validation.
+        covers: What the intervals allow for, such as "seeds and time".
+        confidence: Their coverage.
+        warnings: What undermines the answers, such as a model that has learnt nothing.
+        results: The sweep of all fits. Its arm "own" is the model itself.
+
+    Example:
+        >>> import jax
+        >>> import tempgen_jax as tg
+        >>> series = tg.Series(tg.AR1(rho=0.6).sample(jax.random.key(0), 4000))
+        >>> found = tg.diagnose(series, tg.Ridge(300, penalty=0), ask="parts")
+        >>> found.causes
+        ['overfitting']
+        >>> bool(abs(found.parts["value"].sum() - found.gap.value) < 1e-12)
+        True
+    """
+
+    train_loss: float
+    test_loss: float
+    gap: Estimate
+    parts: pd.DataFrame
+    more_data: pd.DataFrame
+    outlook: gaps.Outlook
+    windows: pd.DataFrame
+    covers: str = "time"
+    confidence: float = 0.95
+    warnings: tuple[Caveat, ...] = ()
+    results: "Results | None" = None
+
+    @property
+    def causes(self) -> list[str]:
+        """The parts that are named, the largest first."""
+        if self.parts.empty:
+            return []
+        named: Any = self.parts.loc[self.parts["named"], "value"]
+        return list(named.abs().sort_values(ascending=False).index)
+
+    @property
+    def summary(self) -> str:
+        """The answers in one sentence."""
+        first, *rest = (x for x in (self._why(), self._more(), self._window()) if x)
+        return _sentence("; ".join([first, ", and ".join(rest)] if rest else [first]))
+
+    @property
+    def answers(self) -> list[str]:
+        """Each answer with its interval, and what follows from it."""
+        found = []
+        for cause in self.causes:
+            part, name = self.parts.loc[cause], self._spoken(cause)
+            size = f"{abs(part['value']):.3g} ({_span(*sorted(part[['low', 'high']].abs()), '.3g')})"
+            found.append(f"{name} {'adds' if part['value'] > 0 else 'takes off'} {size}. {_ADVICE[name]}")
+        return [_sentence(x) for x in (*found, self._more(True), self._window(True)) if x]
+
+    def _spoken(self, cause: str) -> str:
+        if cause == "difficulty":
+            return f"{'a harder' if self.parts.loc[cause, 'value'] > 0 else 'an easier'} test period"
+        return "a relation that has changed" if cause == "staleness" else cause
+
+    def _why(self) -> str:
+        gap, train = self.gap.value, self.train_loss
+        side = "above" if gap > 0 else "below"
+        if not min(train, self.test_loss) > 0:
+            size = f"{abs(gap):.3g} {side}"
+        elif gap < train:
+            size = f"{_percent(abs(gap) / train)} {side}"
+        else:
+            size = f"{float(f'{self.test_loss / train:.2g}'):,g} times"
+        text = f"the test loss is {size if gap else 'equal to'} the training loss"
+        along, against = (
+            " and ".join(
+                self._spoken(x) for x in self.causes if (self.parts.loc[x, "value"] * gap > 0) == way
+            )
+            for way in (True, False)
+        )
+        if along:
+            return f"{text} because of {along}" + f", in spite of {against}" * bool(against)
+        if against or self.parts.empty or math.isnan(self.gap.low):
+            return text + f", in spite of {against}" * bool(against)
+        if self.gap.low <= 0 <= self.gap.high:
+            return f"{text}, which may be luck"
+        return f"{text}, {'which is little' if abs(gap) < _CLOSE * abs(train) else 'but no one cause is shown'}"
+
+    def _more(self, fully: bool = False) -> str:
+        table: Any = self.more_data
+        if table.empty:
+            return ""
+        if self.outlook == "harm":
+            best = table.loc[table["ratio_high"].idxmin()]
+            size = f"the last {best['n']:,} targets alone give {_changed(best, fully)}"
+            return f"older rows do harm: {size}" if fully else "older rows do harm"
+        if table["measured"].all():
+            why = {"irregular": "the curve is too irregular", "unknown": "there is no curve"}
+            return f"{why[self.outlook]} to say what more data would do"
+        twice = table[~table["measured"]].iloc[0]
+        if fully:
+            size = f"{twice['n']:,} targets, an N_eff of {twice['n_eff']:,.0f}"
+            return f"twice the history ({size}) would give {_changed(twice, True)}"
+        if self.outlook == "gain":
+            return f"twice the data would cut the test loss by about {_percent(1 - twice['ratio'])}"
+        if twice["ratio_low"] >= 1:
+            return "more data would not help"
+        return f"twice the data would gain at most {_percent(1 - twice['ratio_low'])}"
+
+    def _window(self, fully: bool = False) -> str:
+        table: Any = self.windows
+        if table.empty:
+            return ""
+        chosen, own = (table[table[mark]].iloc[0] for mark in ("chosen", "own"))
+        steps = f"{chosen['window']:,} step{'s' * int(chosen['window'] > 1)}"
+        if chosen["window"] == table["window"].min():
+            text = f"a window of {steps} is enough"
+        elif chosen["window"] == table["window"].max():
+            text = f"a window pays up to at least {steps}"
+        else:
+            text = f"a window pays up to about {steps}"
+        if chosen["ratio_low"] > 1 + _CLOSE and not fully:
+            return "the best window on validation does worse in the test period"
+        if not fully:
+            return text
+        text = f"on validation, {text}"
+        if chosen["own"] or math.isnan(chosen["ratio"]):
+            return text + ", which is the model's own" * bool(chosen["own"])
+        return f"{text}. Against the model's {own['window']:,}, it gives {_changed(chosen, True)}"
+
+    def _display(self) -> list[Part]:
+        caption = f"Parts of the gap, with {self.confidence:.0%} intervals over {self.covers}."
+        parts = [Table(self.parts.rename_axis("part").reset_index(), caption)] * len(self.parts[:1])
+        losses = {"train_loss": self.train_loss, "test_loss": self.test_loss}
+        return [self.summary, losses, *parts, Bullets("What follows", self.answers)]
+
+    def _to_json(self) -> dict[str, Any]:
+        tables = {name: getattr(self, name).to_dict("split") for name in _TABLES}
+        warnings = [one.to_json() for one in self.warnings]
+        return vars(self) | tables | {"gap": vars(self.gap), "warnings": warnings, "results": None}
+
+    @classmethod
+    def _from_json(cls, content: Mapping[str, Any]) -> Self:
+        fields: dict[str, Any] = {name: pd.DataFrame(**content[name]) for name in _TABLES}
+        fields["warnings"] = tuple(map(as_caveat, content["warnings"]))
+        return cls(**{**content, **fields, "gap": Estimate(**content["gap"])})
+
+
+def _changed(row: Any, interval: bool) -> str:
+    """Such as "a test loss 4% lower (1% to 7%)"."""
+    sign = -1 if row["ratio"] <= 1 else 1
+    low, high = sorted(sign * (row[end] - 1) for end in ("ratio_low", "ratio_high"))
+    text = f"a test loss {_percent(abs(row['ratio'] - 1))} {'lower' if sign < 0 else 'higher'}"
+    return text + f" ({_percent(low)} to {_percent(high)})" * (interval and not math.isnan(low))
+
+
+def _percent(share: float) -> str:
+    return f"{share:z,.{1 if abs(share) < 0.0995 else 0}%}"
+
+
+def _span(low: float, high: float, form: str) -> str:
+    return f"{low:{form}} to {high:{form}}"
+
+
+def _sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}{'.' * (text[-1] != '.')}"

@@ -1,0 +1,180 @@
+"""From the trials of a diagnosis to each target's loss, and so to its answers."""
+
+import collections
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tempgen_jax import stats
+from tempgen_jax.caveats import Cause, Caveat
+from tempgen_jax.errors import SettingsError
+from tempgen_jax.stats import Estimate
+from tempgen_jax.sweeps._design.cells import Cell, Trial
+from tempgen_jax.sweeps._design.sources import Recorded, Stretch
+from tempgen_jax.sweeps._design.subsets import Period, period_of
+from tempgen_jax.sweeps._diagnosis.diagnosis import Diagnosis
+from tempgen_jax.sweeps._diagnosis.fits import OWN, WINDOW
+from tempgen_jax.sweeps._engine.forecasts import Replay
+from tempgen_jax.sweeps._results import Results
+from tempgen_jax.training import RIVALS
+
+_OF_PARTS = ("without", "old", "fresh")
+
+
+class Fits:
+    """The finished trials of a diagnosis, on the seeds where the model itself did not diverge."""
+
+    def __init__(self, results: Results) -> None:
+        assert results._experiment is not None
+        self._results, self._experiment = results, results._experiment
+        self.arms: dict[str, list[Cell]] = collections.defaultdict(list)
+        for cell in self._experiment.cells:
+            self.arms[cell.point.labels["arm"]].append(cell)
+        (self.own,) = self.arms[OWN]
+        needed = [self.own, *(cell for arm in _OF_PARTS for cell in self.arms[arm])]
+        self.seeds = [
+            seed
+            for seed in self._experiment.seeds
+            if all(self._columns(cell, seed)["status"] == "ok" for cell in needed)
+        ]
+        if not self.seeds:
+            raise SettingsError(
+                "Training diverged under every seed, so there is no gap to explain. Lower "
+                "learning_rate, or set clip_norm."
+            )
+
+    def finished(self, arm: str) -> list[Cell]:
+        """Those of an arm that diverged under no seed."""
+        return [cell for cell in self.arms[arm] if math.isfinite(self.mean(cell, "test_loss"))]
+
+    def mean(self, cell: Cell, column: str) -> float:
+        """Of a column of the table, over the seeds. NaN if it has none."""
+        return float(np.mean([self._columns(cell, x).get(column, math.nan) for x in self.seeds]))
+
+    def period(self, cell: Cell, part: int) -> Period:
+        """Its training (0) or test (1) targets."""
+        assert isinstance(cell.source, Recorded)
+        return period_of(cell.source, Trial(cell, 0).stretches[part], cell.training)
+
+    def tested(self, cell: Cell) -> np.ndarray:
+        """The loss on each of its test targets, with a row for each seed."""
+        found = self._results._losses([Trial(cell, seed).id for seed in self.seeds])
+        return np.array(list(found.values()))
+
+    def on(self, cell: Cell, stretch: Stretch) -> np.ndarray:
+        """The same on any other targets, from its weights."""
+        elsewhere, rows = dataclasses.replace(cell, subset=(stretch,)), []
+        with self._experiment.tracing():
+            for seed in self.seeds:
+                weights = self._results.weights(Trial(cell, seed).id)
+                rows.append(Replay(Trial(elsewhere, seed), weights, 0).losses())
+        return np.array(rows)
+
+    def _columns(self, cell: Cell, seed: int) -> dict[str, Any]:
+        return self._results._store.columns[Trial(cell, seed).id]
+
+
+def gap_losses(fits: Fits) -> stats.gaps.GapLosses:
+    """Each block's losses come from the fit that held it out."""
+    train, test = fits.period(fits.own, 0), fits.period(fits.own, 1)
+
+    def joined(period: Period, blocks: list[np.ndarray]) -> np.ndarray:
+        places = np.concatenate([np.sort(block) for block in period.blocks])
+        return np.hstack(blocks)[:, np.argsort(places)]
+
+    folds = zip(fits.arms["without"], map(train.stretch, train.blocks), strict=True)
+    return stats.gaps.GapLosses(
+        trained=fits.on(fits.own, Trial(fits.own, 0).stretches[0]),
+        unseen=joined(train, [fits.on(cell, block) for cell, block in folds]),
+        tested=fits.tested(fits.own),
+        by_folds=np.mean(list(map(fits.tested, fits.arms["without"])), axis=0),
+        old=joined(test, list(map(fits.tested, fits.arms["old"]))),
+        fresh=joined(test, list(map(fits.tested, fits.arms["fresh"]))),
+    )
+
+
+def explain(results: Results, confidence: float = 0.95) -> Diagnosis:
+    """The answers that the trials of `fits.fits` hold."""
+    fits = Fits(results)
+    own, test = fits.own, fits.period(fits.own, 1)
+    train_loss, test_loss = (fits.mean(own, f"{part}_loss") for part in ("train", "test"))
+    gap, parts = Estimate(test_loss - train_loss, *[math.nan] * 3, len(fits.seeds)), pd.DataFrame()
+    if fits.arms["without"]:
+        losses, train = gap_losses(fits), fits.period(own, 0)
+        train_loss, test_loss = float(losses.trained.mean()), float(losses.tested.mean())
+        gap, parts = stats.gaps.split_gap(losses, train.evidence, test.evidence, confidence)
+    outlook, more_data = "unknown", pd.DataFrame()
+    if fits.arms["latest"]:
+        by_size = {cell.n: fits.tested(cell) for cell in [own, *fits.finished("latest")]}
+        outlook, more_data = stats.gaps.learning_curve(by_size, test.evidence, confidence)
+        more_data.insert(1, "n_eff", more_data["n"] / (own.source.tau or math.nan))
+    over = "records" if test.unit == "record" else "time"
+    return Diagnosis(
+        train_loss=train_loss,
+        test_loss=test_loss,
+        gap=gap,
+        parts=parts,
+        more_data=more_data,
+        outlook=outlook,
+        windows=_windows(fits, confidence),
+        covers=f"seeds and {over}" if len(fits.seeds) > 1 else over,
+        confidence=confidence,
+        warnings=tuple(_warnings(results, fits, gap if len(parts) else None)),
+    )
+
+
+def _windows(fits: Fits, confidence: float) -> pd.DataFrame:
+    cells = {
+        cell.model.receptive_field: cell
+        for cell in fits.finished(WINDOW)
+        if math.isfinite(fits.mean(cell, "validation_loss"))
+    }
+    if (own := fits.own.model.receptive_field) not in cells or len(cells) < 2:
+        return pd.DataFrame()
+    validation = {window: fits.mean(cell, "validation_loss") for window, cell in cells.items()}
+    losses = {window: fits.tested(cell) for window, cell in cells.items()}
+    test = fits.period(cells[own], 1).evidence
+    return stats.gaps.compare_windows(validation, losses, own, test, confidence)
+
+
+def _warnings(results: Results, fits: Fits, gap: Estimate | None) -> list[Caveat]:
+    """Those of the model itself. Its smaller fits are meant to do worse."""
+    cells = [row for row in results._manifest["cells"] if row["labels"]["arm"] == OWN]
+    alone = Results(results._store, results._manifest | {"cells": cells})
+    guesses = (Cause.OVERFITTED, Cause.SHIFTED)  # from two means, at what is measured here
+    found = [
+        _beaten(one) if one.code in guesses else one
+        for one in alone.warnings
+        if one.code is not Cause.DIVERGED
+    ]
+    if lost := int((results.table.drop_duplicates("trial")["status"] != "ok").sum()):
+        text = (
+            f"{lost:,} of the fits diverged, and their seeds, sizes or windows are left out, which "
+            "flatters the model. Lower learning_rate, or set clip_norm."
+        )
+        figures = {"count": lost, "of": results.table["trial"].nunique(), "unit": "trials"}
+        found.append(Caveat(text, Cause.DIVERGED, **figures))
+    if gap and math.isnan(gap.low):
+        text = (
+            "No cause can be shown: an interval over time needs each period to hold three times "
+            "the horizon. Use more data, or a shorter horizon."
+        )
+        found.append(Caveat(text, Cause.NO_INTERVAL))
+    if len(fits.seeds) == 1 and fits.own.steps:
+        text = "With one seed, the intervals leave out the luck of training. Use at least three."
+        found.append(Caveat(text, Cause.ONE_SEED))
+    assert isinstance(source := fits.own.source, Recorded)
+    return found + [x for x in source.warnings(bool(fits.arms["latest"])) if x not in found]
+
+
+def _beaten(fault: Caveat) -> Caveat:
+    rival, figures = RIVALS[fault.figures["rival"]], fault.figures
+    return Caveat(
+        f"The model loses to {rival} in the test period: {figures['test_loss']:.3g} against "
+        f"{figures['rival_loss']:.3g}.",
+        Cause.NO_SKILL,
+        **figures,
+    )
