@@ -61,7 +61,9 @@ PLANTED = {
 }
 ALL_ROWS = tg.Training(validation_size=None)
 BRIEF = tg.Training(steps=150, chunk=256, learning_rate=5e-3, schedule="cosine")
-LONG = tg.Training(steps=400, chunk=256, learning_rate=1e-2, schedule="cosine", validation_size=None)
+LONG = tg.Training(
+    steps=400, chunk=256, learning_rate=1e-2, schedule="cosine", validation_size=None
+)
 STOPPED = dataclasses.replace(LONG, validation_size=200)
 # The usual learner, and one that overfits.
 LEARNERS = {
@@ -125,7 +127,9 @@ def tested_later(series: tg.Series, rows: int) -> tg.Series:
 
 def checked(series: tg.Series, rows: int, model: Any, training: Any) -> tuple[str, list[Any]]:
     """Diagnose on the latest `rows` alone. Then train on the predicted sizes, and compare."""
-    found = tg.diagnose(tested_later(series, rows), model, training, ask="more_data", progress=False)
+    found = tg.diagnose(
+        tested_later(series, rows), model, training, ask="more_data", progress=False
+    )
     table, seeds = found.more_data, found.results.table["seed"].nunique()
     spare, predicted = rows - table["n"][table["measured"]].max(), []
     for row in table[~table["measured"]].itertuples():
@@ -134,7 +138,9 @@ def checked(series: tg.Series, rows: int, model: Any, training: Any) -> tuple[st
         longer = tested_later(series, spare + row.n)
         swept = tg.sweep(longer, model, training, seeds=range(100, 100 + seeds), progress=False)
         actual = swept.table["test_loss"].mean()
-        predicted.append(row._asdict() | {"actual": actual, "actual_ratio": actual / found.test_loss})
+        predicted.append(
+            row._asdict() | {"actual": actual, "actual_ratio": actual / found.test_loss}
+        )
     return found.outlook, predicted
 
 
@@ -145,7 +151,9 @@ def curve(learner: str, paths: int) -> None:
         rows, tests = n + reach + (training.validation_size or 0), CURVE_TEST + reach
         outlooks, predicted = [], []
         for at in range(paths):
-            series = cut(sample(np.random.default_rng(FIRST_SEED + at), rows + 3 * n + tests), tests)
+            series = cut(
+                sample(np.random.default_rng(FIRST_SEED + at), rows + 3 * n + tests), tests
+            )
             outlook, more = checked(series, rows, model, training)
             outlooks, predicted = [*outlooks, outlook], predicted + more
         print(f"{case}: {pd.Series(outlooks).value_counts().to_dict()}")

@@ -47,6 +47,7 @@ EXAMPLES = {
     tg.Blocking: lambda: tg.blocking(tg.Mixing.exponential(rate=0.5), 10_000, window=1),
     tg.Bound: lambda: tg.certify(LOSSES[0], window=1, mixing=tg.Mixing.exponential(rate=0.5)),
     tg.Dependence: lambda: tg.dependence(tg.Series(X.cumsum(), names=MARKUP)),
+    tg.Diagnosis: lambda: tg.diagnose(X.cumsum() % 9, tg.Naive()),
     tg.Fitted: fitted,
     tg.Forecaster: lambda: tg.load_forecaster(FIXTURES / "forecaster_format_1"),
     tg.Mixing: lambda: tg.Mixing.exponential(rate=0.5),

@@ -1,9 +1,10 @@
 """Plots of a recording, of training and forecasts, and of a sweep's means over seeds.
 
-Each plot draws on the axis that it is given, or on a new figure, and returns the axis. None
-touches pyplot or `rcParams`. Groups differ in colour, marker and dashes.
+A plot of one panel draws on the axis that it is given, or on a new figure, and returns the axis.
+None touches pyplot or `rcParams`. Groups differ in colour, marker and dashes.
 """
 
+from tempgen_jax.reporting._plots.diagnosis import diagnosis
 from tempgen_jax.reporting._plots.forecast import forecast
 from tempgen_jax.reporting._plots.learning import learning_curves
 from tempgen_jax.reporting._plots.means import compare, curves, findings
@@ -16,6 +17,7 @@ __all__ = [
     "autocorrelation",
     "compare",
     "curves",
+    "diagnosis",
     "figure",
     "findings",
     "forecast",

@@ -52,7 +52,7 @@ def run(
         columns: The columns or channels to read from them.
         read: Keywords for `tg.read`.
         progress: As in `tg.sweep`.
-        horizon: For "forecast": predict the leads from 1 to this. Default: 1.
+        horizon: For "forecast" and "diagnose": predict the leads from 1 to this. Default: 1.
         recipe: For "fair", "scaling" and "ecg": "learn" (the identity start, and the best weights
             on validation) or "plain" (He's start, and the last weights). Default: "learn". A
             named one has its own default folder, and a folder that holds the other is refused.
@@ -170,8 +170,9 @@ def _prepare(
         raise tg.SettingsError(f"The study {name} reads no data. Leave out --data and --column.")
     ahead = {key: value for key, value in ahead.items() if value is not None}
     for key, value in ahead.items():
-        if not study.forecasts:
-            raise tg.SettingsError(f"--{key} is for the study forecast, not {name}. Leave it out.")
+        if key not in study.options:
+            takers = " and ".join(each.name for each in STUDIES.values() if key in each.options)
+            raise tg.SettingsError(f"--{key} is for {takers}, not {name}. Leave it out.")
         ahead[key] = (
             _checks.real(key, value, above=0, at_most=1e9)
             if key == "seconds"

@@ -6,6 +6,7 @@ from tempgen_jax.studies._framework.study import Study
 
 _FOLDERS = (
     "_forecast",
+    "_diagnose",
     "_papers.fair",
     "_papers.scaling",
     "_papers.blocking",

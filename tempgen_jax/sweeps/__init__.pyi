@@ -5,8 +5,8 @@ from ._comparable import UNITS as UNITS
 from ._comparable import VALIDATION as VALIDATION
 from ._comparable import task_axes as task_axes
 from ._comparable import tasks_of as tasks_of
-from ._diagnosis.diagnose import arranged as arranged
 from ._diagnosis.diagnose import diagnose as diagnose
+from ._diagnosis.diagnose import diagnosis_sweep as diagnosis_sweep
 from ._diagnosis.diagnosis import Diagnosis as Diagnosis
 from ._diagnosis.explain import explain as explain
 from ._forecaster.forecaster import Forecaster as Forecaster

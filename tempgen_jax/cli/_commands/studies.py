@@ -41,7 +41,7 @@ def run(
         id: The column that tells a long table's records apart. May be repeated.
         read: Override a guess of the reader, as KEY=VALUE (dayfirst=true). May be repeated.
         dry_run: Check the settings and print the plan of what would run. Train and write nothing.
-        horizon: For the study forecast: predict the leads from 1 to this. Default: 1.
+        horizon: For forecast and diagnose: predict the leads from 1 to this. Default: 1.
         season: For forecast: the rows in a season, or 1 for none. Default: found in the data.
         seconds: For forecast: tune the networks for about this long. Default: a small fixed grid.
         recipe: For fair, scaling and ecg: learn (the identity start, and the best weights on

@@ -28,7 +28,9 @@ _POWERS = np.array([0.25, 0.4, 0.55, 0.7, 0.85, 1, 1, 1.2, 1.5])
 _EARLIER = np.array([-1, -0.6, -0.35, -0.2, -0.1, 0])  # shifts, as shares of the data
 _LATER = np.array([0.2, 0.4, 0.55, 0.7, 0.8, 0.9])  # and as shares of the smallest size
 _TINY = 1e-5  # in a log loss: rounding
-_SLOPES = np.outer([-1, 1], np.geomspace(_TINY, 2, 200)).ravel()  # of -log loss by log n, at the end
+_SLOPES = np.outer(
+    [-1, 1], np.geomspace(_TINY, 2, 200)
+).ravel()  # of -log loss by log n, at the end
 _MISFIT = 0.15  # of a step between two sizes, by which a true curve may leave the family
 _LUCK = 0.9  # of a doubling, over that of the last step
 _IRREGULAR = 0.005  # the p-value of the best curve's fit
@@ -64,7 +66,9 @@ def learning_curve(
     near = (table["n"] >= _FAR_SHARE * sizes[0]) & (table["ratio"] <= _FAR_LOSS)
     if len(used := sizes[: max(np.cumprod(near).sum(), _FEWEST)]) < _FEWEST:
         return "unknown", _in_order(table)
-    steps = [_step(each[n], each[larger], targets / larger) for larger, n in itertools.pairwise(used)]
+    steps = [
+        _step(each[n], each[larger], targets / larger) for larger, n in itertools.pairwise(used)
+    ]
     if (found := _extrapolated(np.divide(used, used[0]), *np.transpose(steps), confidence)) is None:
         return "irregular", _in_order(table)
 

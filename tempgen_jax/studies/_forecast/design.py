@@ -15,6 +15,7 @@ from tempgen_jax.studies._forecast import sizes
 from tempgen_jax.studies._forecast.entrants import DRIFT, MEAN, TCN, Entrants
 from tempgen_jax.studies._forecast.findings import analyse
 from tempgen_jax.studies._forecast.trial import conduct
+from tempgen_jax.studies._framework.recordings import read_one, with_test_room
 from tempgen_jax.studies._framework.study import MAIN, Design, Request, Study, Sweep
 
 
@@ -45,7 +46,7 @@ def design(request: Request) -> Design:
     series, read = _read(request)
     undoing(series.preprocess, series.stride, range(1, leads + 1)).check()  # before any training
     if "test_fraction" not in request.read:
-        series = sizes.with_test_room(series, leads)
+        series = with_test_room(series, leads)
     used = roles(series)
     predicted = [used.columns[at] for at in used.targets or range(used.inputs)]
     names = [series.names[column] for column in predicted]
@@ -142,15 +143,7 @@ def _windows(longest: int, season: int) -> tuple[int, ...]:
 
 def _read(request: Request) -> tuple[Any, dict[str, Any]]:
     """The recording, and the keywords that read a newer file like it."""
-    if len(request.data) != 1:
-        raise tg.SettingsError(
-            f"Give forecast one recording with --data, not {len(request.data)}. For example: "
-            "tempgen run forecast --data sales.csv --horizon 12."
-        )
-    path, columns = request.data[0], list(request.columns)
-    if not columns and "target" not in request.read:
-        columns = signals if len(signals := tg.columns(path, **request.read)) > 1 else []
-    series = tg.read(path, columns or None, **request.read)
+    series, columns = read_one(request, "forecast")
     used = roles(series)
     if used.classes or len(used.columns) > used.inputs:
         raise tg.SettingsError(
@@ -198,5 +191,5 @@ STUDY = Study(
     design,
     analyse,
     takes_data=True,
-    forecasts=True,
+    options=("horizon", "season", "seconds"),
 )

@@ -7,7 +7,7 @@ import numpy as np
 
 import tempgen_jax as tg
 from tempgen_jax.data import in_time
-from tempgen_jax.studies._framework.recordings import is_typical
+from tempgen_jax.studies._framework.recordings import is_typical, lengths_of, usual_length
 
 FIELDS = {depth: tg.TCN(depth=depth).receptive_field for depth in range(1, 7)}
 _SHORTEST = 7  # a context that has room for the smallest hybrid
@@ -72,28 +72,16 @@ def choose(series: Any, leads: int, season: int | None, lags: int) -> Sizes:
             continue
         if split.n_train >= _FEWEST["training"] and split.n_test >= _FEWEST["test"]:
             share = whole.n_train / max(
-                np.maximum(_lengths(whole.as_series("train")) - context - leads + 1, 0).sum(), 1
+                np.maximum(lengths_of(whole.as_series("train")) - context - leads + 1, 0).sum(), 1
             )
             return Sizes(depth, kept, context, validation, split, share)
     raise tg.DataError(_too_short(series, leads))
 
 
-def _lengths(series: Any) -> np.ndarray:
-    """Of each record, after any preprocessing."""
-    series = series.prepared() if series.preprocess or series.stride > 1 else series
-    return np.diff(series.starts, append=len(series.values))
-
-
-def _usual_length(series: Any) -> int:
-    """That of the record which the middle row is in, from the shortest to the longest."""
-    lengths = np.sort(_lengths(series))
-    return int(lengths[np.searchsorted(lengths.cumsum(), lengths.sum() / 2)])
-
-
 def _too_short(series: Any, leads: int) -> str:
     window, length = (
         _SHORTEST + leads,
-        _usual_length(series) if in_time(series) else len(series.to_frame()),
+        usual_length(series) if in_time(series) else len(series.to_frame()),
     )
     rows = max(
         (window + _FEWEST["test"]) / series.test_fraction,
@@ -113,11 +101,3 @@ def _too_short(series: Any, leads: int) -> str:
         f"{owner} has {length:,} rows, and needs about {np.ceil(rows / 10) * 10:,.0f} to train, "
         f"validate and test. Give more rows{shorter}."
     )
-
-
-def with_test_room(series: Any, leads: int) -> Any:
-    """A short series gives up to a third of its rows to testing, so that intervals can exist."""
-    length = _usual_length(series) if in_time(series) else len(series.prepared().values)
-    wanted = (max(100, 9 * leads) + FIELDS[3]) / length
-    share = round(min(max(wanted, series.test_fraction), 1 / 3), 2)
-    return dataclasses.replace(series, test_fraction=share)

@@ -72,10 +72,13 @@ def conclude(archive: Archive, analyse: Callable[[Archive], Analysis], folder: P
     found = analyse(archive)
     table = _one_table(archive)
     untimed = [one for one in archive.warnings if one.code is Cause.SEEDS_ONLY]  # an older record
-    untimed = untimed or over_time.missing(table, archive.details)
+    notes = tuple(found.notes)
+    if not found.own_intervals:
+        untimed = untimed or over_time.missing(table, archive.details)
+        notes = tuple(filter(None, [*notes, over_time.coverage(table, archive.details)]))
     warnings = caveats.joined(archive.warnings, [*untimed, *found.warnings])
-    notes = tuple(filter(None, [*found.notes, over_time.coverage(table, archive.details)]))
     parts: dict[str, Any] = vars(found) | {"warnings": warnings, "notes": notes}
+    del parts["own_intervals"]
     parts["tables"] = in_words(found.tables)
     files = {label: folder / name for label, name in parts.pop("files").items()}
     files = {label: path for label, path in files.items() if path.exists()}

@@ -1,5 +1,6 @@
 """What the studies of a recording share: the size of its periods, and the baselines."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -7,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
+import tempgen_jax as tg
+from tempgen_jax.data import in_time
 from tempgen_jax.stats import over_time
-from tempgen_jax.studies._framework.study import MAIN
+from tempgen_jax.studies._framework.study import MAIN, Request
 from tempgen_jax.training import Split
 
 MATCHED, EQUAL_N = "matched N_eff", "equal N"  # the arms
 FEWEST = 128  # targets in a training or test period
 SHARE = 0.5  # of the training targets, at most, so that seeds get different periods
+_USUAL_WINDOW = 29
 LOSSES = ["train_loss", "test_loss", "persistence_loss", "mean_loss", "gap"]
 BASELINES = {"persistence_loss": "last value", "mean_loss": "predicting the mean"}
 
@@ -68,3 +72,36 @@ def round_down(value: float) -> float:
     """`value` cut to two significant digits."""
     unit = 10.0 ** (math.floor(math.log10(value)) - 1)
     return round(math.floor(value / unit) * unit, 12)
+
+
+def read_one(request: Request, study: str) -> tuple[Any, list[str]]:
+    """The recording of a request, and the columns that were read: by default, every signal."""
+    if len(request.data) != 1:
+        raise tg.SettingsError(
+            f"Give {study} one recording with --data, not {len(request.data)}. For example: "
+            f"tempgen run {study} --data sales.csv --horizon 12."
+        )
+    path, columns = request.data[0], list(request.columns)
+    if not columns and "target" not in request.read:
+        columns = signals if len(signals := tg.columns(path, **request.read)) > 1 else []
+    return tg.read(path, columns or None, **request.read), columns
+
+
+def lengths_of(series: Any) -> np.ndarray:
+    """Of each record, after any preprocessing."""
+    series = series.prepared() if series.preprocess or series.stride > 1 else series
+    return np.diff(series.starts, append=len(series.values))
+
+
+def usual_length(series: Any) -> int:
+    """That of the record which the middle row is in, from the shortest to the longest."""
+    lengths = np.sort(lengths_of(series))
+    return int(lengths[np.searchsorted(lengths.cumsum(), lengths.sum() / 2)])
+
+
+def with_test_room(series: Any, leads: int) -> Any:
+    """A short series gives up to a third of its rows to testing, so that intervals can exist."""
+    length = usual_length(series) if in_time(series) else len(series.prepared().values)
+    wanted = (max(100, 9 * leads) + _USUAL_WINDOW) / length
+    share = round(min(max(wanted, series.test_fraction), 1 / 3), 2)
+    return dataclasses.replace(series, test_fraction=share)

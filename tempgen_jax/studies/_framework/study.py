@@ -129,7 +129,8 @@ class Analysis:
 
     The first screen has the `title`, which is the question; what it is `about`; the `summary`,
     which is the answer; the first sentence of each warning; and the first figure. `files` names
-    what else the run has left in its folder, by a label.
+    what else the run has left in its folder, by a label. With `own_intervals`, none is that of a
+    trial's test loss, and the `notes` say what they cover.
     """
 
     title: str
@@ -142,6 +143,7 @@ class Analysis:
     notes: Sequence[str] = ()
     about: str = ""
     files: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    own_intervals: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -154,5 +156,5 @@ class Study:
     analyse: Callable[[Archive], Analysis]
     presets: tuple[str, ...] = ("quick", "paper")
     takes_data: bool = False
-    forecasts: bool = False  # and so takes a horizon, a season and seconds
+    options: tuple[str, ...] = ()  # which of "horizon", "season" and "seconds" it takes
     takes_recipe: bool = False

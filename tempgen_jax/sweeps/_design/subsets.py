@@ -98,7 +98,7 @@ class Subset:
     - "latest": the last `at` training targets.
     - "without": the training targets that share no row with their block `at`.
     - "fresh": the same among the test targets. It is tested on that block.
-    - "old": as many consecutive training targets, tested on the same block.
+    - "old": as many from a stretch of the training targets, tested on the same block.
     """
 
     kind: Literal["latest", "without", "fresh", "old"]
@@ -116,8 +116,11 @@ class Subset:
         period, chosen = test, _enough(source, test, self.at, "test")[-len(train.rows) :]
         tested = test.stretch(test.blocks[self.at])
         if self.kind == "old":
-            first = self.at * (len(train.rows) - len(chosen)) // (BLOCKS - 1)
-            period, chosen = train, train.order[first : first + len(chosen)]
+            # With the same hole, if there is room: how targets fall into runs affects training.
+            ranks = np.argsort(test.order)[chosen]
+            ranks = ranks - ranks[0] if np.ptp(ranks) < len(train.rows) else np.arange(len(ranks))
+            first = self.at * (len(train.rows) - 1 - ranks[-1]) // (BLOCKS - 1)
+            period, chosen = train, train.order[first + ranks]
         if not stops_early:
             return period.stretch(chosen), tested, *whole[2:]
         # Early stopping on old rows would hide what fresh ones teach, so each has its own.

@@ -4,7 +4,7 @@ import dataclasses
 import os
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any, get_args
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -16,7 +16,7 @@ from tempgen_jax.processes import Process
 from tempgen_jax.sweeps._design.grid import seed_list
 from tempgen_jax.sweeps._diagnosis.diagnosis import Diagnosis
 from tempgen_jax.sweeps._diagnosis.explain import explain
-from tempgen_jax.sweeps._diagnosis.fits import Question, fits
+from tempgen_jax.sweeps._diagnosis.fits import QUESTIONS, Question, fits
 from tempgen_jax.sweeps._engine.planner import Layout
 from tempgen_jax.sweeps._machines import hosts
 from tempgen_jax.sweeps._sweep import sweep
@@ -29,7 +29,7 @@ def diagnose(
     training: Training | None = None,
     seeds: int | Iterable[int] = 3,
     *,
-    ask: Question | Sequence[Question] = get_args(Question),
+    ask: Question | Sequence[Question] = QUESTIONS,
     confidence: float = 0.95,
     store: str | os.PathLike[str] | None = None,
     layout: Layout = "auto",
@@ -60,7 +60,7 @@ def diagnose(
         (['difficulty', 'staleness'], 'no gain shown')
     """
     confidence = _checks.probability("confidence", confidence)
-    arguments = arranged(series, model, training, seeds, ask)
+    arguments = diagnosis_sweep(series, model, training, seeds, ask)
     options = {"store": store, "layout": layout, "progress": progress, "same_code": same_code}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TempgenWarning)
@@ -75,8 +75,8 @@ def diagnose(
     return dataclasses.replace(found, results=results)
 
 
-def arranged(
-    series: Any, model: Any, training: Any, seeds: Any, ask: Any = get_args(Question)
+def diagnosis_sweep(
+    series: Any, model: Any, training: Any, seeds: Any, ask: Any = QUESTIONS
 ) -> dict[str, Any]:
     """The arguments of the sweep that `explain` reads."""
     if isinstance(series, Process):
@@ -86,7 +86,7 @@ def arranged(
         )
     series = series if isinstance(series, Series) else Series(series)
     model = TCN() if model is None else as_model(model)
-    asked = [_checks.choice("ask", x, get_args(Question)) for x in _checks.several("ask", ask)]
+    asked = [_checks.choice("ask", x, QUESTIONS) for x in _checks.several("ask", ask)]
     return {
         "source": series,
         "model": model,

@@ -94,13 +94,19 @@ class Diagnosis:
         found = []
         for cause in self.causes:
             part, name = self.parts.loc[cause], self._spoken(cause)
-            size = f"{abs(part['value']):.3g} ({_span(*sorted(part[['low', 'high']].abs()), '.3g')})"
-            found.append(f"{name} {'adds' if part['value'] > 0 else 'takes off'} {size}. {_ADVICE[name]}")
+            size = (
+                f"{abs(part['value']):.3g} ({_span(*sorted(part[['low', 'high']].abs()), '.3g')})"
+            )
+            found.append(
+                f"{name} {'adds' if part['value'] > 0 else 'takes off'} {size}. {_ADVICE[name]}"
+            )
         return [_sentence(x) for x in (*found, self._more(True), self._window(True)) if x]
 
     def _spoken(self, cause: str) -> str:
         if cause == "difficulty":
-            return f"{'a harder' if self.parts.loc[cause, 'value'] > 0 else 'an easier'} test period"
+            return (
+                f"{'a harder' if self.parts.loc[cause, 'value'] > 0 else 'an easier'} test period"
+            )
         return "a relation that has changed" if cause == "staleness" else cause
 
     def _why(self) -> str:
@@ -115,7 +121,9 @@ class Diagnosis:
         text = f"the test loss is {size if gap else 'equal to'} the training loss"
         along, against = (
             " and ".join(
-                self._spoken(x) for x in self.causes if (self.parts.loc[x, "value"] * gap > 0) == way
+                self._spoken(x)
+                for x in self.causes
+                if (self.parts.loc[x, "value"] * gap > 0) == way
             )
             for way in (True, False)
         )
@@ -125,7 +133,8 @@ class Diagnosis:
             return text + f", in spite of {against}" * bool(against)
         if self.gap.low <= 0 <= self.gap.high:
             return f"{text}, which may be luck"
-        return f"{text}, {'which is little' if abs(gap) < _CLOSE * abs(train) else 'but no one cause is shown'}"
+        small = abs(gap) < _CLOSE * abs(train)
+        return f"{text}, {'which is little' if small else 'but no one cause is shown'}"
 
     def _more(self, fully: bool = False) -> str:
         table: Any = self.more_data

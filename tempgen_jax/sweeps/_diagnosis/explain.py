@@ -144,7 +144,7 @@ def _warnings(results: Results, fits: Fits, gap: Estimate | None) -> list[Caveat
     """Those of the model itself. Its smaller fits are meant to do worse."""
     cells = [row for row in results._manifest["cells"] if row["labels"]["arm"] == OWN]
     alone = Results(results._store, results._manifest | {"cells": cells})
-    guesses = (Cause.OVERFITTED, Cause.SHIFTED)  # from two means, at what is measured here
+    guesses = (Cause.OVERFITTED, Cause.SHIFTED, Cause.UNDERFITTED)  # at what is measured here
     found = [
         _beaten(one) if one.code in guesses else one
         for one in alone.warnings
@@ -166,8 +166,8 @@ def _warnings(results: Results, fits: Fits, gap: Estimate | None) -> list[Caveat
     if len(fits.seeds) == 1 and fits.own.steps:
         text = "With one seed, the intervals leave out the luck of training. Use at least three."
         found.append(Caveat(text, Cause.ONE_SEED))
-    assert isinstance(source := fits.own.source, Recorded)
-    return found + [x for x in source.warnings(bool(fits.arms["latest"])) if x not in found]
+    of_data = fits.own.source.warnings(matched=bool(fits.arms["latest"]))
+    return found + [one for one in of_data if one not in found]
 
 
 def _beaten(fault: Caveat) -> Caveat:

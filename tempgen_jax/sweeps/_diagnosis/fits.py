@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from collections.abc import Collection
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from tempgen_jax import models
 from tempgen_jax._settings import AUTO
@@ -17,6 +17,7 @@ from tempgen_jax.sweeps._design.subsets import BLOCKS, Subset
 from tempgen_jax.training import Training
 
 Question = Literal["parts", "more_data", "windows"]
+QUESTIONS: tuple[Question, ...] = get_args(Question)
 OWN, WINDOW = "own", "window"  # arms. The others are named for the kind of their `Subset`
 
 _HALVINGS = (0.5, 1, 1.5, 2, 3, 4)  # of the history. Those near its end say most of what follows
@@ -42,7 +43,7 @@ def fits(
 
 
 def _windows(own: Cell) -> list[Grid]:
-    """The model at other lengths of its window, all on the same targets and with a validation set."""
+    """The model at other windows, all on the same targets and with a validation set."""
     for name, values in _ladders(own).items():
         fields = {}
         for value in values:
@@ -78,7 +79,8 @@ def _ladders(own: Cell) -> dict[str, list[int]]:
 def _has_room(own: Cell, field: int) -> bool:
     if field <= (own.training.context or 0):
         return True
-    assert isinstance(source := own.source, Recorded)
+    source = own.source
+    assert isinstance(source, Recorded)
     longer = dataclasses.replace(own.training, context=field)
     stretches = source.stretches(0, own.n, own.held, own.training)[:2]
     return all(len(source.targets(x, longer)) >= _KEPT * x.targets for x in stretches)

@@ -104,7 +104,10 @@ def columns(trial: Trial, found: dict[str, Any]) -> dict[str, Any]:
     }
     start, stop, _, part = trial.stretches[0]
     if part is not None:
-        of_data |= {"train_start": int(part.rows[start]), "train_stop": int(part.rows[stop - 1]) + 1}
+        of_data |= {
+            "train_start": int(part.rows[start]),
+            "train_stop": int(part.rows[stop - 1]) + 1,
+        }
     else:
         of_data |= {"best_loss": best_loss, "best_gap": best_gap}
     if diverged:

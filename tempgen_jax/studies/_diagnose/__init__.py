@@ -1,0 +1,1 @@
+"""Why a TCN has a gap on a user's recording."""
