@@ -159,6 +159,7 @@ def curve(learner: str, paths: int) -> None:
         print(f"{case}: {pd.Series(outlooks).value_counts().to_dict()}")
         for size, x in pd.DataFrame(predicted).groupby("n"):
             truths = {"the loss": x["actual"]}
+            ratio = x["actual"].mean() / (x["actual"] / x["actual_ratio"]).mean()
             if case == "AR":  # exact for independent windows, and to first order for these
                 truths["the exact risk"] = 1 + model.lags / (size - model.lags - 1)
             said = [
@@ -166,17 +167,17 @@ def curve(learner: str, paths: int) -> None:
                 f"covered on {((x['low'] <= truth) & (truth <= x['high'])).mean():.1%}"
                 for name, truth in truths.items()
             ]
-            covered = x["actual_ratio"].between(x["ratio_low"], x["ratio_high"]).mean()
+            covered = ((x["ratio_low"] <= ratio) & (ratio <= x["ratio_high"])).mean()
             print(
-                f"  n = {size}: gain {1 - x['actual_ratio'].mean():.1%}, predicted "
-                f"{1 - x['ratio'].mean():.1%}, covered on {covered:.1%}, no gain excluded on "
+                f"  n = {size}: gain {1 - ratio:.1%}, predicted "
+                f"{1 - x['ratio'].median():.1%}, covered on {covered:.1%}, no gain excluded on "
                 f"{(x['ratio_high'] < 1).sum() / paths:.1%}; {'; '.join(said)}",
                 flush=True,
             )
 
 
 def real(path: str, column: str | None = None) -> None:
-    """From an eighth and from a half of the training rows, with one validation set."""
+    """Predict from a sixteenth and from a half of the training rows, and then double them."""
     values = tg.split(series := tg.read(path, column))
     x = (series.values[-_MOST_ROWS:] - values.mean) / values.scale
     whole = cut(x, round(0.2 * len(x)))
@@ -187,7 +188,8 @@ def real(path: str, column: str | None = None) -> None:
             outlook, predicted = checked(whole, rows, model, training)
             said = [
                 f"n = {p['n']:,}: {p['ratio']:.3f} ({p['ratio_low']:.3f} to {p['ratio_high']:.3f})"
-                f", actual {p['actual_ratio']:.3f}"
+                f", luck {p['luck']:.3f}, actual {p['actual_ratio']:.3f}; the loss is "
+                f"{p['loss'] / p['actual'] - 1:+.1%} off, and covered: {p['low'] <= p['actual'] <= p['high']}"
                 for p in predicted[:1]
             ]
             print(type(model).__name__, f"{rows:,} rows: {outlook}", *said, flush=True)

@@ -95,7 +95,7 @@ def _indexed(records: np.ndarray, **level: np.ndarray) -> pd.Series:
 class Subset:
     """What a trial trains on, in the place of a size on the axis n.
 
-    - "latest": the last `at` training targets.
+    - "latest": the last `at` training targets, before the very last `skip`.
     - "without": the training targets that share no row with their block `at`.
     - "fresh": the same among the test targets. It is tested on that block.
     - "old": as many from a stretch of the training targets, tested on the same block.
@@ -103,6 +103,7 @@ class Subset:
 
     kind: Literal["latest", "without", "fresh", "old"]
     at: int
+    skip: int = 0
 
     def stretches(
         self, source: Recorded, whole: list[Stretch], training: Training, stops_early: bool
@@ -110,7 +111,7 @@ class Subset:
         """Its training, test and any validation data, from those of a trial on all targets."""
         train, test = (period_of(source, stretch, training) for stretch in whole[:2])
         if self.kind == "latest":
-            return train.stretch(train.order[-self.at :]), *whole[1:]
+            return train.stretch(train.order[-self.at - self.skip :][: self.at]), *whole[1:]
         if self.kind == "without":
             return train.stretch(_enough(source, train, self.at, "training")), *whole[1:]
         period, chosen = test, _enough(source, test, self.at, "test")[-len(train.rows) :]

@@ -40,14 +40,14 @@ def diagnose(
 
     It splits the gap into overfitting, a harder or easier period, and a relation that has changed,
     and names a cause only if its interval shows it. All fits have the same settings and are one
-    sweep, of up to 28 for each seed. Some train on test rows, so use none of them as your model.
+    sweep, of up to 33 for each seed. Some train on test rows, so use none of them as your model.
 
     Args:
         series: A recording or a panel. An array is read as `tg.Series` reads it.
         model: Any that `sweep` takes. The default is `tg.TCN()`.
         training: How to train it.
         seeds: As in `sweep`, as are the last four keywords. A solved model needs only the first.
-        ask: Which tables to make: "parts" takes 15 more fits, "more_data" 6 and "windows" 6.
+        ask: Which tables to make: "parts" takes 15 more fits, "more_data" 11 and "windows" 6.
         confidence: The coverage of each interval.
 
     Example:

@@ -41,6 +41,8 @@ class Diagnosis:
         more_data: A row for each length of the most recent history: "n" and "n_eff"; the test
             "loss" with "low" and "high"; whether it is "measured" or predicted; its "ratio" to the
             model's own loss, with "ratio_low" and "ratio_high"; and the "fitted" curve's ratio.
+            A predicted ratio is an average over the rows that might be added. Those that are may
+            move it by the share "luck", which "low" and "high" allow for.
         outlook: What twice the data would bring: a "gain", "no gain shown", or "harm" if a shorter
             history does better. It is "irregular" if no curve fits, and "unknown" without enough
             sizes or with a loss that can be negative. Only the first two predict anything.
@@ -150,7 +152,10 @@ class Diagnosis:
         twice = table[~table["measured"]].iloc[0]
         if fully:
             size = f"{twice['n']:,} targets, an N_eff of {twice['n_eff']:,.0f}"
-            return f"twice the history ({size}) would give {_changed(twice, True)}"
+            return (
+                f"twice the history ({size}) would on average give {_changed(twice, True)}. The "
+                f"luck of the added rows may move that by {_percent(twice['luck'])} either way"
+            )
         if self.outlook == "gain":
             return f"twice the data would cut the test loss by about {_percent(1 - twice['ratio'])}"
         if twice["ratio_low"] >= 1:

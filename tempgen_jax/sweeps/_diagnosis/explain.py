@@ -108,8 +108,9 @@ def explain(results: Results, confidence: float = 0.95) -> Diagnosis:
         gap, parts = stats.gaps.split_gap(losses, train.evidence, test.evidence, confidence)
     outlook, more_data = "unknown", pd.DataFrame()
     if fits.arms["latest"]:
-        by_size = {cell.n: fits.tested(cell) for cell in [own, *fits.finished("latest")]}
-        outlook, more_data = stats.gaps.learning_curve(by_size, test.evidence, confidence)
+        arms = [own, *fits.finished("latest")], fits.finished("earlier")
+        latest, earlier = ({cell.n: fits.tested(cell) for cell in arm} for arm in arms)
+        outlook, more_data = stats.gaps.learning_curve(latest, earlier, test.evidence, confidence)
         more_data.insert(1, "n_eff", more_data["n"] / (own.source.tau or math.nan))
     over = "records" if test.unit == "record" else "time"
     return Diagnosis(

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Collection
 from typing import Any, Literal, get_args
 
@@ -18,7 +19,7 @@ from tempgen_jax.training import Training
 
 Question = Literal["parts", "more_data", "windows"]
 QUESTIONS: tuple[Question, ...] = get_args(Question)
-OWN, WINDOW = "own", "window"  # arms. The others are named for the kind of their `Subset`
+OWN, WINDOW = "own", "window"  # arms. The others train on a `Subset`
 
 _HALVINGS = (0.5, 1, 1.5, 2, 3, 4)  # of the history. Those near its end say most of what follows
 _FEWEST = 16  # targets in a history
@@ -39,6 +40,10 @@ def fits(
     sizes = [n for each in _HALVINGS if (n := round(own.n / 2**each)) >= _FEWEST]
     if "more_data" in ask and sizes:
         grids.append({"arm": "latest", "n": [Subset("latest", n) for n in sizes]})
+        longer = itertools.pairwise([own.n, *sizes[: len(_HALVINGS) - 1]])
+        grids.append(
+            {"arm": "earlier", "n": [Subset("latest", n, whole - n) for whole, n in longer]}
+        )
     return grids + (_windows(own) if "windows" in ask else [])
 
 

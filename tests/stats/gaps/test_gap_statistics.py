@@ -1,5 +1,7 @@
 """The statistics of a diagnosis, on least squares that NumPy fits."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -122,8 +124,10 @@ def test_twice_the_data_follows_the_exact_curve_of_least_squares():
     exact, rows = 1 + lags / (2 * n - lags - 1), []
     for _ in range(paths):
         train, test = windows(rng, n, lags), windows(rng, 4000, lags)
-        by_size = {k: losses(train[-k:], test)[None] for k in np.rint(n * SHARES).astype(int)}
-        outlook, table = gaps.learning_curve(by_size, steps(4000))
+        sizes = np.rint(n * SHARES).astype(int)
+        latest = {k: losses(train[-k:], test)[None] for k in sizes}
+        earlier = {k: losses(train[-j:][:k], test)[None] for j, k in itertools.pairwise(sizes[:6])}
+        outlook, table = gaps.learning_curve(latest, earlier, steps(4000))
         rows += [(outlook, row) for row in table[table["n"] == 2 * n].itertuples()]
     assert len(rows) >= least(0.98, paths) * paths
     assert np.median([abs(row.loss / exact - 1) for _, row in rows]) < 0.05
@@ -131,13 +135,19 @@ def test_twice_the_data_follows_the_exact_curve_of_least_squares():
     assert np.mean([outlook == "gain" for outlook, _ in rows]) >= least(0.8, paths)
 
 
-def curve(levels, noise=0.02):
+def curve(levels, staler=1.0):
     """Of losses with those means at the usual sizes, from the largest down."""
     rng = np.random.default_rng(4)
     base = rng.exponential(size=4000)
     sizes = np.rint(8000 * SHARES).astype(int)
-    each = [x * base * (1 + noise * rng.normal(size=(1, 4000))) for x in levels]
-    return gaps.learning_curve(dict(zip(sizes, each, strict=False)), steps(4000))
+    latest, earlier = (
+        {
+            n: x * base * (1 + 0.02 * rng.normal(size=(1, 4000)))
+            for n, x in zip(sizes, each, strict=False)
+        }
+        for each in (levels, np.multiply(levels, staler)[:6])
+    )
+    return gaps.learning_curve(latest, earlier, steps(4000))
 
 
 @pytest.mark.parametrize("power", [0.3, 0.6, 1.0])
@@ -164,8 +174,9 @@ def test_nothing_is_predicted_without_a_regular_falling_curve(levels, outlook):
     assert found == outlook and table["measured"].all() and len(table) == len(levels)
 
 
-def test_a_flat_curve_promises_nothing():
-    outlook, table = curve([1] * 7)
+@pytest.mark.parametrize("staler", [1, 1.2])
+def test_a_flat_curve_promises_nothing_however_bad_older_rows_are(staler):
+    outlook, table = curve([1] * 7, staler)
     twice = table[~table["measured"]].iloc[0]
     assert outlook == "no gain shown" and 0.99 < twice["ratio_low"] < 1 < twice["ratio_high"] < 1.01
 

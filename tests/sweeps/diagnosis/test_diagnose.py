@@ -1,6 +1,7 @@
 """`tg.diagnose`, against fits that NumPy makes."""
 
 import dataclasses
+import itertools
 import warnings
 
 import flax.linen as nn
@@ -51,7 +52,7 @@ def periods(series):
 
 def folds(count):
     at, ends = np.arange(count), np.rint(np.arange(6) * count / 5).astype(int)
-    for first, stop in zip(ends, ends[1:], strict=False):
+    for first, stop in itertools.pairwise(ends):
         yield at[first:stop], at[(at < first - LAGS) | (at >= stop + LAGS)]
 
 
