@@ -189,7 +189,8 @@ def real(path: str, column: str | None = None) -> None:
             said = [
                 f"n = {p['n']:,}: {p['ratio']:.3f} ({p['ratio_low']:.3f} to {p['ratio_high']:.3f})"
                 f", luck {p['luck']:.3f}, actual {p['actual_ratio']:.3f}; the loss is "
-                f"{p['loss'] / p['actual'] - 1:+.1%} off, and covered: {p['low'] <= p['actual'] <= p['high']}"
+                f"{p['loss'] / p['actual'] - 1:+.1%} off, and covered: "
+                f"{p['low'] <= p['actual'] <= p['high']}"
                 for p in predicted[:1]
             ]
             print(type(model).__name__, f"{rows:,} rows: {outlook}", *said, flush=True)

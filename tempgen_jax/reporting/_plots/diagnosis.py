@@ -26,8 +26,8 @@ def diagnosis(found: "Diagnosis") -> Figure:
     Example:
         >>> import jax
         >>> import tempgen_jax as tg
-        >>> x = tg.AR1(rho=0.6).sample(jax.random.key(0), 4000)
-        >>> found = tg.diagnose(x, tg.Ridge(300, penalty=0), ask=["parts", "more_data"])
+        >>> x = tg.AR1(rho=0.8).sample(jax.random.key(0), 4000)
+        >>> found = tg.diagnose(x, tg.Ridge(120, penalty=0), ask=["parts", "more_data"])
         >>> [ax.get_title("left") for ax in tg.plot.diagnosis(found).axes]
         ['Why is there a gap?', 'Would more data help?']
     """

@@ -26,14 +26,17 @@ class GapLosses(NamedTuple):
     unseen: np.ndarray  # there, of the fit that left out the target's block
     tested: np.ndarray  # the model's own, on the second
     by_folds: np.ndarray  # there, the mean of those fits
-    old: np.ndarray  # there, of a fit to a stretch of the training period
-    fresh: np.ndarray  # there, of a fit to as many of the other test targets
+    old: np.ndarray | None = None  # there, of a fit to a stretch of the training period
+    fresh: np.ndarray | None = None  # there, of a fit to as many of the other test targets
 
 
 def split_gap(
     losses: GapLosses, train: Evidence, test: Evidence, confidence: float = 0.95
 ) -> tuple[Estimate, pd.DataFrame]:
-    """The gap, and a row for each of its parts: value, low, high and named."""
+    """The gap, and a row for each of its parts: value, low, high and named.
+
+    Without fresh fits, staleness is 0 with no interval, and any counts as difficulty.
+    """
 
     def total(earlier: np.ndarray, later: np.ndarray, error: _Error) -> Estimate:
         """The two periods' errors are independent. Their seeds are the same, and so are paired."""
@@ -45,7 +48,7 @@ def split_gap(
         return estimate(float(by_seed.mean()), errors, seeds, confidence)
 
     trained, unseen, tested, by_folds, old, fresh = losses
-    stale = old - fresh
+    stale = 0 * tested if old is None or fresh is None else old - fresh
     found = [
         # The second term corrects for the folds' having fewer targets.
         total(unseen - trained, tested - by_folds, _error_of_a_contrast),
@@ -53,6 +56,8 @@ def split_gap(
         total(0 * unseen, stale, _error_of_a_contrast),
     ]
     parts = pd.DataFrame(map(vars, found), pd.Index(CAUSES))[["value", "low", "high"]]
+    if fresh is None:
+        parts.loc["staleness", ["low", "high"]] = np.nan
     # A period can be easier. A model cannot overfit by less than nothing, nor data be fresher.
     shown = (parts["low"] > 0) | ((parts["high"] < 0) & (parts.index == "difficulty"))
     named = shown & (parts["value"].abs() > _MATTERS * abs(unseen.mean()))

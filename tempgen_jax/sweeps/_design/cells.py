@@ -280,8 +280,8 @@ def _cell(point: Point, source: Simulated | Recorded, find_code: Finder) -> Cell
     subset: tuple[Stretch, ...] = ()
     if isinstance(point.n, Subset):
         assert isinstance(source, Recorded)
-        whole, early = source.stretches(0, n, held, training), training.keep == "best"
-        subset = point.n.stretches(source, whole, training, early and not is_solved(point.model))
+        whole = source.stretches(0, n, held, training)
+        subset = point.n.stretches(source, whole, training, point.model)
         n, held = subset[0].targets, held * (subset[2:] == tuple(whole[2:]))
     steps = training.steps_for(n)
     _checks.whole("The number of steps times batch", steps * training.batch, 1, MAX_COUNT)

@@ -15,6 +15,7 @@ from tempgen_jax import stats
 from tempgen_jax._windows import Task
 from tempgen_jax.data import in_time, records_of, timeline
 from tempgen_jax.errors import DataError
+from tempgen_jax.models import Model, is_solved
 from tempgen_jax.sweeps._design.sources import Part, Recorded, Stretch, reach
 from tempgen_jax.training import Training
 
@@ -106,15 +107,15 @@ class Subset:
     skip: int = 0
 
     def stretches(
-        self, source: Recorded, whole: list[Stretch], training: Training, stops_early: bool
+        self, source: Recorded, whole: list[Stretch], training: Training, model: Model
     ) -> tuple[Stretch, ...]:
         """Its training, test and any validation data, from those of a trial on all targets."""
         train, test = (period_of(source, stretch, training) for stretch in whole[:2])
         if self.kind == "latest":
             return train.stretch(train.order[-self.at - self.skip :][: self.at]), *whole[1:]
         if self.kind == "without":
-            return train.stretch(_enough(source, train, self.at, "training")), *whole[1:]
-        period, chosen = test, _enough(source, test, self.at, "test")[-len(train.rows) :]
+            return train.stretch(_enough(source, train, self.at)), *whole[1:]
+        period, chosen = test, _enough(source, test, self.at)[-len(train.rows) :]
         tested = test.stretch(test.blocks[self.at])
         if self.kind == "old":
             # With the same hole, if there is room: how targets fall into runs affects training.
@@ -122,26 +123,26 @@ class Subset:
             ranks = ranks - ranks[0] if np.ptp(ranks) < len(train.rows) else np.arange(len(ranks))
             first = self.at * (len(train.rows) - 1 - ranks[-1]) // (BLOCKS - 1)
             period, chosen = train, train.order[first + ranks]
-        if not stops_early:
+        if training.keep == "last" or is_solved(model):
             return period.stretch(chosen), tested, *whole[2:]
         # Early stopping on old rows would hide what fresh ones teach, so each has its own.
         share = whole[2].targets / (whole[2].targets + whole[0].targets)
         held = chosen[-int(np.clip(share * len(chosen), FEWEST, len(chosen) // 2)) :]
         if len(chosen := period.beyond(chosen, held, period.span)) < FEWEST:
-            raise _too_short(source, test, "test")
+            raise _too_short(source, test)
         return period.stretch(chosen), tested, period.stretch(held)
 
 
-def _enough(source: Recorded, period: Period, block: int, name: str) -> np.ndarray:
+def _enough(source: Recorded, period: Period, block: int) -> np.ndarray:
     if period.evidence.units.max() + 1 < BLOCKS or len(rest := period.without(block)) < 2 * FEWEST:
-        raise _too_short(source, period, name)
+        raise _too_short(source, period)
     return rest
 
 
-def _too_short(source: Recorded, period: Period, name: str) -> DataError:
+def _too_short(source: Recorded, period: Period) -> DataError:
     return DataError(
-        f"The series ({source.name}) is too short to diagnose. Its {len(period.rows):,} {name} "
+        f"The series ({source.name}) is too short to diagnose. Its {len(period.rows):,} "
         f"targets are cut into {BLOCKS} blocks, and too few are left to train on once a block and "
         f"the {period.reach:,} rows on each side of it are held out. Use more data, a model that "
-        f"reads fewer steps, a shorter horizon{', or a larger test_fraction' * (name == 'test')}."
+        "reads fewer steps, or a shorter horizon."
     )

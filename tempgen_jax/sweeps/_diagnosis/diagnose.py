@@ -51,13 +51,13 @@ def diagnose(
         confidence: The coverage of each interval.
 
     Example:
+        >>> import jax
         >>> import numpy as np
         >>> import tempgen_jax as tg
-        >>> x = np.random.default_rng(0).normal(size=5000).cumsum()
-        >>> x[4000:] += np.random.default_rng(1).normal(size=1000)  # a sensor that has got noisy
-        >>> found = tg.diagnose(x, tg.Ridge(4, centre=True), ask=["parts", "more_data"])
-        >>> found.causes, found.outlook
-        (['difficulty', 'staleness'], 'no gain shown')
+        >>> x = np.array(tg.AR1(rho=0.8).sample(jax.random.key(0), 5000))
+        >>> x[4000:] *= 1.5  # in the test period
+        >>> print(tg.diagnose(x, tg.Ridge(8), ask="parts").summary)  # doctest: +ELLIPSIS
+        The test loss is 2... times the training loss because of a harder test period.
     """
     confidence = _checks.probability("confidence", confidence)
     arguments = diagnosis_sweep(series, model, training, seeds, ask)

@@ -18,7 +18,7 @@ _TABLES = ("parts", "more_data", "windows")
 _CLOSE = 0.05  # of the training loss: a gap that needs no cause
 _ADVICE = {
     "overfitting": "Use early stopping, a penalty, a smaller model or more data.",
-    "a harder test period": "A model trained on that period would do as badly there.",
+    "a harder test period": "Training on that period would not remove it.",
     "an easier test period": "The test loss flatters the model.",
     "a relation that has changed": "Fresh rows beat as many old ones, so train again on later "
     "rows, or remove a drift with tg.Difference.",
@@ -56,8 +56,8 @@ class Diagnosis:
     Example:
         >>> import jax
         >>> import tempgen_jax as tg
-        >>> series = tg.Series(tg.AR1(rho=0.6).sample(jax.random.key(0), 4000))
-        >>> found = tg.diagnose(series, tg.Ridge(300, penalty=0), ask="parts")
+        >>> series = tg.Series(tg.AR1(rho=0.8).sample(jax.random.key(0), 4000))
+        >>> found = tg.diagnose(series, tg.Ridge(120, penalty=0), ask="parts")
         >>> found.causes
         ['overfitting']
         >>> bool(abs(found.parts["value"].sum() - found.gap.value) < 1e-12)

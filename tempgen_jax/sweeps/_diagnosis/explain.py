@@ -86,13 +86,13 @@ def gap_losses(fits: Fits) -> stats.gaps.GapLosses:
         return np.hstack(blocks)[:, np.argsort(places)]
 
     folds = zip(fits.arms["without"], map(train.stretch, train.blocks), strict=True)
+    refits = [list(map(fits.tested, fits.arms[arm])) for arm in ("old", "fresh")]
     return stats.gaps.GapLosses(
-        trained=fits.on(fits.own, Trial(fits.own, 0).stretches[0]),
-        unseen=joined(train, [fits.on(cell, block) for cell, block in folds]),
-        tested=fits.tested(fits.own),
-        by_folds=np.mean(list(map(fits.tested, fits.arms["without"])), axis=0),
-        old=joined(test, list(map(fits.tested, fits.arms["old"]))),
-        fresh=joined(test, list(map(fits.tested, fits.arms["fresh"]))),
+        fits.on(fits.own, Trial(fits.own, 0).stretches[0]),
+        joined(train, [fits.on(cell, block) for cell, block in folds]),
+        fits.tested(fits.own),
+        np.mean(list(map(fits.tested, fits.arms["without"])), axis=0),
+        *(joined(test, blocks) for blocks in refits if blocks),
     )
 
 
@@ -123,7 +123,7 @@ def explain(results: Results, confidence: float = 0.95) -> Diagnosis:
         windows=_windows(fits, confidence),
         covers=f"seeds and {over}" if len(fits.seeds) > 1 else over,
         confidence=confidence,
-        warnings=tuple(_warnings(results, fits, gap if len(parts) else None)),
+        warnings=tuple(_warnings(results, fits, parts)),
     )
 
 
@@ -141,7 +141,7 @@ def _windows(fits: Fits, confidence: float) -> pd.DataFrame:
     return stats.gaps.compare_windows(validation, losses, own, test, confidence)
 
 
-def _warnings(results: Results, fits: Fits, gap: Estimate | None) -> list[Caveat]:
+def _warnings(results: Results, fits: Fits, parts: pd.DataFrame) -> list[Caveat]:
     """Those of the model itself. Its smaller fits are meant to do worse."""
     cells = [row for row in results._manifest["cells"] if row["labels"]["arm"] == OWN]
     alone = Results(results._store, results._manifest | {"cells": cells})
@@ -158,17 +158,31 @@ def _warnings(results: Results, fits: Fits, gap: Estimate | None) -> list[Caveat
         )
         figures = {"count": lost, "of": results.table["trial"].nunique(), "unit": "trials"}
         found.append(Caveat(text, Cause.DIVERGED, **figures))
-    if gap and math.isnan(gap.low):
+    if len(parts) and parts["low"].isna().all():
         text = (
             "No cause can be shown: an interval over time needs each period to hold three times "
             "the horizon. Use more data, or a shorter horizon."
         )
         found.append(Caveat(text, Cause.NO_INTERVAL))
+    elif len(parts) and (why := _cannot_tell(fits, bool(parts.loc["difficulty", "named"]))):
+        text = (
+            f"A changed relation would count as a harder period here: {why}. Use a larger "
+            "test_fraction, or a smaller model."
+        )
+        found.append(Caveat(text, Cause.FEW_TARGETS))
     if len(fits.seeds) == 1 and fits.own.steps:
         text = "With one seed, the intervals leave out the luck of training. Use at least three."
         found.append(Caveat(text, Cause.ONE_SEED))
     of_data = fits.own.source.warnings(matched=bool(fits.arms["latest"]))
     return found + [one for one in of_data if one not in found]
+
+
+def _cannot_tell(fits: Fits, harder: bool) -> str:
+    """Staleness is only what the model can learn from the test period."""
+    if not (fresh := fits.arms["fresh"]):
+        return "the test period is too short to train on"
+    loss, constant = (sum(fits.mean(x, f"{k}_loss") for x in fresh) for k in ("test", "mean"))
+    return "fits to the test period do not beat its mean" * (harder and loss >= constant)
 
 
 def _beaten(fault: Caveat) -> Caveat:

@@ -9,9 +9,9 @@ from typing import Any, Literal, get_args
 from tempgen_jax import models
 from tempgen_jax._settings import AUTO
 from tempgen_jax.data import Series
-from tempgen_jax.errors import TempgenError
+from tempgen_jax.errors import DataError, TempgenError
 from tempgen_jax.models import ModelLike
-from tempgen_jax.sweeps._design.cells import Cell, resolve
+from tempgen_jax.sweeps._design.cells import Cell, Trial, resolve
 from tempgen_jax.sweeps._design.grid import Grid
 from tempgen_jax.sweeps._design.sources import Recorded
 from tempgen_jax.sweeps._design.subsets import BLOCKS, Subset
@@ -35,7 +35,7 @@ def fits(
     (own,) = resolve(series, model, training, {}, 1).cells
     grids: list[Grid] = [{"arm": OWN}]
     if "parts" in ask:
-        for kind in ("without", "old", "fresh"):
+        for kind in ["without", *["old", "fresh"] * _can_refit(own)]:
             grids.append({"arm": kind, "n": [Subset(kind, block) for block in range(BLOCKS)]})
     sizes = [n for each in _HALVINGS if (n := round(own.n / 2**each)) >= _FEWEST]
     if "more_data" in ask and sizes:
@@ -45,6 +45,19 @@ def fits(
             {"arm": "earlier", "n": [Subset("latest", n, whole - n) for whole, n in longer]}
         )
     return grids + (_windows(own) if "windows" in ask else [])
+
+
+def _can_refit(own: Cell) -> bool:
+    """Whether the test period has room for fits of its own, beside each purged block."""
+    source = own.source
+    assert isinstance(source, Recorded)
+    whole = Trial(own, 0).stretches
+    try:
+        for kind, block in itertools.product(("old", "fresh"), range(BLOCKS)):
+            Subset(kind, block).stretches(source, whole, own.training, own.model)
+    except DataError:
+        return False
+    return True
 
 
 def _windows(own: Cell) -> list[Grid]:
@@ -84,8 +97,7 @@ def _ladders(own: Cell) -> dict[str, list[int]]:
 def _has_room(own: Cell, field: int) -> bool:
     if field <= (own.training.context or 0):
         return True
-    source = own.source
+    source, stretches = own.source, Trial(own, 0).stretches[:2]
     assert isinstance(source, Recorded)
     longer = dataclasses.replace(own.training, context=field)
-    stretches = source.stretches(0, own.n, own.held, own.training)[:2]
     return all(len(source.targets(x, longer)) >= _KEPT * x.targets for x in stretches)

@@ -50,7 +50,7 @@ def test_a_model_that_hardly_sees_its_rows_is_warned_of(tmp_path, monkeypatch):
 
 def test_what_it_cannot_do_is_refused(tmp_path):
     with pytest.raises(tg.DataError, match="too short to diagnose"):
-        tg.studies.plan("diagnose", data=saved(tmp_path, 60))
+        tg.studies.plan("diagnose", data=saved(tmp_path, 45))
     with pytest.raises(tg.SettingsError, match="Give diagnose one recording"):
         tg.studies.plan("diagnose")
     with pytest.raises(tg.SettingsError, match="--season is for forecast, not diagnose"):

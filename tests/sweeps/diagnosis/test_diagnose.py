@@ -218,6 +218,14 @@ def test_the_parts_of_a_panel_sum_to_its_gap(name, covers):
 
 
 @pytest.mark.slow
+def test_a_test_period_too_short_to_train_on_leaves_staleness_unmeasured():
+    found = quietly(tg.Series(ar(500, 0.9)), tg.Ridge(30), ask="parts")
+    assert found.parts["value"].sum() == pytest.approx(found.results.table["gap"][0], abs=1e-5)
+    assert found.parts["low"].isna().tolist() == [False, False, True]
+    assert any("too short to train on" in text for text in found.warnings)
+
+
+@pytest.mark.slow
 def test_a_model_that_always_diverges_is_refused():
     training = dataclasses.replace(BRIEF, optimizer="sgd", learning_rate=1e6)
     with pytest.raises(tg.SettingsError, match="diverged under every seed"):
@@ -228,7 +236,7 @@ def test_a_model_that_always_diverges_is_refused():
     ("arguments", "options", "words"),
     [
         ((tg.AR1(),), {}, "process.sample"),
-        ((ar(500), tg.Ridge(30)), {}, "too short to diagnose.*larger test_fraction"),
+        ((tg.Series(ar(300), test_fraction=0.45), tg.Ridge(50)), {}, "too short to diagnose"),
         ((ar(3000),), {"ask": "part"}, "parts"),
         ((ar(3000),), {"confidence": 95}, "confidence"),
     ],
