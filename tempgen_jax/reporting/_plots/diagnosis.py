@@ -13,7 +13,7 @@ from tempgen_jax.reporting._plots.style import BLUE, GREY, ORANGE, finish
 if TYPE_CHECKING:  # it would import JAX, which most plots do without
     from tempgen_jax.sweeps import Diagnosis
 
-_PARTS = ["overfitting", "harder or\neasier period", "changed\nrelation"]
+_PARTS = ["overfitting", "harder (or easier) period", "changed relation"]
 _HIGHEST = 4  # times the model's loss, above which a fit would flatten the others
 
 
@@ -40,9 +40,12 @@ def diagnosis(found: "Diagnosis") -> Figure:
     ]
     if not (panels := [panel for panel in panels if len(panel[-1])]):
         raise SettingsError("This diagnosis has no table to draw. Leave ask at its default.")
-    figure = Figure(figsize=(1 + 3.2 * len(panels), 3.9), layout="constrained")
-    axes: Any = figure.subplots(ncols=len(panels), squeeze=False)
-    for ax, (title, draw, _) in zip(axes[0], panels, strict=True):
+    mosaic = [[0, 0], [1, 2]] if len(panels) == 3 else [list(range(len(panels)))]
+    size = (7.6, 5.8) if len(panels) == 3 else (1 + 3.8 * len(panels), 3.6)
+    figure = Figure(figsize=size, layout="constrained")
+    heights = [2, 3][: len(mosaic)]
+    axes: Any = figure.subplot_mosaic(mosaic, height_ratios=heights)
+    for ax, (title, draw, _) in zip(axes.values(), panels, strict=True):
         ax.spines[["top", "right"]].set_visible(False)
         draw(ax, found)
         ax.set_title(title, loc="left", fontsize="medium", fontweight="bold", pad=24)
@@ -61,7 +64,7 @@ def _parts(ax: Axes, found: "Diagnosis") -> None:
     ax.set_yticks(range(rows + 1), [*_PARTS, "their sum"])
     ax.use_sticky_edges = False
     ax.set(ylim=(rows + 0.5, -0.5), xlabel="test loss less training loss")
-    ax.locator_params(axis="x", nbins=4)
+    ax.locator_params(axis="x", nbins=5)
     finish(ax, "x", columns=2)
 
 
@@ -79,7 +82,8 @@ def _history(ax: Axes, found: "Diagnosis") -> None:
     # Each tick has both lengths. A second axis on top would collide with the legend.
     ticks = table[np.isin(np.round(np.log2(table["n"] / measured["n"].max()), 1), [-4, -2, 0, 2])]
     labels = [f"{row.n:,}\n{row.n_eff:,.{int(row.n_eff < 10)}f}" for row in ticks.itertuples()]
-    _log_ticks(ax, ticks["n"], labels, "latest targets trained on, and their N_eff")
+    name = f"latest targets, and their{' (unreliable)' * (not found.reliable)} N_eff"
+    _log_ticks(ax, ticks["n"], labels, name)
 
 
 def _windows(ax: Axes, found: "Diagnosis") -> None:
@@ -104,11 +108,14 @@ def _changes(ax: Axes, rows: Any, x: str, label: str, face: str) -> None:
 
 def _against_own(ax: Axes, table: Any) -> None:
     ax.axhline(0, color=GREY, linewidth=0.8, linestyle="--", zorder=1)
-    ax.set_ylabel("change from the model's own loss")
+    ax.set_ylabel("change in the loss")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    if ax.get_ylim()[1] > _HIGHEST - 1:
-        low = min(table["ratio_low"].min(), 1) - 1
-        ax.set_ylim(low - 0.05 * (_HIGHEST - 1), _HIGHEST - 1)
+    # The widest interval would flatten the others, so it may run off the panel.
+    ends = table[["ratio", "ratio_low", "ratio_high"]].to_numpy(float)
+    others = np.delete(ends, np.argmax(ends[:, 2]), 0) if len(ends) > 3 else ends
+    shown = np.append(ends[:, 0], others[np.isfinite(others)]).clip(max=_HIGHEST) - 1
+    if margin := 0.08 * np.ptp(shown):
+        ax.set_ylim(shown.min() - margin, shown.max() + margin)
 
 
 def _log_ticks(ax: Axes, ticks: Any, labels: list[str], name: str) -> None:

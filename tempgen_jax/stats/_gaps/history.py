@@ -91,14 +91,16 @@ def _steps(sizes: list[int], latest: Summaries, earlier: Summaries, tests: int) 
     """Rows of the steps from each size to the next smaller, and of their errors.
 
     Two fits that leave out opposite ends have opposite luck, so their mean is far steadier than
-    either. But if the series drifts, only the latest says what still older rows would add.
+    either. But if the series drifts, only the latest says what still older rows would add. So the
+    earlier ones only sharpen a fall that the latest show by themselves.
     """
     pairs = list(itertools.pairwise(sizes))
     apart, errors = np.transpose(
         [_step(earlier[n], latest[n], tests / whole) for whole, n in pairs]
     )
     drift = np.divide(apart, errors, out=0 * apart, where=errors > 0).sum() / len(pairs) ** 0.5
-    share = np.clip(_DRIFT - abs(drift), 0, 1) / 2
+    fall, error = _step(latest[sizes[-1]], latest[sizes[0]], tests / sizes[0])
+    share = np.clip(_DRIFT - abs(drift), 0, 1) / 2 * (fall > 2 * error)
     mixed = {n: latest[n] * (1 - share) + earlier[n] * share for n in sizes[1:]}
     return np.transpose([_step(mixed[n], latest[whole], tests / whole) for whole, n in pairs])
 

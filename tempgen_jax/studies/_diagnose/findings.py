@@ -27,7 +27,7 @@ def analyse(archive: Archive) -> Analysis:
         return Analysis("Diagnosis", "")
     found = tg.Diagnosis._from_json(json.loads(details[DIAGNOSIS]["json"].item()))
     caption = (
-        f"Lines are 95% intervals over {found.covers}. The other panels compare each fit with the "
+        f"Lines are 95% intervals over {found.covers}. The lower panels compare each fit with the "
         "model itself, on the same test targets."
     )
     own = table[table["arm"] == "own"]

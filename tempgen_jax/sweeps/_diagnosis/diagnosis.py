@@ -50,6 +50,8 @@ class Diagnosis:
             the "ratio" columns, and whether it is the model's "own" or "chosen" on validation.
         covers: What the intervals allow for, such as "seeds and time".
         confidence: Their coverage.
+        naive: The loss of repeating the last value in each of the two periods, or NaN.
+        reliable: Whether the N_eff is. No answer depends on it.
         warnings: What undermines the answers, such as a model that has learnt nothing.
         results: The sweep of all fits. Its arm "own" is the model itself.
 
@@ -73,6 +75,8 @@ class Diagnosis:
     windows: pd.DataFrame
     covers: str = "time"
     confidence: float = 0.95
+    naive: tuple[float, float] = (math.nan, math.nan)
+    reliable: bool = True
     warnings: tuple[Caveat, ...] = ()
     results: "Results | None" = None
 
@@ -102,6 +106,11 @@ class Diagnosis:
             found.append(
                 f"{name} {'adds' if part['value'] > 0 else 'takes off'} {size}. {_ADVICE[name]}"
             )
+        if min(self.naive) > 0:
+            found.append(
+                f"repeating the last value, which learns nothing, has a test loss "
+                f"{_against(*self.naive)} its training loss"
+            )
         return [_sentence(x) for x in (*found, self._more(True), self._window(True)) if x]
 
     def _spoken(self, cause: str) -> str:
@@ -113,14 +122,7 @@ class Diagnosis:
 
     def _why(self) -> str:
         gap, train = self.gap.value, self.train_loss
-        side = "above" if gap > 0 else "below"
-        if not min(train, self.test_loss) > 0:
-            size = f"{abs(gap):.3g} {side}"
-        elif gap < train:
-            size = f"{_percent(abs(gap) / train)} {side}"
-        else:
-            size = f"{float(f'{self.test_loss / train:.2g}'):,g} times"
-        text = f"the test loss is {size if gap else 'equal to'} the training loss"
+        text = f"the test loss is {_against(train, self.test_loss)} the training loss"
         along, against = (
             " and ".join(
                 self._spoken(x)
@@ -151,7 +153,8 @@ class Diagnosis:
             return f"{why[self.outlook]} to say what more data would do"
         twice = table[~table["measured"]].iloc[0]
         if fully:
-            size = f"{twice['n']:,} targets, an N_eff of {twice['n_eff']:,.0f}"
+            n_eff = "an N_eff" if self.reliable else "an unreliable N_eff"
+            size = f"{twice['n']:,} targets, {n_eff} of {twice['n_eff']:,.0f}"
             return (
                 f"twice the history ({size}) would on average give {_changed(twice, True)}. The "
                 f"luck of the added rows may move that by {_percent(twice['luck'])} either way"
@@ -160,7 +163,7 @@ class Diagnosis:
             return f"twice the data would cut the test loss by about {_percent(1 - twice['ratio'])}"
         if twice["ratio_low"] >= 1:
             return "more data would not help"
-        return f"twice the data would gain at most {_percent(1 - twice['ratio_low'])}"
+        return f"twice the data would on average gain at most {_percent(1 - twice['ratio_low'])}"
 
     def _window(self, fully: bool = False) -> str:
         table: Any = self.windows
@@ -197,8 +200,21 @@ class Diagnosis:
     @classmethod
     def _from_json(cls, content: Mapping[str, Any]) -> Self:
         fields: dict[str, Any] = {name: pd.DataFrame(**content[name]) for name in _TABLES}
+        fields["naive"] = tuple(content["naive"])
         fields["warnings"] = tuple(map(as_caveat, content["warnings"]))
         return cls(**{**content, **fields, "gap": Estimate(**content["gap"])})
+
+
+def _against(train: float, test: float) -> str:
+    """Such as "12% above" or "3.5 times"."""
+    gap, side = abs(test - train), "above" if test > train else "below"
+    if not gap:
+        return "equal to"
+    if not min(train, test) > 0:
+        return f"{gap:.3g} {side}"
+    if gap < train:
+        return f"{_percent(gap / train)} {side}"
+    return f"{float(f'{test / train:.2g}'):,g} times"
 
 
 def _changed(row: Any, interval: bool) -> str:

@@ -73,6 +73,17 @@ class Fits:
                 rows.append(Replay(Trial(elsewhere, seed), weights, 0).losses())
         return np.array(rows)
 
+    def naive_on_training(self) -> float:
+        """The loss of repeating the last value on the model's training targets, if it has one."""
+        if math.isnan(self.mean(self.own, "persistence_loss")):
+            return math.nan
+        trial = Trial(self.own, self.seeds[0])
+        with self._experiment.tracing():
+            replay = Replay(trial, self._results.weights(trial.id), 0)
+            outputs = next(replay.blocks([0])).predictions.shape[-1]
+            each = [replay.loss(x[..., :outputs], y) for _, x, y in replay.blocks(season=1)]
+        return float(np.concatenate(each).mean())
+
     def _columns(self, cell: Cell, seed: int) -> dict[str, Any]:
         return self._results._store.columns[Trial(cell, seed).id]
 
@@ -100,6 +111,7 @@ def explain(results: Results, confidence: float = 0.95) -> Diagnosis:
     """The answers that the trials of `fits.fits` hold."""
     fits = Fits(results)
     own, test = fits.own, fits.period(fits.own, 1)
+    assert isinstance(own.source, Recorded)
     train_loss, test_loss = (fits.mean(own, f"{part}_loss") for part in ("train", "test"))
     gap, parts = Estimate(test_loss - train_loss, *[math.nan] * 3, len(fits.seeds)), pd.DataFrame()
     if fits.arms["without"]:
@@ -111,7 +123,7 @@ def explain(results: Results, confidence: float = 0.95) -> Diagnosis:
         arms = [own, *fits.finished("latest")], fits.finished("earlier")
         latest, earlier = ({cell.n: fits.tested(cell) for cell in arm} for arm in arms)
         outlook, more_data = stats.gaps.learning_curve(latest, earlier, test.evidence, confidence)
-        more_data.insert(1, "n_eff", more_data["n"] / (own.source.tau or math.nan))
+        more_data.insert(1, "n_eff", more_data["n"] / own.source.tau)
     over = "records" if test.unit == "record" else "time"
     return Diagnosis(
         train_loss=train_loss,
@@ -123,6 +135,8 @@ def explain(results: Results, confidence: float = 0.95) -> Diagnosis:
         windows=_windows(fits, confidence),
         covers=f"seeds and {over}" if len(fits.seeds) > 1 else over,
         confidence=confidence,
+        naive=(fits.naive_on_training(), fits.mean(own, "persistence_loss")),
+        reliable=own.source.dependence.reliable,
         warnings=tuple(_warnings(results, fits, parts)),
     )
 
@@ -173,8 +187,7 @@ def _warnings(results: Results, fits: Fits, parts: pd.DataFrame) -> list[Caveat]
     if len(fits.seeds) == 1 and fits.own.steps:
         text = "With one seed, the intervals leave out the luck of training. Use at least three."
         found.append(Caveat(text, Cause.ONE_SEED))
-    of_data = fits.own.source.warnings(matched=bool(fits.arms["latest"]))
-    return found + [one for one in of_data if one not in found]
+    return found
 
 
 def _cannot_tell(fits: Fits, harder: bool) -> str:
@@ -188,7 +201,7 @@ def _cannot_tell(fits: Fits, harder: bool) -> str:
 def _beaten(fault: Caveat) -> Caveat:
     rival, figures = RIVALS[fault.figures["rival"]], fault.figures
     return Caveat(
-        f"The model loses to {rival} in the test period: {figures['test_loss']:.3g} against "
+        f"The model is no better than {rival} in the test period: {figures['test_loss']:.3g} against "
         f"{figures['rival_loss']:.3g}.",
         Cause.NO_SKILL,
         **figures,

@@ -72,6 +72,7 @@ def test_each_part_is_what_numpy_gets(stale):
     expected = [overfitting, by_folds - staleness - unseen.mean(), staleness]
     np.testing.assert_allclose(stale.parts["value"], expected, atol=2e-5)
     assert stale.parts["value"].sum() == pytest.approx(stale.gap.value, abs=1e-12)
+    assert stale.naive == pytest.approx([np.mean((x[:, -1] - x[:, -2]) ** 2) for x in (a, b)], 1e-5)
     assert stale.causes == ["staleness"]
     assert "because of a relation that has changed" in stale.summary
 
