@@ -40,12 +40,14 @@ def diagnosis(found: "Diagnosis") -> Figure:
     ]
     if not (panels := [panel for panel in panels if len(panel[-1])]):
         raise SettingsError("This diagnosis has no table to draw. Leave ask at its default.")
-    mosaic = [[0, 0], [1, 2]] if len(panels) == 3 else [list(range(len(panels)))]
-    size = (7.6, 5.8) if len(panels) == 3 else (1 + 3.8 * len(panels), 3.6)
-    figure = Figure(figsize=size, layout="constrained")
-    heights = [2, 3][: len(mosaic)]
-    axes: Any = figure.subplot_mosaic(mosaic, height_ratios=heights)
-    for ax, (title, draw, _) in zip(axes.values(), panels, strict=True):
+    if len(panels) == 3:
+        figure = Figure(figsize=(7.6, 5.8), layout="constrained")
+        upper, lower = figure.subfigures(2, 1, False, height_ratios=[2, 3])[:, 0]
+        axes = [upper.subplots(), *lower.subplots(1, 2)]
+    else:
+        figure = Figure(figsize=(1 + 4 * len(panels), 3.6), layout="constrained")
+        axes = figure.subplots(1, len(panels), squeeze=False)[0]
+    for ax, (title, draw, _) in zip(axes, panels, strict=True):
         ax.spines[["top", "right"]].set_visible(False)
         draw(ax, found)
         ax.set_title(title, loc="left", fontsize="medium", fontweight="bold", pad=24)

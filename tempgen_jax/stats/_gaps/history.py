@@ -56,7 +56,9 @@ def learning_curve(
     used = [sizes[0], *itertools.takewhile(twins.__contains__, sizes[1:near])]
     if len(used) < _FEWEST:
         return "unknown", _in_order(table)
-    steps, errors = _steps(used, each, twins, tests)
+    # Earlier fits may only sharpen a fall that the latest rows show by themselves.
+    falls = (table["ratio_low"] > 1).any()
+    steps, errors = _steps(used, each, twins if falls else each, tests)
     if (curve := fit_curve(np.divide(used, used[0]), steps, errors, confidence)) is None:
         return "irregular", _in_order(table)
     table.loc[: len(used) - 1, "fitted"] = np.exp(curve.fitted)
@@ -91,16 +93,14 @@ def _steps(sizes: list[int], latest: Summaries, earlier: Summaries, tests: int) 
     """Rows of the steps from each size to the next smaller, and of their errors.
 
     Two fits that leave out opposite ends have opposite luck, so their mean is far steadier than
-    either. But if the series drifts, only the latest says what still older rows would add. So the
-    earlier ones only sharpen a fall that the latest show by themselves.
+    either. But if the series drifts, only the latest says what still older rows would add.
     """
     pairs = list(itertools.pairwise(sizes))
     apart, errors = np.transpose(
         [_step(earlier[n], latest[n], tests / whole) for whole, n in pairs]
     )
     drift = np.divide(apart, errors, out=0 * apart, where=errors > 0).sum() / len(pairs) ** 0.5
-    fall, error = _step(latest[sizes[-1]], latest[sizes[0]], tests / sizes[0])
-    share = np.clip(_DRIFT - abs(drift), 0, 1) / 2 * (fall > 2 * error)
+    share = np.clip(_DRIFT - abs(drift), 0, 1) / 2
     mixed = {n: latest[n] * (1 - share) + earlier[n] * share for n in sizes[1:]}
     return np.transpose([_step(mixed[n], latest[whole], tests / whole) for whole, n in pairs])
 

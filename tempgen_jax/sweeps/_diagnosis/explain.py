@@ -201,8 +201,8 @@ def _cannot_tell(fits: Fits, harder: bool) -> str:
 def _beaten(fault: Caveat) -> Caveat:
     rival, figures = RIVALS[fault.figures["rival"]], fault.figures
     return Caveat(
-        f"The model is no better than {rival} in the test period: {figures['test_loss']:.3g} against "
-        f"{figures['rival_loss']:.3g}.",
+        f"The model is no better than {rival} in the test period: "
+        f"{figures['test_loss']:.3g} against {figures['rival_loss']:.3g}.",
         Cause.NO_SKILL,
         **figures,
     )
