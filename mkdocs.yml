@@ -59,6 +59,7 @@ nav:
           - How much information does my series hold?: dependence.md
           - How does the gap scale?: sweeps.md
           - Is model A better than B?: verdicts.md
+          - Why is there a gap?: diagnose.md
           - What can I guarantee?: bounds.md
   - Guide:
       - Data: [data.md, preprocessing.md, panels.md, processes.md]
@@ -75,6 +76,7 @@ nav:
           - notebooks/README.md
           - Explore a sweep: notebooks/sweeps.md
           - Forecast, rank and monitor: notebooks/forecasts.md
+          - Why is there a gap?: notebooks/gap.md
           - Seeds x rho by hand: notebooks/loop.md
           - Your own recordings: notebooks/recordings.md
           - Bounds: notebooks/bounds.md
@@ -83,6 +85,7 @@ nav:
   - Studies:
       - studies.md
       - studies/forecast.md
+      - studies/diagnose.md
       - findings.md
       - Published results:
           - studies/fair.md

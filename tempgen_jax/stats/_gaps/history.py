@@ -56,16 +56,17 @@ def learning_curve(
     used = [sizes[0], *itertools.takewhile(twins.__contains__, sizes[1:near])]
     if len(used) < _FEWEST:
         return "unknown", _in_order(table)
-    # Earlier fits may only sharpen a fall that the latest rows show by themselves.
+    # The curve and the earlier fits may only sharpen a fall that the latest rows show.
     falls = (table["ratio_low"] > 1).any()
     steps, errors = _steps(used, each, twins if falls else each, tests)
+    errors = np.maximum.accumulate(errors)  # smaller fits only seem steadier by chance
     if (curve := fit_curve(np.divide(used, used[0]), steps, errors, confidence)) is None:
         return "irregular", _in_order(table)
     table.loc[: len(used) - 1, "fitted"] = np.exp(curve.fitted)
     # Which rows are added matters about as much as it did in the last step.
     luck = ndtri((1 + confidence) / 2) * _step(each[used[1]], whole, tests / used[0])[1]
     table = pd.concat([table, _predicted(table.iloc[0], curve, luck)])
-    return "gain" if curve.high[0] < 0 else "no gain shown", _in_order(table)
+    return "gain" if falls and curve.high[0] < 0 else "no gain shown", _in_order(table)
 
 
 def _in_order(table: pd.DataFrame) -> pd.DataFrame:
