@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
@@ -99,6 +100,12 @@ def autoregressive(noise: Any) -> Callable[[Rng, int], np.ndarray]:
     return lambda rng, rows: lfilter([1], [1, -0.6], noise(rng, rows + 50))[50:]
 
 
+def glm(rng: Rng, rows: int) -> np.ndarray:
+    """The nonlinear process of Ziemann and Tu (2022), in 16 channels."""
+    key = jax.random.key(rng.integers(2**31))
+    return np.asarray(tg.StableGLM(dimension=16, noise=0.5).sample(key, rows))
+
+
 def nonlinear(rng: Rng, rows: int) -> np.ndarray:
     """A threshold autoregression in four lags, of which a linear model explains little."""
     x = 0.3 * rng.normal(size=rows + 200)
@@ -110,10 +117,14 @@ def nonlinear(rng: Rng, rows: int) -> np.ndarray:
 # The sampler, the learner and the training targets.
 CURVES = {
     "ridge": {
-        "AR": (autoregressive(Rng.standard_normal), tg.Ridge(100, 0.0), ALL_ROWS, 500),
-        "GARCH": (autoregressive(garch), tg.Ridge(100, 0.0), ALL_ROWS, 500),
+        "AR": (autoregressive(Rng.standard_normal), tg.Ridge(200, 0.0), ALL_ROWS, 900),
+        "GARCH": (autoregressive(garch), tg.Ridge(200, 0.0), ALL_ROWS, 900),
+        "AR, small": (autoregressive(Rng.standard_normal), tg.Ridge(40, 0.0), ALL_ROWS, 180),
     },
-    "tcn": {"nonlinear": (nonlinear, tg.TCN(depth=1, width=24, bias=True), STOPPED, 200)},
+    "tcn": {
+        "StableGLM": (glm, tg.TCN(depth=1, width=32, kernel_size=2), STOPPED, 160),
+        "threshold, small": (nonlinear, tg.TCN(depth=1, width=24, bias=True), STOPPED, 150),
+    },
 }
 CURVE_TEST = 4000
 _MOST_ROWS = 50_000
@@ -160,7 +171,7 @@ def curve(learner: str, paths: int) -> None:
         for size, x in pd.DataFrame(predicted).groupby("n"):
             truths = {"the loss": x["actual"]}
             ratio = x["actual"].mean() / (x["actual"] / x["actual_ratio"]).mean()
-            if case == "AR":  # exact for independent windows, and to first order for these
+            if case.startswith("AR"):  # exact for independent windows, and to first order for these
                 truths["the exact risk"] = 1 + model.lags / (size - model.lags - 1)
             said = [
                 f"{name} is missed by a median of {(x['loss'] / truth - 1).abs().median():.1%} and "

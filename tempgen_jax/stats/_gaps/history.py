@@ -21,6 +21,7 @@ _LEVELS, _RATIOS = ["loss", "low", "high"], ["ratio", "ratio_low", "ratio_high"]
 _FEWEST = 3  # sizes for a curve
 _FAR = 2.5  # times the last loss, beyond which a size says little of the curve's end
 _HARM = 0.01  # a smaller saving is no reason to drop rows
+_SHOWN = 1.645  # standard errors, for a one-sided test at 5%
 _DRIFT = 3  # standard errors between earlier and later fits, at which only the later ones count
 
 
@@ -57,9 +58,9 @@ def learning_curve(
     if len(used) < _FEWEST:
         return "unknown", _in_order(table)
     # The curve and the earlier fits may only sharpen a fall that the latest rows show.
-    falls = (table["ratio_low"] > 1).any()
-    steps, errors = _steps(used, each, twins if falls else each, tests)
-    errors = np.maximum.accumulate(errors)  # smaller fits only seem steadier by chance
+    steps, errors = _steps(used, each, each, tests)
+    if falls := steps.sum() > _SHOWN * np.hypot.reduce(errors):
+        steps, errors = _steps(used, each, twins, tests)
     if (curve := fit_curve(np.divide(used, used[0]), steps, errors, confidence)) is None:
         return "irregular", _in_order(table)
     table.loc[: len(used) - 1, "fitted"] = np.exp(curve.fitted)
@@ -90,8 +91,10 @@ def _step(first: LossSummary, second: LossSummary, tests_a_target: float) -> tup
     return np.log(first.value / second.value), np.hypot(time, Noise.of(relative).errors[1])
 
 
-def _steps(sizes: list[int], latest: Summaries, earlier: Summaries, tests: int) -> np.ndarray:
-    """Rows of the steps from each size to the next smaller, and of their errors.
+def _steps(
+    sizes: list[int], latest: Summaries, earlier: Summaries, tests: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The steps from each size to the next smaller, and their errors.
 
     Two fits that leave out opposite ends have opposite luck, so their mean is far steadier than
     either. But if the series drifts, only the latest says what still older rows would add.
@@ -103,7 +106,8 @@ def _steps(sizes: list[int], latest: Summaries, earlier: Summaries, tests: int) 
     drift = np.divide(apart, errors, out=0 * apart, where=errors > 0).sum() / len(pairs) ** 0.5
     share = np.clip(_DRIFT - abs(drift), 0, 1) / 2
     mixed = {n: latest[n] * (1 - share) + earlier[n] * share for n in sizes[1:]}
-    return np.transpose([_step(mixed[n], latest[whole], tests / whole) for whole, n in pairs])
+    found = np.transpose([_step(mixed[n], latest[whole], tests / whole) for whole, n in pairs])
+    return found[0], np.maximum.accumulate(found[1])  # smaller fits only seem steadier by chance
 
 
 def _predicted(last: Any, curve: Curve, luck: float) -> pd.DataFrame:
