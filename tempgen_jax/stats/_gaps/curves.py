@@ -17,6 +17,7 @@ _POWERS = np.array([0.3, 0.5, 0.7, 1, 1, 1, 1.25, 1.5, 2])  # a repeat counts ag
 _EARLIER = np.array([-0.3, 0, 0])  # shifts, as shares of the data
 _LATER = np.array([0.2, 0.35, 0.5, 0.6, 0.7, 0.8, 0.9])  # and as shares of the smallest size
 _SLOPES = np.outer([-1, 1], np.geomspace(_TINY, 2, 200)).ravel()  # log by log, at the end
+_LARGE = 0.25  # a change in the log loss from one doubling, beyond which the prior falls
 _MISFIT = 0.2  # of a step, by which a true curve may leave the family
 _IRREGULAR = 0.002  # the p-value of the best curve's fit
 
@@ -42,6 +43,7 @@ def fit_curve(
     misfits = (np.diff(fitted) - steps) ** 2 / (errors**2 + (_MISFIT * steps) ** 2 + _TINY**2)
     if chdtrc(len(steps) - 1, misfits.sum(axis=1).min()) < _IRREGULAR:
         return None
+    prior /= 1 + (ahead[:, 0] / _LARGE) ** 2
     weights = prior * np.prod(1 + misfits / 5, axis=1) ** -3  # Student's, with 5 degrees
     levels = 0.5 + np.array([0, -0.5, 0.5]) * confidence
     ends = np.quantile(ahead, levels, axis=0, weights=weights, method="inverted_cdf")
