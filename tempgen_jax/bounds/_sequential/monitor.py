@@ -120,7 +120,7 @@ def monitor(
     whole = ~np.isnan(each).any(axis=0)
     clipped = int(np.sum(((each < limits[0]) | (each > limits[1])) & whole))
     capped = dict(zip(table.losses, each.clip(*limits), strict=True))
-    means, unit, horizon, _ = table.rows.units(capped, horizon or 1)
+    means, unit, horizon, *_ = table.rows.units(capped, horizon or 1)
     columns = np.stack(list(means.values())).clip(*limits)  # a mean may round past them
     rows = np.flatnonzero(~np.isnan(columns).any(axis=0))
     if rows.size <= horizon:

@@ -158,7 +158,7 @@ def rank(
         said += checked(table.losses, "time", "rows")[1]
 
     def judge(losses: Mapping[Hashable, np.ndarray]) -> Ranking:
-        means, unit, overlap, about = rows.units(losses, steps)
+        means, unit, overlap, about, _ = rows.units(losses, steps)
         if independent and (apart := _apart(means, overlap)):
             return _plain_t(apart, confidence, unit, about, overlap)
         overlap = overlap if rows.cutoff is None else rows.full_overlap

@@ -1,7 +1,7 @@
 """Test less training loss, as the sum of overfitting, difficulty and staleness."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,9 @@ from tempgen_jax.stats._verdicts.summary import LossSummary
 CAUSES = ("overfitting", "difficulty", "staleness")
 _MATTERS = 0.05  # of the cross-validated loss. A smaller part is no cause, however sure
 _SHARED_ROWS = 1.2  # the fits of two blocks share most rows, and so some luck that no target shows
+_SHARED_LUCK = 0.3  # of the variance that Nadeau and Bengio (2003) add for one fit: there are five
 
-_Error = Callable[[LossSummary], tuple[float, float]]
+Error = tuple[float, float]  # a standard error, and its degrees of freedom
 
 
 class GapLosses(NamedTuple):
@@ -28,6 +29,7 @@ class GapLosses(NamedTuple):
     by_folds: np.ndarray  # there, the mean of those fits
     old: np.ndarray | None = None  # there, of a fit to a stretch of the training period
     fresh: np.ndarray | None = None  # there, of a fit to as many of the other test targets
+    refitted: float = 1  # how many that is, as a share of the test targets
 
 
 def split_gap(
@@ -38,37 +40,44 @@ def split_gap(
     Without fresh fits, staleness is 0 with no interval, and any counts as difficulty.
     """
 
-    def total(earlier: np.ndarray, later: np.ndarray, error: _Error) -> Estimate:
+    def total(earlier: Any, later: Any, error: Callable[..., Error], *more: Error) -> Estimate:
         """The two periods' errors are independent. Their seeds are the same, and so are paired."""
         first, second = train.summary(earlier), test.summary(later)
-        errors = [error(first), error(second)]
-        by_seed = first.means + second.means
-        seeds = len(by_seed)
-        errors += [(by_seed.std(ddof=1) / seeds**0.5, seeds - 1)] if seeds > 1 else []
+        errors, by_seed = [error(first), error(second), *more], first.means + second.means
+        if (seeds := len(by_seed)) > 1:
+            errors.append((by_seed.std(ddof=1) / seeds**0.5, seeds - 1))
         return estimate(float(by_seed.mean()), errors, seeds, confidence)
 
-    trained, unseen, tested, by_folds, old, fresh = losses
+    trained, unseen, tested, by_folds, old, fresh, refitted = losses
     stale = 0 * tested if old is None or fresh is None else old - fresh
+    # Old and fresh fits have the luck of their own rows too, the more so the more they overfit.
+    worse = (
+        max(fresh.mean() / by_folds.mean(), 1) if fresh is not None and by_folds.mean() > 0 else 1
+    )
+    error, freedom = error_between_fits(test.summary(stale))
+    luck = error * np.sqrt(_SHARED_LUCK * worse**2 / refitted), freedom
     found = [
         # The second term corrects for the folds' having fewer targets.
-        total(unseen - trained, tested - by_folds, _error_of_a_contrast),
-        total(-unseen, by_folds - stale, _error_of_a_level),
-        total(0 * unseen, stale, _error_of_a_contrast),
+        total(unseen - trained, tested - by_folds, _error_of_folds),
+        total(-unseen, by_folds - stale, _error_of_a_level, luck),
+        total(0 * unseen, stale, error_between_fits, luck),
     ]
     parts = pd.DataFrame(map(vars, found), pd.Index(CAUSES))[["value", "low", "high"]]
     if fresh is None:
         parts.loc["staleness", ["low", "high"]] = np.nan
     # A period can be easier. A model cannot overfit by less than nothing, nor data be fresher.
     shown = (parts["low"] > 0) | ((parts["high"] < 0) & (parts.index == "difficulty"))
+    if found[1].value > 0 > found[2].value:  # so a fresh fit's bad luck makes no period harder
+        shown["difficulty"] &= total(-unseen, by_folds, _error_of_a_level).low > 0
     named = shown & (parts["value"].abs() > _MATTERS * abs(unseen.mean()))
     return total(-trained, tested, _error_of_a_level), parts.assign(named=named)
 
 
-def _error_of_a_level(losses: LossSummary) -> tuple[float, float]:
+def _error_of_a_level(losses: LossSummary) -> Error:
     noise = Noise.of(losses)
     return float(noise.errors[0]), float(noise.freedom[0])
 
 
-def _error_of_a_contrast(difference: LossSummary) -> tuple[float, float]:
+def _error_of_folds(difference: LossSummary) -> Error:
     error, freedom = error_between_fits(difference)
     return _SHARED_ROWS * error, freedom

@@ -104,6 +104,7 @@ def gap_losses(fits: Fits) -> stats.gaps.GapLosses:
         fits.tested(fits.own),
         np.mean(list(map(fits.tested, fits.arms["without"])), axis=0),
         *(joined(test, blocks) for blocks in refits if blocks),
+        refitted=float(np.mean([x.n / len(test.rows) for x in fits.arms["fresh"]] or 1)),
     )
 
 

@@ -43,7 +43,8 @@ def gap_losses(train, test):
         np.concatenate(old),
         np.concatenate([losses(rest, block) for block, rest in folds(test)]),
     )
-    return gaps.GapLosses(*(x[None] for x in each))
+    refitted = np.mean([len(rest) for _, rest in folds(test)]) / len(test)
+    return gaps.GapLosses(*(x[None] for x in each), refitted)
 
 
 def least(share, paths):
@@ -66,6 +67,15 @@ def test_a_planted_cause_is_named_and_others_are_not(cause, lags, later):
     assert np.mean([not x.drop(cause).any() for x in named]) >= least(0.96, paths)
 
 
+@pytest.mark.slow
+def test_small_fits_that_overfit_badly_plant_no_cause():
+    rng, paths, others = np.random.default_rng(25), 100, []
+    for _ in range(paths):
+        each = gap_losses(windows(rng, 1000, 80, 0.9), windows(rng, 400, 80, 0.9))
+        others.append(gaps.split_gap(each, steps(1000), steps(400))[1]["named"].iloc[1:].any())
+    assert 1 - np.mean(others) >= least(0.96, paths)
+
+
 def test_the_parts_sum_to_the_gap_with_units_of_any_size():
     rng = np.random.default_rng(0)
     each = gaps.GapLosses(*(rng.exponential(size=(3, n)) for n in (900, 900, 500, 500, 500, 500)))
@@ -82,7 +92,7 @@ def test_the_parts_sum_to_the_gap_with_units_of_any_size():
 def test_copies_of_a_series_are_no_more_evidence():
     rng = np.random.default_rng(1)
     each = gap_losses(windows(rng, 600, 8), windows(rng, 300, 8))
-    copies = gaps.GapLosses(*(np.tile(x, 7) for x in each))
+    copies = gaps.GapLosses(*(np.tile(x, 7) for x in each[:6]), each.refitted)
     shared = [gaps.Evidence(np.tile(np.arange(n), 7)) for n in (600, 300)]
     alone = gaps.split_gap(each, steps(600), steps(300))[1]
     np.testing.assert_allclose(

@@ -120,7 +120,7 @@ def test_older_rows_do_harm_after_a_break():
     found = quietly(series, RIDGE, ALL_ROWS, ask="more_data")
     assert found.outlook == "harm" and found.more_data["measured"].all()
     assert "older rows do harm" in found.summary
-    assert any(f"the last {n} targets" in found.answers[0] for n in (292, 584))
+    assert any(f"the last {n} targets" in found.answers[-1] for n in (292, 584))
 
 
 @pytest.mark.slow
