@@ -14,7 +14,7 @@ if TYPE_CHECKING:  # it would import JAX, which most plots do without
     from tempgen_jax.sweeps import Diagnosis
 
 _PARTS = ["overfitting", "harder (or easier) period", "changed relation"]
-_HIGHEST = 4  # times the model's loss, above which a fit would flatten the others
+_HIGHEST = 2.5  # times the model's loss, above which a fit would flatten the others
 
 
 def diagnosis(found: "Diagnosis") -> Figure:
@@ -80,7 +80,7 @@ def _history(ax: Axes, found: "Diagnosis") -> None:
         ax.plot(table["n"], table["fitted"] - 1, color=GREY, linewidth=1)
         _changes(ax, measured, "n", "measured", BLUE)
         _changes(ax, ahead, "n", "predicted", "white")
-        _against_own(ax, table)
+        _against_own(ax, table, "n")
     # Each tick has both lengths. A second axis on top would collide with the legend.
     ticks = table[np.isin(np.round(np.log2(table["n"] / measured["n"].max()), 1), [-4, -2, 0, 2])]
     labels = [f"{row.n:,}\n{row.n_eff:,.{int(row.n_eff < 10)}f}" for row in ticks.itertuples()]
@@ -98,7 +98,7 @@ def _windows(ax: Axes, found: "Diagnosis") -> None:
     else:
         _changes(ax, table, "window", "test", BLUE)
         ax.plot(table["window"], validation - 1, "x:", color=GREY, label="validation")
-        _against_own(ax, table)
+        _against_own(ax, table, "window")
     _log_ticks(ax, table["window"], [f"{x:,}" for x in table["window"]], "window (steps)")
 
 
@@ -108,16 +108,19 @@ def _changes(ax: Axes, rows: Any, x: str, label: str, face: str) -> None:
         ax.plot(rows[x], rows["ratio"] - 1, "o", color=BLUE, mfc=face, ms=5, label=label)
 
 
-def _against_own(ax: Axes, table: Any) -> None:
+def _against_own(ax: Axes, table: Any, x: str) -> None:
     ax.axhline(0, color=GREY, linewidth=0.8, linestyle="--", zorder=1)
     ax.set_ylabel("change in the loss")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     # The widest interval would flatten the others, so it may run off the panel.
-    ends = table[["ratio", "ratio_low", "ratio_high"]].to_numpy(float)
+    far = (table["ratio"] > _HIGHEST) & ((table["ratio"] <= _HIGHEST).sum() > 2)
+    ends = table.loc[~far, ["ratio", "ratio_low", "ratio_high"]].to_numpy(float)
     others = np.delete(ends, np.argmax(ends[:, 2]), 0) if len(ends) > 3 else ends
-    shown = np.append(ends[:, 0], others[np.isfinite(others)]).clip(max=_HIGHEST) - 1
+    shown = np.append(ends[:, 0], others[np.isfinite(others)]) - 1
     if margin := 0.08 * np.ptp(shown):
         ax.set_ylim(shown.min() - margin, shown.max() + margin)
+    for at in table.loc[far & (table["ratio"] - 1 > ax.get_ylim()[1]), x]:
+        ax.plot(at, 1, "^", color=BLUE, clip_on=False, transform=ax.get_xaxis_transform())
 
 
 def _log_ticks(ax: Axes, ticks: Any, labels: list[str], name: str) -> None:

@@ -1,6 +1,7 @@
 """The test loss against the length of the most recent history, and a little beyond the data."""
 
 import itertools
+import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -39,7 +40,7 @@ def learning_curve(
     sizes, tests = sorted(latest, reverse=True), len(test.units)
     each, twins = ({n: test.summary(x) for n, x in one.items()} for one in (latest, earlier))
     levels = [[*map(float, loss_interval(each[n], confidence)[:3])] for n in sizes]
-    table = pd.DataFrame({"n": sizes}).join(pd.DataFrame(levels, columns=_LEVELS))
+    table: Any = pd.DataFrame({"n": sizes}).join(pd.DataFrame(levels, columns=_LEVELS))
     table = table.assign(measured=True, **dict.fromkeys([*_RATIOS, "luck", "fitted"], np.nan))
     whole = each[sizes[0]]
     if not (all(x.is_positive for x in (*each.values(), *twins.values())) and whole.cosines.size):
@@ -88,7 +89,8 @@ def _step(first: LossSummary, second: LossSummary, tests_a_target: float) -> tup
     """The log ratio of two fits that share most targets, and its standard error, likewise."""
     relative = first * (1 / first.value) - second * (1 / second.value)
     time = error_between_fits(relative)[0] * np.sqrt(1 + tests_a_target)
-    return np.log(first.value / second.value), np.hypot(time, Noise.of(relative).errors[1])
+    seeds = Noise.of(relative).errors[1]
+    return math.log(first.value / second.value), math.hypot(time, seeds)
 
 
 def _steps(

@@ -62,7 +62,7 @@ def split_gap(
         total(-unseen, by_folds - stale, _error_of_a_level, luck),
         total(0 * unseen, stale, error_between_fits, luck),
     ]
-    parts = pd.DataFrame(map(vars, found), pd.Index(CAUSES))[["value", "low", "high"]]
+    parts: Any = pd.DataFrame(map(vars, found), pd.Index(CAUSES))[["value", "low", "high"]]
     if fresh is None:
         parts.loc["staleness", ["low", "high"]] = np.nan
     # A period can be easier. A model cannot overfit by less than nothing, nor data be fresher.

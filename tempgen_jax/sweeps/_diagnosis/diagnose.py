@@ -86,7 +86,7 @@ def diagnosis_sweep(
         )
     series = series if isinstance(series, Series) else Series(series)
     model = TCN() if model is None else as_model(model)
-    asked = [_checks.choice("ask", x, QUESTIONS) for x in _checks.several("ask", ask)]
+    asked: Any = [_checks.choice("ask", x, QUESTIONS) for x in _checks.several("ask", ask)]
     return {
         "source": series,
         "model": model,

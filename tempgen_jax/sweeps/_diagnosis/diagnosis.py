@@ -100,12 +100,9 @@ class Diagnosis:
         found = []
         for cause in self.causes:
             part, name = self.parts.loc[cause], self._spoken(cause)
-            size = (
-                f"{abs(part['value']):.3g} ({_span(*sorted(part[['low', 'high']].abs()), '.3g')})"
-            )
-            found.append(
-                f"{name} {'adds' if part['value'] > 0 else 'takes off'} {size}. {_ADVICE[name]}"
-            )
+            low, high = sorted(part[["low", "high"]].abs())
+            verb, size = "adds" if part["value"] > 0 else "takes off", abs(part["value"])
+            found.append(f"{name} {verb} {size:.3g} ({low:.3g} to {high:.3g}). {_ADVICE[name]}")
         if min(self.naive) > 0:
             found.append(
                 f"repeating the last value, which learns nothing, has a test loss "
@@ -227,10 +224,6 @@ def _changed(row: Any, interval: bool) -> str:
 
 def _percent(share: float) -> str:
     return f"{share:z,.{1 if abs(share) < 0.0995 else 0}%}"
-
-
-def _span(low: float, high: float, form: str) -> str:
-    return f"{low:{form}} to {high:{form}}"
 
 
 def _sentence(text: str) -> str:

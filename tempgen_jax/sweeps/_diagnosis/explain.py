@@ -114,7 +114,8 @@ def explain(results: Results, confidence: float = 0.95) -> Diagnosis:
     own, test = fits.own, fits.period(fits.own, 1)
     assert isinstance(own.source, Recorded)
     train_loss, test_loss = (fits.mean(own, f"{part}_loss") for part in ("train", "test"))
-    gap, parts = Estimate(test_loss - train_loss, *[math.nan] * 3, len(fits.seeds)), pd.DataFrame()
+    gap = Estimate(test_loss - train_loss, math.nan, math.nan, math.nan, len(fits.seeds))
+    parts = pd.DataFrame()
     if fits.arms["without"]:
         losses, train = gap_losses(fits), fits.period(own, 0)
         train_loss, test_loss = float(losses.trained.mean()), float(losses.tested.mean())
@@ -156,7 +157,7 @@ def _windows(fits: Fits, confidence: float) -> pd.DataFrame:
     return stats.gaps.compare_windows(validation, losses, own, test, confidence)
 
 
-def _warnings(results: Results, fits: Fits, parts: pd.DataFrame) -> list[Caveat]:
+def _warnings(results: Results, fits: Fits, parts: Any) -> list[Caveat]:
     """Those of the model itself. Its smaller fits are meant to do worse."""
     cells = [row for row in results._manifest["cells"] if row["labels"]["arm"] == OWN]
     alone = Results(results._store, results._manifest | {"cells": cells})
@@ -166,7 +167,7 @@ def _warnings(results: Results, fits: Fits, parts: pd.DataFrame) -> list[Caveat]
         for one in alone.warnings
         if one.code is not Cause.DIVERGED
     ]
-    if lost := int((results.table.drop_duplicates("trial")["status"] != "ok").sum()):
+    if lost := len(set(results.table.query("status != 'ok'")["trial"])):
         text = (
             f"{lost:,} of the fits diverged, and their seeds, sizes or windows are left out, which "
             "flatters the model. Lower learning_rate, or set clip_norm."

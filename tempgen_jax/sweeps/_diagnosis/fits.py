@@ -35,7 +35,7 @@ def fits(
     (own,) = resolve(series, model, training, {}, 1).cells
     grids: list[Grid] = [{"arm": OWN}]
     if "parts" in ask:
-        for kind in ["without", *["old", "fresh"] * _can_refit(own)]:
+        for kind in ("without", "old", "fresh") if _can_refit(own) else ("without",):
             grids.append({"arm": kind, "n": [Subset(kind, block) for block in range(BLOCKS)]})
     sizes = [n for each in _HALVINGS if (n := round(own.n / 2**each)) >= _FEWEST]
     if "more_data" in ask and sizes:
