@@ -72,7 +72,7 @@ bench: $(VENV)/bench.stamp
 
 # With it, `make test` also runs the tests that import PyTorch modules. It is no part of the dev
 # extra, since on Linux PyPI's build brings gigabytes of CUDA. For a CPU build, set
-#     PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu
+# PIP_EXTRA_INDEX_URL to the CPU index that PyTorch's installation guide names.
 $(VENV)/torch.stamp: $(VENV)/venv.stamp constraints.txt
 	$(INSTALL) $$(grep '^torch==' constraints.txt)
 	@touch $@

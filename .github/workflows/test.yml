@@ -22,7 +22,7 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: make .venv/torch.stamp
         env:
-          PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
+          PIP_EXTRA_INDEX_URL: ${{ vars.TORCH_CPU_INDEX }} # if set, it saves fetching CUDA
       - run: make test docs wheel
         env:
           TEMPGEN_TEST_TORCH: 1
