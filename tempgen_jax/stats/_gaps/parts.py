@@ -67,8 +67,11 @@ def split_gap(
         parts.loc["staleness", ["low", "high"]] = np.nan
     # A period can be easier. A model cannot overfit by less than nothing, nor data be fresher.
     shown = (parts["low"] > 0) | ((parts["high"] < 0) & (parts.index == "difficulty"))
-    if found[1].value > 0 > found[2].value:  # so a fresh fit's bad luck makes no period harder
-        shown["difficulty"] &= total(-unseen, by_folds, _error_of_a_level).low > 0
+    if fresh is not None and found[1].value * found[2].value < 0:
+        # The two offset each other, as they do if small fits go astray. A real loss must show it.
+        ends = [total(-unseen, later, _error_of_a_level) for later in (by_folds, fresh)]
+        harder, easier = ends[0].low > 0, min(one.high for one in ends) < 0
+        shown["difficulty"] &= harder if found[1].value > 0 else easier
     named = shown & (parts["value"].abs() > _MATTERS * abs(unseen.mean()))
     return total(-trained, tested, _error_of_a_level), parts.assign(named=named)
 

@@ -132,9 +132,12 @@ class Diagnosis:
             return f"{text} because of {along}" + f", in spite of {against}" * bool(against)
         if against or self.parts.empty or math.isnan(self.gap.low):
             return text + f", in spite of {against}" * bool(against)
+        small = abs(gap) < _CLOSE * abs(train)
+        if not small and min(train, self.test_loss, *self.naive) > 0:
+            naive = math.log(self.naive[1] / self.naive[0]) / math.log(self.test_loss / train)
+            text += ", much as for a naive forecast" * (0.5 < naive < 2)
         if self.gap.low <= 0 <= self.gap.high:
             return f"{text}, which may be luck"
-        small = abs(gap) < _CLOSE * abs(train)
         return f"{text}, {'which is little' if small else 'but no one cause is shown'}"
 
     def _more(self, fully: bool = False) -> str:

@@ -118,6 +118,16 @@ def test_only_difficulty_is_a_cause_when_negative_and_none_when_small():
     assert not gaps.split_gap(small, steps(400), steps(400))[1].loc["overfitting", "named"]
 
 
+@pytest.mark.parametrize(
+    ("old", "fresh", "named"),
+    [(9, 1, ["staleness"]), (1, 9, []), (1, 0.5, ["difficulty", "staleness"])],
+)
+def test_small_fits_that_go_astray_make_no_period_harder_or_easier(old, fresh, named):
+    flat = np.ones((1, 400))
+    each = gaps.GapLosses(flat, flat, flat, flat, old * flat, fresh * flat)
+    assert gaps.split_gap(each, steps(400), steps(400))[1].query("named").index.tolist() == named
+
+
 def test_too_few_windows_name_nothing():
     rng = np.random.default_rng(2)
     each = gap_losses(windows(rng, 600, 100), windows(rng, 600, 100))
