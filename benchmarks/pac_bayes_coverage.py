@@ -19,7 +19,8 @@ from scipy import stats
 import tempgen_jax as tg
 from _output import is_smoke, save
 from tempgen_jax.bounds._holdout.certificate import Holdout, Tiling
-from tempgen_jax.bounds._pac_bayes import fit, inequality
+from tempgen_jax.bounds._pac_bayes import certificate, fit, inequality
+from tempgen_jax.bounds._pac_bayes.rows import runs_of
 from tempgen_jax.training import clipped_loss
 
 MODEL, HORIZON, DELTA = tg.Linear(lags=1), 30, 0.05
@@ -41,43 +42,50 @@ def chain_risk(weight: np.ndarray) -> np.ndarray:
 
 
 @jax.jit
-@functools.partial(jax.vmap, in_axes=(0, 0, None, None, None))
-def train_and_draw(key: Any, x: Any, prefix: Any, prior_scale: Any, size: Any) -> Any:
+@functools.partial(jax.vmap, in_axes=(0, 0, 0, 0, None, None, None))
+def train_and_draw(
+    key: Any, x: Any, every: Any, later: Any, prefix: Any, prior_scale: Any, size: Any
+) -> Any:
     inputs = jnp.where(jnp.arange(HORIZON, LENGTH) < prefix, x[:-HORIZON, 0], 0)
     weight = inputs @ x[HORIZON:, 0] / jnp.maximum(inputs @ inputs, 1e-9)
     prior = {"params": {"readout": {"kernel": weight.reshape(1, 1, 1)}}}
     fit_key, draw_key = jax.random.split(key)
-    mean, scale = fit.minimise_bound(
-        MODEL, HORIZON, CHUNK, fit_key, prior, prior_scale, x, LENGTH, size, STEPS
+    goal = fit.Goal(every, jnp.ones(1), size)
+    mean, scale, _ = fit.minimise_bound(
+        MODEL, HORIZON, CHUNK, fit_key, prior, prior_scale, goal, STEPS
     )
-    later, windows = jnp.roll(x, -prefix, axis=0), LENGTH - prefix - HORIZON
-    starts, errors = inequality.draw_errors(
-        MODEL, HORIZON, DRAWS, draw_key, mean, scale, later, windows
-    )
+    starts, errors = inequality.draw_errors(MODEL, HORIZON, DRAWS, draw_key, mean, scale, later)
     return jnp.stack(jax.tree.leaves([mean, scale, prior])).ravel(), starts, errors
+
+
+def all_runs(paths: Any, length: int) -> Any:
+    each = (runs_of(x, np.ones(len(x) - HORIZON, bool), length) for x in np.asarray(paths))
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *each)
 
 
 def measure(process: Any, risk: Any, route: str, prior: str, paths: int) -> dict[str, float]:
     prefix, prior_scale = PRIORS[prior]
     windows, trained = LENGTH - prefix - HORIZON, "before" if prefix else "elsewhere"
-    left, mixing = DELTA * (1 - inequality.MONTE_CARLO_SHARE), tg.Mixing.of(process)
+    left, mixing = DELTA * (1 - certificate.MONTE_CARLO_SHARE), tg.Mixing.of(process)
     holdout = Holdout(mixing, HORIZON, left, "betting", route, trained, HORIZON + 1, None)
     tiling = holdout.tiling(windows)
     independent = Tiling(0, 0.0, tg.Blocking("gaussian", 1, windows, 0, 0, windows))
     sample, found = jax.jit(jax.vmap(lambda key: process.sample(key, LENGTH))), []
     for path_keys, keys in jax.random.split(jax.random.key(0), (paths // AT_ONCE, 2, AT_ONCE)):
         x = sample(path_keys)
-        batch = train_and_draw(keys, x, prefix, prior_scale, float(tiling.blocking.blocks))
+        runs = all_runs(x, CHUNK), all_runs(x[:, prefix:], inequality.RUN)
+        batch = train_and_draw(keys, x, *runs, prefix, prior_scale, float(tiling.blocking.blocks))
         for path, weights, starts, errors in zip(*jax.device_get((x, *batch)), strict=True):
             mean, scale, centre = weights.astype(float)
             kl = tg.Posterior(mean, scale, centre, prior_scale, prefix, MODEL, HORIZON, "").kl
-            draws = inequality.Draws(starts, clipped_loss(errors.astype(float)), windows)
+            losses, places = clipped_loss(errors.astype(float)), windows + inequality.RUN - 1
+            draws = inequality.Draws(starts, losses, windows, places)
             pilot = None
             if prefix:
                 missed = centre * path[: prefix - HORIZON, 0] - path[HORIZON:prefix, 0]
                 pilot = clipped_loss(missed[:, None])
             ours, iid = (
-                inequality.evaluate(draws, kl, chosen, DELTA, pilot)
+                certificate.outcome(draws, kl, chosen, DELTA, pilot)
                 for chosen in (tiling, independent)
             )
             truth = SHARES @ risk(mean + scale * NODES) / SHARES.sum()

@@ -22,6 +22,7 @@ from ._inequalities import kl_inverse as kl_inverse
 from ._noise_level import NoiseLevel as NoiseLevel
 from ._noise_level import noise_level as noise_level
 from ._pac_bayes.fit import fit_posterior as fit_posterior
+from ._pac_bayes.martingale import martingale as martingale
 from ._pac_bayes.posterior import Posterior as Posterior
 from ._result import Bound as Bound
 from ._sequential.monitor import monitor as monitor

@@ -83,10 +83,15 @@ def window_losses(
 ) -> np.ndarray:
     """The model's loss on each complete window of `checked_values`, with dropout off."""
     check_bounded(loss)
+    return losses_of(window_errors(model, params, rows, horizon), loss)
+
+
+def window_errors(model: Model, params: Params, rows: np.ndarray, horizon: int) -> np.ndarray:
+    """Each prediction less its target, in the shape (windows, outputs)."""
     check_task(model, params, rows.shape[1])
     reach = reach_of(model.receptive_field, horizon)
     predictions = _predictions(model, params, rows[:-horizon], horizon)
-    return losses_of(predictions - rows[reach:, : predictions.shape[1]], loss)
+    return predictions - rows[reach:, : predictions.shape[1]]
 
 
 def trivial_losses(

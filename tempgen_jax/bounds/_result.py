@@ -20,21 +20,26 @@ class Bound:
         value: The bound.
         method: Its name.
         quantity: What it bounds: "risk", the mean loss on a fresh window from the stationary law,
-            or "gap", the risk less the empirical loss.
+            "gap", the risk less the empirical loss; or "conditional risk", the mean over the
+            training rows of each one's expected loss given its past.
         delta: The total probability that it fails.
-        mixing: Whether the mixing was "known", "assumed" or "estimated".
+        mixing: Whether the mixing was "known", "assumed" or "estimated". It is "none" if the
+            bound needs no mixing rate.
         terms: The numbers that it was computed from. "gap" is as in `quantity`, but a term that
             ends in "the gap" is about the buffer between training and held-out data.
         assumptions: What must hold, a sentence each.
         reference: Whether it is only a curve or a measure to compare with, and guarantees nothing.
-        trivial_risk: The loss of predicting zero, where it is known.
+        trivial_risk: The loss of predicting zero, where it is known. Beside a conditional risk it
+            is that of repeating the last value, if that is lower.
         slower: The bound if the mixing were slower by each factor, or 1 if none would hold.
-        refuted: Why the data rule out the stated mixing or a steady process, if they do. None
-            proves neither. A rise in the losses is a `Caveat` with the code "rising_losses".
+        refuted: Why the data rule out the stated mixing, a steady process or a scale that was fixed
+            beforehand, if they do. None proves nothing. A rise in the losses is a `Caveat` with
+            the code "rising_losses".
         versus_trivial: An upper bound on the risk less the trivial predictor's, where its loss on
             each window is known. It and `value` hold together with probability 1 - 2 `delta`.
         held_out: Whether it bounds the average risk over held-out steps. That is the "risk" if
             the process is stationary.
+        remarks: Sentences that are printed with the claim.
 
     Example:
         >>> import numpy as np
@@ -46,9 +51,9 @@ class Bound:
 
     value: float
     method: str
-    quantity: Literal["risk", "gap"]
+    quantity: Literal["risk", "gap", "conditional risk"]
     delta: float
-    mixing: Basis
+    mixing: Basis | Literal["none"]
     terms: Mapping[str, float]
     assumptions: tuple[str, ...]
     reference: bool = False
@@ -57,6 +62,7 @@ class Bound:
     refuted: str | None = None
     versus_trivial: float | None = None
     held_out: bool = False
+    remarks: tuple[str, ...] = ()
 
     @property
     def vacuous(self) -> bool:
@@ -96,20 +102,24 @@ class Bound:
 
     def _claims(self) -> list[str]:
         what = "average risk over the held-out steps" if self.held_out else f"true {self.quantity}"
-        claim = f"the {what} is at most {_rounded_up(self.value)}"
+        if conditional := self.quantity == "conditional risk":
+            what = "mean risk over the training rows, each given its past,"
+        claim = f"the {what} is at most {rounded_up(self.value)}"
         confidence = f"with {100 * (1 - self.delta):.10g}% confidence"
         if self.reference:
             lines = [f"Reference value, which guarantees nothing: {self.value:.4g}."]
         elif getattr(self.refuted, "code", None) is Cause.RISING_LOSSES:
             lines = [
                 f"No guarantee, since {self.refuted}.",
-                f"Had they been steady, the bound would be {_rounded_up(self.value)}. Train on "
+                f"Had they been steady, the bound would be {rounded_up(self.value)}. Train on "
                 "newer data, or follow the risk with `tempgen monitor` (tg.monitor).",
             ]
+        elif self.refuted is not None and conditional:
+            lines = [f"No guarantee, since {self.refuted}.", f"Were it not so, then {claim}."]
         elif self.refuted is not None:
             lines = [
                 f"No guarantee, since the data refute the {self.mixing} mixing: {self.refuted}.",
-                f"Had it held, the bound would be {_rounded_up(self.value)}. Check the window, or "
+                f"Had it held, the bound would be {rounded_up(self.value)}. Check the window, or "
                 "use `tempgen monitor` (tg.monitor), which needs no mixing rate.",
             ]
         elif self.certified:
@@ -117,16 +127,19 @@ class Bound:
             lines += ["It holds for later data too, if the process stays the same."] * self.held_out
         else:
             lines = [f"Estimate, which guarantees nothing: if the fitted mixing holds, {claim}."]
+        lines += ["It promises nothing of later rows."] * conditional
         if self.vacuous:
             lines.append("It is vacuous: no loss is above 1 anyway.")
+        lines += self.remarks
         if self.trivial_risk is not None:
             lines.append(f"The trivial predictor scores {self.trivial_risk:.4g}.{self._verdict()}")
         lines += [
-            f"If mixing were {factor} times slower: {_rounded_up(value)}"
+            f"If mixing were {factor} times slower: {rounded_up(value)}"
             + (" (vacuous)." if value >= 1 else ".")
             for factor, value in self.slower.items()
         ]
-        return [*lines, f"Method: {self.method}, with {self.mixing} mixing."]
+        basis = "no mixing rate" if self.mixing == "none" else f"{self.mixing} mixing"
+        return [*lines, f"Method: {self.method}, with {basis}."]
 
     def _verdict(self) -> str:
         if not self.certified:
@@ -138,12 +151,12 @@ class Bound:
         )
         return (
             f" {verdict}: the model's risk less that predictor's is at most "
-            f"{_rounded_up(self.versus_trivial)} (with {100 * max(1 - 2 * self.delta, 0):.10g}% "
+            f"{rounded_up(self.versus_trivial)} (with {100 * max(1 - 2 * self.delta, 0):.10g}% "
             "confidence in this and the certificate together)."
         )
 
 
-def _rounded_up(value: float) -> str:
+def rounded_up(value: float) -> str:
     """Four digits that are still an upper bound."""
     context = decimal.Context(prec=4, rounding=decimal.ROUND_CEILING)
     return f"{float(context.create_decimal(repr(float(value)))):.4g}"

@@ -8,7 +8,7 @@ from tempgen_jax.data._leaks import refuse_copies, refuse_shared_shocks
 from tempgen_jax.data._levels import Levels, Undoing, held, undoing
 from tempgen_jax.data._long import read_long
 from tempgen_jax.data._read import columns, read
-from tempgen_jax.data._records import between, joined
+from tempgen_jax.data._records import Record, between, joined
 from tempgen_jax.data._series import Cycles, Series, processed
 from tempgen_jax.data._splitting import (
     cut,
@@ -40,6 +40,7 @@ __all__ = [
     "Digits",
     "FillGaps",
     "Levels",
+    "Record",
     "Resample",
     "Roles",
     "Seasonal",

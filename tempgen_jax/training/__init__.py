@@ -23,7 +23,7 @@ from tempgen_jax.training._predict import predict
 from tempgen_jax.training._preparation import Preparation, head, preparation_of
 from tempgen_jax.training._refit import refit
 from tempgen_jax.training._rows import arranged, check_plain, for_loss, may_be_labels, task_of
-from tempgen_jax.training._scaling import fit_by_record, scaled_by, varies
+from tempgen_jax.training._scaling import fit_by_record, fit_scaling, scaled_by, varies
 from tempgen_jax.training._score import (
     Predictor,
     has_diverged,
@@ -81,6 +81,7 @@ __all__ = [
     "fit",
     "fit_by_record",
     "fit_online",
+    "fit_scaling",
     "footprint",
     "for_loss",
     "has_diverged",

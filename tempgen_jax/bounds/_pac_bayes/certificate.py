@@ -1,34 +1,40 @@
-"""The certificate of a `Posterior`, from the path that it was fitted on."""
+"""The certificate of a `Posterior`'s true risk, under a mixing rate."""
 
+import functools
 import math
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from tempgen_jax import _checks, _random
+from tempgen_jax import _checks
 from tempgen_jax._windows import reach_of
 from tempgen_jax.bounds import _losses
 from tempgen_jax.bounds._holdout.certificate import Holdout, Tiling
 from tempgen_jax.bounds._holdout.trivial import beside_zero
+from tempgen_jax.bounds._inequalities import PILOT_RATES, rate_mesh
 from tempgen_jax.bounds._pac_bayes.inequality import (
-    MONTE_CARLO_SHARE,
-    RUN,
     Draws,
-    draw_errors,
+    Outcome,
+    Terms,
+    draws_of,
     evaluate,
+    inequality,
+    scores,
 )
-from tempgen_jax.bounds._pac_bayes.posterior import Posterior, fingerprint
-from tempgen_jax.bounds._pac_bayes.rows import padded
+from tempgen_jax.bounds._pac_bayes.posterior import Posterior, checked_path
 from tempgen_jax.bounds._refutation import refutation
 from tempgen_jax.bounds._result import Bound
 from tempgen_jax.bounds._statements import if_slower, mixing_assumptions
 from tempgen_jax.errors import NotCovered, SettingsError
 from tempgen_jax.mixing import Mixing, Route
-from tempgen_jax.models import Model, jitted
+from tempgen_jax.models import Model
+
+MONTE_CARLO_SHARE = 0.04  # of delta
 
 _DRAWS = 2**14
+_RATES = 6
+_GUESSED_KL = 0.5  # when a pilot picks t; it affects only tightness
 
 
 def certify_posterior(
@@ -45,15 +51,21 @@ def certify_posterior(
 ) -> Bound:
     """The certificate of `posterior`, from the whole path that it was fitted on."""
     delta = _checks.probability("delta", delta)
-    _check(model, posterior, horizon)
+    if horizon != posterior.horizon:
+        raise SettingsError(
+            f"The posterior was fitted for another horizon. Pass horizon={posterior.horizon}."
+        )
+    if posterior.scaling.changes:
+        raise NotCovered(
+            "This posterior has a cap or a scaling of its own, which only tg.bounds.martingale "
+            "covers. For tg.certify, scale the values yourself and give fit_posterior mixing=."
+        )
     reach = reach_of(model.receptive_field, horizon)
-    rows = _losses.checked_values(data, reach)
-    prefix, later = _parts(posterior, rows)
-    pilot, trained, kl = None, "before" if len(prefix) else "elsewhere", posterior.kl
+    _losses.checked_values(data, reach)
     _losses.check_bounded(loss)
-    if not math.isfinite(kl):
-        raise NotCovered("The posterior's weights are not finite. Scale the values, and fit again.")
-    _losses.check_window(model, posterior.sample(jax.random.key(0)), rows, horizon)
+    rows = checked_path(model, posterior, data).values
+    prefix, later = rows[: posterior.prefix], rows[posterior.prefix :]
+    pilot, trained, kl = None, "before" if len(prefix) else "elsewhere", posterior.kl
     if len(prefix):
         pilot = _losses.window_losses(model, posterior.prior_mean, prefix, horizon, loss)
 
@@ -63,17 +75,12 @@ def certify_posterior(
         return holdout.tiling(len(later) - reach)
 
     tiling = tiling_for(mixing)
-    draws = _draws(jax.random.key(0) if key is None else key, posterior, later, reach, loss)
-    found = evaluate(draws, kl, tiling, delta, pilot)
-    means, factor = draws.means(draws.losses, tiling.used)
+    every = np.ones(len(later) - reach, bool)
+    score = functools.partial(_losses.losses_of, loss=loss)
+    draws = draws_of(key, posterior, later, every, _DRAWS, score)
+    found = outcome(draws, kl, tiling, delta, pilot)
     terms = {
-        "mean loss of the draws": float(factor * means.mean()),
-        "KL": kl,
-        "t": found.rate,
-        "values of t paid for": found.rates,
-        "draws": len(draws.starts),
-        "Monte-Carlo margin": found.value - found.without_margin,
-        "delta spent on Monte Carlo": delta * MONTE_CARLO_SHARE,
+        **found.terms(kl),
         "rows of the prior": posterior.prefix,
         **tiling.terms(reach),
     }
@@ -95,7 +102,7 @@ def certify_posterior(
         terms,
         assumptions,
         slower=if_slower(
-            mixing, lambda slow: evaluate(draws, kl, tiling_for(slow), delta, pilot).value
+            mixing, lambda slow: outcome(draws, kl, tiling_for(slow), delta, pilot).value
         ),
         refuted=refutation(mixing, reach, {"the losses": losses}, rows),
     )
@@ -103,39 +110,15 @@ def certify_posterior(
     return beside_zero(bound, trivial, mixing, route)
 
 
-def _check(model: Model, posterior: Posterior, horizon: int) -> None:
-    if model != posterior.model:
-        raise SettingsError("The posterior was fitted for another model. Pass posterior.model.")
-    if horizon != posterior.horizon:
-        raise SettingsError(
-            f"The posterior was fitted for another horizon. Pass horizon={posterior.horizon}."
-        )
-
-
-def _parts(posterior: Posterior, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that the prior saw, and the rest."""
-    if fingerprint(rows) != posterior.fingerprint:
-        raise NotCovered(
-            "These are not the values that the posterior was fitted on, so its prior may have "
-            "seen any of them. Pass the whole of that path. To certify on other data, fix one "
-            "draw, posterior.sample(key), and pass it as params."
-        )
-    return rows[: posterior.prefix], rows[posterior.prefix :]
-
-
-def _draws(
-    key: PRNGKeyArray, posterior: Posterior, rows: np.ndarray, reach: int, loss: _losses.Loss
-) -> Draws:
-    (key,) = _random.streams(key, ("certificate",))  # apart from training's, even from one key
-    windows = len(rows) - reach
-    starts, errors = jitted(posterior.model, draw_errors, 0, 1)(
-        posterior.horizon,
-        _DRAWS,
-        key,
-        posterior.mean,
-        posterior.scale,
-        padded(rows),
-        windows,
-    )
-    losses = _losses.losses_of(np.asarray(errors, np.float64).reshape(_DRAWS * RUN, -1), loss)
-    return Draws(np.asarray(starts), losses.reshape(_DRAWS, RUN), windows)
+def outcome(
+    draws: Draws, kl: float, tiling: Tiling, delta: float, pilot: np.ndarray | None
+) -> Outcome:
+    """The bound. `delta` is the whole failure probability, and `pilot` comes from the prefix."""
+    worth, left = tiling.blocking, tiling.left(delta * (1 - MONTE_CARLO_SHARE))
+    rates = rate_mesh(left, worth.blocks, _RATES if pilot is None else PILOT_RATES)
+    if pilot is not None:
+        guess = np.array([scores(pilot, rate).mean() for rate in rates]) + worth.slack
+        guess = inequality(guess, (_GUESSED_KL - math.log(left)) / worth.blocks, rates)
+        rates = rates[[guess.argmin()]]
+    terms = Terms(tiling.used, worth.blocks, rates, left, worth.slack)
+    return evaluate(draws, kl, terms, delta * MONTE_CARLO_SHARE)

@@ -7,35 +7,33 @@ For a fixed t in (0, 1), and for all distributions Q over the weights at once,
 The expectation over Q is bounded by Monte Carlo. docs/proofs/pac-bayes.md has the proofs.
 """
 
-import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from tempgen_jax.bounds._holdout.certificate import Tiling
-from tempgen_jax.bounds._inequalities import PILOT_RATES, Evidence, betting, rate_mesh
-from tempgen_jax.bounds._pac_bayes.posterior import draw
-from tempgen_jax.bounds._pac_bayes.rows import run_errors
-from tempgen_jax.models import Model, Params
+from tempgen_jax import _random
+from tempgen_jax.bounds._inequalities import Evidence, betting
+from tempgen_jax.bounds._pac_bayes.posterior import Posterior, draw
+from tempgen_jax.bounds._pac_bayes.rows import Runs, random_run, runs_of
+from tempgen_jax.models import Model, Params, jitted
 
 RUN = 64  # consecutive windows that one draw is scored on
-MONTE_CARLO_SHARE = 0.04  # of delta
+BATCH = 2**12  # draws in one call of a program
 
 _DRAWS_AT_ONCE = 16
-_TUNING = 32  # one draw in this many picks t from the mesh, and is then thrown away
-_RATES = 6
-_GUESSED_KL = 0.5  # when a pilot picks t; it affects only tightness
+_TUNING = 32  # one draw in this many picks t and the bet, and is then thrown away
 
 
 class Draws(NamedTuple):
     """Independent weights, each scored on one random run of the `windows` windows."""
 
-    starts: np.ndarray  # uniform on 1 - RUN, ..., windows - 1, so each window is as likely
-    losses: np.ndarray  # (draws, RUN); those that overhang an end mean nothing
+    starts: np.ndarray  # uniform on the `places` from which a run meets a counted window
+    losses: np.ndarray  # (draws, RUN); those of other windows, or beyond an end, mean nothing
     windows: int
+    places: int
 
     def means(self, scores: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, float]:
         """A number in [0, 1] for each draw, and a factor.
@@ -45,11 +43,25 @@ class Draws(NamedTuple):
         counted = np.zeros(self.windows + 2 * RUN, bool)
         counted[used + RUN] = True
         runs = np.lib.stride_tricks.sliding_window_view(counted, RUN)[self.starts + RUN]
-        return (scores * runs).mean(axis=1), (self.windows + RUN - 1) / len(used)
+        return (scores * runs).mean(axis=1), self.places / len(used)
 
     def part(self, rows: slice) -> "Draws":
         """Some of the draws."""
-        return Draws(self.starts[rows], self.losses[rows], self.windows)
+        return self._replace(starts=self.starts[rows], losses=self.losses[rows])
+
+
+class Terms(NamedTuple):
+    """What a theorem says that the windows are worth."""
+
+    used: np.ndarray
+    size: float
+    rates: np.ndarray  # the values of t to choose from, each of which is paid for
+    delta: float  # what is left for the inequality
+    slack: float = 0.0
+
+    def budget(self, kl: float) -> float:
+        """(KL + ln(1 / delta)) / size, with delta split over the rates."""
+        return (kl + float(np.log(len(self.rates) / self.delta))) / self.size
 
 
 class Outcome(NamedTuple):
@@ -59,6 +71,21 @@ class Outcome(NamedTuple):
     without_margin: float  # if the Monte-Carlo mean were exact
     rate: float
     rates: int
+    loss: float  # of the draws, on the windows that are used
+    draws: int
+    delta: float  # spent on Monte Carlo
+
+    def terms(self, kl: float) -> dict[str, float]:
+        """Its numbers, for `Bound.terms`."""
+        return {
+            "mean loss of the draws": self.loss,
+            "KL": kl,
+            "t": self.rate,
+            "values of t paid for": self.rates,
+            "draws": self.draws,
+            "Monte-Carlo margin": self.value - self.without_margin,
+            "delta spent on Monte Carlo": self.delta,
+        }
 
 
 def inequality(score: Any, budget: float, rate: Any) -> Any:
@@ -71,31 +98,47 @@ def scores(losses: np.ndarray, rate: Any) -> np.ndarray:
     return np.minimum(np.log1p(-rate * losses) / np.log1p(-rate), 1)
 
 
-def evaluate(
-    draws: Draws, kl: float, tiling: Tiling, delta: float, pilot: np.ndarray | None
-) -> Outcome:
-    """The bound. `delta` is the whole failure probability, and `pilot` comes from the prefix."""
-    worth, used = tiling.blocking, tiling.used
-    left = tiling.left(delta * (1 - MONTE_CARLO_SHARE))
-    if pilot is None:
-        rates = rate_mesh(left, worth.blocks, _RATES)
-    else:
-        rates = rate_mesh(left, worth.blocks, PILOT_RATES)
-        guess = np.array([scores(pilot, rate).mean() for rate in rates]) + worth.slack
-        guess = inequality(guess, (_GUESSED_KL - math.log(left)) / worth.blocks, rates)
-        rates = rates[[guess.argmin()]]
-    budget = (kl + math.log(len(rates) / left)) / worth.blocks
+def evaluate(draws: Draws, kl: float, terms: Terms, delta: float) -> Outcome:
+    """The bound, if `delta` is spent on Monte Carlo."""
+    budget, tuning = terms.budget(kl), len(draws.starts) // _TUNING
+    pilot, rest = draws.part(slice(tuning)), draws.part(slice(tuning, None))
+    unseen = -np.log(delta) / len(rest.starts)  # the least margin, which a high t magnifies
 
-    def estimate(draws: Draws, rate: float) -> tuple[float, np.ndarray, float]:
-        means, factor = draws.means(scores(draws.losses, rate), used)
-        return inequality(factor * means.mean() + worth.slack, budget, rate), means, factor
+    def means_of(draws: Draws, rate: float) -> tuple[np.ndarray, float]:
+        return draws.means(scores(draws.losses, rate), terms.used)
 
-    tuning = len(draws.starts) // _TUNING
-    rate = float(min(rates, key=lambda rate: estimate(draws.part(slice(tuning)), rate)[0]))
-    plain, means, factor = estimate(draws.part(slice(tuning, None)), rate)
-    upper = betting(Evidence(means, len(means), 0.0, delta * MONTE_CARLO_SHARE, None))
-    value = inequality(factor * upper + worth.slack, budget, rate)
-    return Outcome(min(1.0, float(value)), min(1.0, float(plain)), rate, len(rates))
+    def guess(rate: float) -> float:
+        means, factor = means_of(pilot, rate)
+        return inequality(factor * (means.mean() + unseen) + terms.slack, budget, rate)
+
+    rate = float(min(terms.rates, key=guess))
+    means, factor = means_of(rest, rate)
+    upper = betting(Evidence(means, len(means), 0.0, delta, means_of(pilot, rate)[0]))
+    value, plain = inequality(factor * np.array([upper, means.mean()]) + terms.slack, budget, rate)
+    loss = float(factor * draws.means(draws.losses, terms.used)[0].mean())
+    value, plain = min(1.0, float(value)), min(1.0, float(plain))
+    return Outcome(value, plain, rate, len(terms.rates), loss, len(draws.starts), delta)
+
+
+def draws_of(
+    key: PRNGKeyArray | None,
+    posterior: Posterior,
+    rows: np.ndarray,
+    counted: np.ndarray,
+    count: int,
+    loss: Callable[[np.ndarray], np.ndarray],
+) -> Draws:
+    """At least `count` draws, in whole batches. `loss` takes the errors on each window."""
+    # A stream apart from training's, even from one key.
+    key = _random.stream(jax.random.key(0) if key is None else key, "certificate")
+    runs, starts, losses = runs_of(rows, counted, RUN), [], []
+    given = jax.device_put((posterior.mean, posterior.scale, runs))
+    batch = jitted(posterior.model, draw_errors, 0, 1)
+    for each in jax.random.split(key, -(-count // BATCH)):
+        start, errors = batch(posterior.horizon, BATCH, each, *given)
+        starts.append(start)
+        losses.append(loss(np.asarray(errors, np.float64).reshape(BATCH * RUN, -1)))
+    return Draws(np.concatenate(starts), np.reshape(losses, (-1, RUN)), len(counted), runs.number)
 
 
 def draw_errors(
@@ -105,17 +148,13 @@ def draw_errors(
     key: PRNGKeyArray,
     mean: Params,
     scale: Params,
-    values: Array,
-    windows: Any,
+    runs: Runs,
 ) -> tuple[Array, Array]:
     """The start and the errors of each of `count` draws. Safe under `vmap`."""
-    values = jnp.pad(values, ((RUN, RUN), (0, 0)))
 
     def one(key: PRNGKeyArray) -> tuple[Array, Array]:
         weight_key, start_key = jax.random.split(key)
-        start = jax.random.randint(start_key, (), 1 - RUN, windows, jnp.int32)
-        params = draw(weight_key, mean, scale)
-        return start, run_errors(model, horizon, params, values, start + RUN, RUN)
+        return random_run(model, horizon, RUN, start_key, draw(weight_key, mean, scale), runs)
 
     with jax.default_matmul_precision("highest"):
         return jax.lax.map(one, jax.random.split(key, count), batch_size=_DRAWS_AT_ONCE)

@@ -9,7 +9,7 @@ from scipy import integrate, stats
 
 import tempgen_jax as tg
 from tempgen_jax.bounds._holdout.certificate import Tiling
-from tempgen_jax.bounds._pac_bayes import inequality
+from tempgen_jax.bounds._pac_bayes import certificate, inequality
 from tempgen_jax.bounds._pac_bayes.inequality import RUN, Draws
 
 PROCESS, MODEL = tg.AR1(rho=0.8), tg.Linear(lags=1)
@@ -111,7 +111,7 @@ def test_random_runs_weigh_every_used_window_alike():
     losses = np.random.default_rng(0).random(windows)
     starts = np.arange(1 - RUN, windows)  # every start once: the exact expectation
     runs = np.pad(losses, RUN, constant_values=1)[RUN + starts[:, None] + np.arange(RUN)]
-    means, factor = Draws(starts, runs, windows).means(runs, used)
+    means, factor = Draws(starts, runs, windows, len(starts)).means(runs, used)
     assert factor * means.mean() == pytest.approx(losses[used].mean())
 
 
@@ -122,8 +122,8 @@ def test_the_monte_carlo_margin_covers_a_rare_bad_draw():
     found = []
     for _ in range(100):
         losses = np.repeat(rng.random((128, 1)) < 0.005, RUN, axis=1).astype(float)
-        draws = Draws(rng.integers(1 - RUN, windows, 128), losses, windows)
-        found.append(inequality.evaluate(draws, 0.0, tiling, 0.05, None))
+        draws = Draws(rng.integers(1 - RUN, windows, 128), losses, windows, windows + RUN - 1)
+        found.append(certificate.outcome(draws, 0.0, tiling, 0.05, None))
     assert min(x.value for x in found) > 0.005
     assert np.mean([x.without_margin < 0.005 for x in found]) > 0.3
 
