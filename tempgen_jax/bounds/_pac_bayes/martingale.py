@@ -106,7 +106,15 @@ def martingale(
     found = evaluate(drawn, kl, terms, delta * MONTE_CARLO_SHARE)
     # Only the predictor of lower risk need be bounded, so the two share no delta.
     floor = min(_floor(losses, terms._replace(delta=delta)) for losses in (level, repeated))
-    sign = scaled_by_all_rows(path.values)
+    refuted, remarks = None, []
+    if sign := scaled_by_all_rows(path.values):
+        refuted = (
+            f"the values have {sign}, so all of them set their scale. Give them in their own "
+            "units, with cap= or as a Series with a prefix"
+        )
+    elif not callable(loss):
+        remarks = _in_units(np.resize(scaling.cap, errors.shape[1]), found.value, own)
+    trivial = "repeats the last value" if repeated.mean() < level.mean() else "is a constant"
     return Bound(
         found.value,
         "PAC-Bayes for martingales",
@@ -126,10 +134,8 @@ def martingale(
         _assumptions(posterior, values, path.values),
         trivial_risk=float(min(level.mean(), repeated.mean())),
         versus_trivial=found.value - floor,
-        refuted=sign
-        and f"the values have {sign}, so all of them set their scale. Give them in their own "
-        "units, with cap= or as a Series with a prefix",
-        remarks=() if callable(loss) else _remarks(posterior, found.value, own, errors.shape[1]),
+        refuted=refuted,
+        remarks=(*remarks, f"The best trivial predictor {trivial}."),
     )
 
 
@@ -146,20 +152,14 @@ def _floor(losses: np.ndarray, terms: Terms) -> float:
     return 1 - min(1.0, *(inequality(scores(1 - losses, t).mean(), budget, t) for t in terms.rates))
 
 
-def _remarks(
-    posterior: Posterior, value: float, losses: np.ndarray, outputs: int
-) -> tuple[str, ...]:
-    caps = np.atleast_1d(posterior.scaling.cap)[:outputs]
+def _in_units(caps: np.ndarray, value: float, losses: np.ndarray) -> list[str]:
     said = [f"The loss is min(1, sum of (err / cap)^2), with the caps {brief(caps)}."]
-    if outputs == 1:
+    if len(caps) == 1:
         cap, error = brief(caps[0]), rounded_up(caps[0] * math.sqrt(value))
-        said = [
-            f"The loss is min(1, (err / {cap})^2), so with errors capped at {cap} their root mean "
-            f"square is at most {error}, in the data's units."
-        ]
+        said = [f"That is a root mean square of {error}, with each error capped at {cap}."]
     if (capped := (losses == 1).mean()) > _MANY_CAPPED:
         said.append(f"{capped:.0%} of the errors reach the cap. Give fit_posterior a larger cap=.")
-    return tuple(said)
+    return said
 
 
 def _assumptions(posterior: Posterior, values: object, rows: np.ndarray) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from tempgen_jax._arrays import OVER_TIME, as_numbers
 from tempgen_jax._windows import reach_of
 from tempgen_jax.bounds._losses import check_one_path
 from tempgen_jax.data import Record, Seasonal, Series, joined, processed
-from tempgen_jax.errors import NotCovered, SettingsError
+from tempgen_jax.errors import DataError, NotCovered, SettingsError
 from tempgen_jax.training import check_plain, fit_scaling, scaled_by, target_rows
 
 CAP = 2.0  # in the model's units, as in min(1, err^2 / 4)
@@ -31,6 +31,11 @@ class Scaling(NamedTuple):
 
     def applied(self, rows: np.ndarray) -> np.ndarray:
         """`rows` as the model reads them."""
+        if np.size(self.unit) not in (1, rows.shape[1]):
+            raise DataError(
+                f"The posterior reads {np.size(self.unit)} channels, and these values have "
+                f"{rows.shape[1]}. Pass the channels that it was fitted on."
+            )
         return scaled_by(rows, self.offset, self.unit)
 
     def gain(self, channels: int) -> np.ndarray:
@@ -57,7 +62,7 @@ def path_of(values: Any, prefix: int | None = None) -> Record:
         return whole
     if not prefix:
         raise SettingsError("A Seasonal step is fitted on the prefix. Give one, or drop the step.")
-    return joined(processed(values, whole.rows[prefix - 1] + 1), values.stride)
+    return joined(processed(values, whole.rows[:prefix][-1] + 1), values.stride)
 
 
 def counted_windows(path: Record, prefix: int, field: int, horizon: int) -> np.ndarray:

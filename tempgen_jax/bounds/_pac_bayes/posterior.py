@@ -115,8 +115,7 @@ def checked_path(model: Model, posterior: Posterior, values: Any) -> Record:
     """The path that `posterior` was fitted on, or the reason why no bound can be given."""
     if model != posterior.model:
         raise SettingsError("The posterior was fitted for another model. Pass posterior.model.")
-    shorter = isinstance(values, Series) and len(path_of(values).values) < posterior.prefix
-    path = path_of(values, None if shorter else posterior.prefix)
+    path = path_of(values, posterior.prefix)
     if fingerprint(path.values) != posterior.fingerprint:
         raise NotCovered(
             "These are not the values that the posterior was fitted on, so its prior may have "

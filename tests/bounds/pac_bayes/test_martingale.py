@@ -190,6 +190,15 @@ def test_a_far_level_is_taken_out_and_forecasts_are_in_the_units_of_the_data():
     assert np.sqrt(np.mean(errors**2)) == pytest.approx(3, rel=0.1)
 
 
+@pytest.mark.slow
+def test_each_channel_has_its_own_cap():
+    x = np.stack([X, 100 * autoregression(4000, 1)], axis=1)
+    posterior = fitted(x, cap=[4, 400])
+    assert 0.045 < tg.bounds.martingale(MODEL, posterior, x).value < 0.06  # twice 0.36 / 16
+    with pytest.raises(tg.DataError, match="reads 2 channels"):
+        posterior.predict(KEY, np.zeros((9, 3)))
+
+
 def test_training_finds_its_way_from_errors_that_are_all_beyond_the_cap():
     x = np.append(0, 8 * (-1) ** np.arange(3000) + 0.1 * X[:3000])
     assert bounded(x).value < 0.1

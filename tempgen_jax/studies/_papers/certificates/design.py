@@ -15,18 +15,19 @@ from tempgen_jax.studies._papers.certificates.findings import analyse
 
 @dataclasses.dataclass(frozen=True)
 class Preset:
-    """The size of the study. rho varies at the reference n, and n at the reference rho."""
+    """The size of the study. rho, n and the depth vary one at a time from the reference."""
 
     seeds: int
     rhos: tuple[float, ...]
     lengths: tuple[int, ...]
+    depths: tuple[int, ...] = ()
     rho: float = 0.8
     n: int = 20_000
 
 
 PRESETS = {
-    "quick": Preset(6, (0.5, 0.95), (5000, 80_000)),
-    "paper": Preset(8, (0.2, 0.5, 0.95, 0.99), (5000, 80_000)),
+    "quick": Preset(6, (0.5, 0.95), (5000, 80_000), (6,)),
+    "paper": Preset(8, (0.2, 0.5, 0.95, 0.99), (5000, 80_000), (1, 2, 4, 6, 8)),
 }
 
 
@@ -37,11 +38,13 @@ def _design(request: Request) -> Design:
     sizes = trial.Sizes(max(n for _, n in cells))
 
     def compute(_: Mapping[str, Any], keep: Keep) -> dict[str, pd.DataFrame]:
-        runs = [(*cell, seed, sizes) for cell in cells for seed in range(preset.seeds)]
+        settings = [(*cell, trial.MODEL.depth) for cell in cells]
+        settings += [(preset.rho, preset.n, depth) for depth in preset.depths]
+        runs = [(*each, seed, sizes) for each in settings for seed in range(preset.seeds)]
         found = (keep(run, functools.partial(trial.trial, *run)) for run in runs)
         return {MAIN: pd.DataFrame([row for rows in found for row in rows])}
 
-    training = trial.TRAINING
+    training, depths = trial.TRAINING, sorted({trial.MODEL.depth, *preset.depths})
     settings = {
         "preset": request.preset,
         "process": "AR(1) with variance 1, and its known mixing",
@@ -58,6 +61,8 @@ def _design(request: Request) -> Design:
         f"of {trial.PENALISED.norm_penalty} times its path norm",
         "online learner": f"gradient steps of {trial.ONLINE_RATE}, at the best delay",
         "monitor": "one-sided, on every held-out loss of the held-out model",
+        "martingale bound": "with no prefix and default settings, beside the paper's bound, both "
+        f"from the identity start and at depths {', '.join(map(str, depths))}",
         "true risk": f"{sizes.segments * sizes.targets:,} targets of an independent path; "
         "for the online learner, one of them for each iterate",
     }
@@ -66,8 +71,8 @@ def _design(request: Request) -> Design:
 
 STUDY = Study(
     "certificates",
-    "What can be guaranteed about a TCN? Held-out, PAC-Bayes, online and capacity bounds and "
-    "the monitor beside the true risk, as n and rho vary.",
+    "What can be guaranteed about a TCN? Held-out, PAC-Bayes, martingale, online and capacity "
+    "bounds and the monitor beside the true risk, as n, rho and the depth vary.",
     _design,
     analyse,
 )

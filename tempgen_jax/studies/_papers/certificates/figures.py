@@ -4,19 +4,20 @@ from typing import Any
 
 import tempgen_jax as tg
 from tempgen_jax.reporting import BLUE, GREY, legend_above
-from tempgen_jax.studies._papers.certificates.names import name_of, setting
+from tempgen_jax.studies._papers.certificates.names import TRAINING_ROWS, name_of, setting
 from tempgen_jax.studies._papers.certificates.trial import (
     BLOCKING,
     DATA_FREE,
     GAUSSIAN,
     HOEFFDING,
+    MARTINGALE,
     MONITOR,
     ONLINE,
     PAC_BAYES,
     PAPER,
 )
 
-_CHIEF = (MONITOR, GAUSSIAN, BLOCKING, PAC_BAYES, ONLINE, "path", "counting", PAPER)
+_CHIEF = (MONITOR, MARTINGALE, GAUSSIAN, BLOCKING, PAC_BAYES, ONLINE, "path", "counting", PAPER)
 _CURVES = (MONITOR, GAUSSIAN, BLOCKING, HOEFFDING, PAC_BAYES, DATA_FREE, ONLINE)
 _RISK = "risk of the clipped loss"
 _STAR = "A star marks one that is no guarantee of the true risk."
@@ -37,7 +38,9 @@ def figures(table: Any, rho: float, n: int) -> dict[str, tuple[Any, str]]:
         file: (
             _rows(part),
             f"The {kind} bounds at {setting(rho, n)}, each beside the true risk of the predictor "
-            f"that it is about. {_STAR}",
+            f"that it is about. {_STAR}"
+            + f" {TRAINING_ROWS}"
+            * bool((part["method"] == MARTINGALE).any()),
         )
         for file, (kind, part) in parts.items()
         if len(part)

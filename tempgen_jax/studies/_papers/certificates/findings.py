@@ -12,12 +12,14 @@ from tempgen_jax.reporting import Finding, percent
 from tempgen_jax.studies._framework.claims import UNLEARNT, Claim, Rule, above, below
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 from tempgen_jax.studies._papers.certificates.figures import figures
+from tempgen_jax.studies._papers.certificates.growth import with_growth
 from tempgen_jax.studies._papers.certificates.monitored import conditional_risk
 from tempgen_jax.studies._papers.certificates.names import PREDICTORS, name_of, setting
 from tempgen_jax.studies._papers.certificates.trial import (
     BLOCKING,
     GAUSSIAN,
     HOEFFDING,
+    MODEL,
     MONITOR,
     PAC_BAYES,
     PAPER,
@@ -45,11 +47,12 @@ _MONITORED = Claim(
 
 
 def analyse(archive: Archive) -> Analysis:
-    table, rho, n = archive.tables[MAIN], archive.context["rho"], archive.context["n"]
+    whole, rho, n = archive.tables[MAIN], archive.context["rho"], archive.context["n"]
+    table = whole[whole["depth"] == MODEL.depth] if "depth" in whole else whole
     reference, at = table[(table["rho"] == rho) & (table["n"] == n)], setting(rho, n)
     unlearnt = list(_unlearnt(table))
     idle = [method for method, where in unlearnt if where == at and method in _JUDGED]
-    certified = table[table["certified"]]
+    certified = whole[whole["certified"]]
     margin = certified["bound"] - certified["true_risk"]
     closest = _CLOSEST.judge(tg.stats.mean(margin.groupby(certified["seed"]).min()))
     findings = [*_comparisons(reference, at, idle), closest]
@@ -59,7 +62,7 @@ def analyse(archive: Archive) -> Analysis:
         "risk.",
         _learning_note(unlearnt),
     ]
-    if refused := int(table["bound"].isna().sum()):
+    if refused := int(whole["bound"].isna().sum()):
         notes.append(f"{refused:,} bound(s) were refused and are left out. results.csv says why.")
     tables = {
         **_methods(reference, at),
@@ -70,7 +73,7 @@ def analyse(archive: Archive) -> Analysis:
         findings.append(_MONITORED.judge(tg.stats.mean(least)))
         notes.insert(1, _monitor_note(watched))
         tables["The monitor, beside the risk so far that it bounds"] = _monitor_table(table)
-    return Analysis(
+    found = Analysis(
         "What can be guaranteed about a network trained on dependent data?",
         _summary(reference, idle),
         findings,
@@ -89,6 +92,7 @@ def analyse(archive: Archive) -> Analysis:
         f"steps of AR(1) with autocorrelation {rho}, beside that of Gahtan and Bronstein "
         "(arXiv 2508.06066, versions 2 and 3, with our constants).",
     )
+    return with_growth(found, whole, rho, n)
 
 
 def _summary(reference: Any, idle: list[str]) -> str:

@@ -21,6 +21,8 @@ _METHODS = {
     trial.ONLINE: "online learner",
     trial.MONITOR: "monitor, of the risk so far",
     trial.PAPER: "the paper's, versions 2 and 3",
+    trial.MARTINGALE: "martingale, of the training rows",
+    trial.PAPER_BESIDE: "the paper's, identity start",
     "paper-v1": "the paper's, version 1",
     "counting": "parameter counting",
     "path": "path norm",
@@ -37,6 +39,8 @@ PREDICTORS = {
     trial.DATA_FREE: "draw with a data-free prior",
     trial.PAPER: "model with small norms",
     trial.ONLINE: "online learner",
+    trial.MARTINGALE: "draw for the martingale bound",
+    trial.PAPER_BESIDE: "model with small norms, identity start",
 }
 
 
@@ -46,3 +50,9 @@ def name_of(method: str) -> str:
 
 def setting(rho: float, n: int) -> str:
     return f"rho {rho} and n {n:,}"
+
+
+TRAINING_ROWS = (
+    "The martingale bound is about the training rows, each given its past, and promises nothing "
+    "of later rows."
+)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +13,7 @@ import numpy as np
 import tempgen_jax as tg
 from tempgen_jax._windows import reach_of
 from tempgen_jax.studies._framework import recipes
-from tempgen_jax.studies._papers.certificates.monitored import monitored
+from tempgen_jax.studies._papers.certificates.monitored import conditional_risk, monitored
 from tempgen_jax.training import clipped_loss
 
 DELTA = 0.05
@@ -23,6 +23,7 @@ GAUSSIAN, BLOCKING = "held-out betting, gaussian", "held-out betting, blocking"
 PAC_BAYES, HOEFFDING, PAPER = "PAC-Bayes, gaussian", "held-out hoeffding, gaussian", "tcn"
 IID, DATA_FREE = "held-out kl, i.i.d.", "PAC-Bayes, data-free"
 ONLINE, MONITOR = "online", "monitor"
+MARTINGALE, PAPER_BESIDE = "martingale", "tcn, identity start"
 
 # At a width of 8, some runs lose their ReLUs and stall.
 MODEL = dataclasses.replace(recipes.NETWORK, depth=3, kernel_size=3, width=12)
@@ -37,6 +38,7 @@ PENALISED = dataclasses.replace(TRAINING, weight_decay=0.0, norm_penalty=0.01)
 ONLINE_RATE = 0.003
 
 _STREAM = 2025  # keeps the study's paths apart from those that were tuned on
+_DRAWS = 16  # of the weights, for the risk on the training rows
 _STRIDE = 7  # between the test windows of the iterates, so that they are less alike
 _fit = jax.jit(tg.fit, static_argnums=1)
 
@@ -59,14 +61,23 @@ class Pending(NamedTuple):
     compute: Callable[[], tg.Bound]
 
 
-def trial(rho: float, n: int, seed: int, sizes: Sizes) -> list[dict[str, Any]]:
-    """A row for each bound. A seed gives every rho and n the same noise."""
+def trial(rho: float, n: int, depth: int, seed: int, sizes: Sizes) -> list[dict[str, Any]]:
+    """A row for each bound, or at another depth for two. A seed gives every cell the same noise."""
     process = tg.AR1(rho)
     key = jax.random.fold_in(jax.random.key(seed), _STREAM)
     path_key, test_key, fit_key, draw_key = jax.random.split(key, 4)
     longest = np.asarray(_sample(process, path_key, sizes.longest))
     test = np.asarray(_sample(process, test_key, sizes.segments * (sizes.targets + FIELD)))
     test = test.reshape(sizes.segments, -1, 1)
+    trivial = float(clipped_loss(test.astype(np.float64)).mean())
+    given = process, longest, n, test, fit_key, draw_key, trivial
+    rows = [*(_every_bound(*given) if depth == MODEL.depth else ()), *_two_bounds(depth, *given)]
+    return [{"rho": rho, "n": n, "seed": seed} | row | {"depth": depth} for row in rows]
+
+
+def _every_bound(
+    process: Any, longest: Any, n: int, test: Any, fit_key: Any, draw_key: Any, trivial: float
+) -> list[dict[str, Any]]:
     x = longest[:n]
     # Both posteriors are trained for the Gaussian route. A certificate holds for any posterior.
     fit = functools.partial(tg.fit_posterior, fit_key, MODEL, x, TRAINING, mixing=process)
@@ -74,16 +85,42 @@ def trial(rho: float, n: int, seed: int, sizes: Sizes) -> list[dict[str, Any]]:
     bounds = [
         *_held_out(process, x, test, learnt),
         *_pac_bayes(process, x, test, learnt, free, draw_key),
-        *_on_all_points(process, longest, n, test, fit_key),
+        *_on_all_points(MODEL, tg.bounds.METHODS, process, longest, n, test, fit_key),
         _online(process, longest, n, test, fit_key),
     ]
-    trivial = float(clipped_loss(test.astype(np.float64)).mean())
     rows = [_row(pending, trivial) for pending in bounds]
-    forecasts = _forecasts(learnt.prior_mean, x)[learnt.prefix - FIELD :]
-    seen = monitored(rho, x[learnt.prefix - 1 :], forecasts, DELTA)
+    forecasts = _forecasts(MODEL, learnt.prior_mean, x)[learnt.prefix - FIELD :]
+    seen = monitored(process.rho, x[learnt.prefix - 1 :], forecasts, DELTA)
     # It watches the held-out model, whose row is the first, and is no certificate of its true risk.
-    rows.append(rows[0] | {"method": MONITOR, "certified": False, "note": ""} | seen)
-    return [{"rho": rho, "n": n, "seed": seed} | row for row in rows]
+    return [*rows, rows[0] | {"method": MONITOR, "certified": False, "note": ""} | seen]
+
+
+def _two_bounds(
+    depth: int,
+    process: Any,
+    longest: Any,
+    n: int,
+    test: Any,
+    fit_key: Any,
+    draw_key: Any,
+    trivial: float,
+) -> list[dict[str, Any]]:
+    """The martingale bound and the paper's, from a start at which deep networks learn too."""
+    model, x = dataclasses.replace(MODEL, depth=depth, weight_init="identity"), longest[:n]
+    (paper,) = _on_all_points(model, [PAPER], process, longest, n, test, fit_key)
+    posterior = tg.fit_posterior(fit_key, model, x, prefix=0)
+    compute = functools.partial(
+        tg.bounds.martingale, model, posterior, x, delta=DELTA, key=draw_key
+    )
+    ours = Pending(MARTINGALE, False, _risk_of_draws(posterior, test, draw_key), compute)
+    best, risks = process.rho * x[model.receptive_field - 1 : -1], []
+    for key in jax.random.split(draw_key, _DRAWS):
+        forecasts = np.asarray(_forecasts(model, posterior.sample(key), longest), np.float64)
+        risks.append(conditional_risk(forecasts[: len(best)] - best, process.rho).mean())
+    return [
+        _row(ours, trivial) | {"certified": False, "risk_so_far": float(np.mean(risks))},
+        _row(paper._replace(method=PAPER_BESIDE), trivial),
+    ]
 
 
 def _row(pending: Pending, trivial: float) -> dict[str, Any]:
@@ -108,9 +145,9 @@ def _row(pending: Pending, trivial: float) -> dict[str, Any]:
 def _held_out(process: Any, x: Any, test: Any, learnt: tg.Posterior) -> Iterator[Pending]:
     """The bounds on the mean of the learnt prior, which saw only the prefix."""
     certify = functools.partial(tg.certify, mixing=process, delta=DELTA)
-    losses = np.asarray(_losses(learnt.prior_mean, x), np.float64)
+    losses = np.asarray(_losses(MODEL, learnt.prior_mean, x), np.float64)
     pilot, held = np.split(losses, [learnt.prefix - FIELD])
-    risk = _risk(learnt.prior_mean, test)
+    risk = _risk(MODEL, learnt.prior_mean, test)
     for route in ROUTES:
         for method in INEQUALITIES:
             options = {"window": FIELD, "pilot": pilot, "method": method, "route": route}
@@ -125,23 +162,22 @@ def _pac_bayes(
 ) -> Iterator[Pending]:
     """The bounds on weights drawn from a posterior, with a learnt prior and a data-free one."""
     randomised = functools.partial(tg.certify, x, model=MODEL, key=key, mixing=process, delta=DELTA)
-
-    def risk_of(posterior: tg.Posterior) -> float:
-        return _risk(jax.vmap(posterior.sample)(jax.random.split(key, len(test))), test, axis=0)
-
-    risk = risk_of(learnt)
+    risk = _risk_of_draws(learnt, test, key)
     for route in ROUTES:
         compute = functools.partial(randomised, params=learnt, route=route)
         yield Pending(f"PAC-Bayes, {route}", False, risk, compute)
-    yield Pending(DATA_FREE, False, risk_of(free), functools.partial(randomised, params=free))
+    risk = _risk_of_draws(free, test, key)
+    yield Pending(DATA_FREE, False, risk, functools.partial(randomised, params=free))
 
 
-def _on_all_points(process: Any, longest: Any, n: int, test: Any, key: Any) -> Iterator[Pending]:
+def _on_all_points(
+    model: Any, methods: Iterable[str], process: Any, longest: Any, n: int, test: Any, key: Any
+) -> Iterator[Pending]:
     """The capacity bounds, on a model that is trained on every point to have small norms."""
-    params = _fit(key, MODEL, longest, PENALISED, n=n - FIELD).params
-    risk, x = _risk(params, test), longest[:n]
-    for method in tg.bounds.METHODS:
-        compute = functools.partial(tg.bound, method, MODEL, params, x, mixing=process, delta=DELTA)
+    params = _fit(key, model, longest, PENALISED, n=n - model.receptive_field).params
+    risk, x = _risk(model, params, test), longest[:n]
+    for method in methods:
+        compute = functools.partial(tg.bound, method, model, params, x, mixing=process, delta=DELTA)
         yield Pending(method, False, risk, compute)
 
 
@@ -178,7 +214,7 @@ def _learn(initial: Any, x: Any, windows: Any, delay: Any, test: Any) -> Any:
         params = jax.tree.map(lambda w, g: w - rate * g, params, gradient)
         start = (t % len(test), t // len(test) * _STRIDE % (test.shape[1] - FIELD), 0)
         fresh = jax.lax.dynamic_slice(test, start, (1, FIELD + 1, 1))[0]
-        both = jax.vmap(_losses, (None, 0))(params, jnp.stack([now, fresh]))
+        both = jax.vmap(functools.partial(_losses, MODEL, params))(jnp.stack([now, fresh]))
         return params, found.at[:, t].set(both[:, 0])
 
     return jax.lax.fori_loop(0, windows, step, (initial, jnp.zeros((2, len(x)), jnp.float32)))[1]
@@ -189,17 +225,23 @@ def _sample(process: Any, key: Any, length: int) -> Any:
     return process.sample(key, length)
 
 
-@jax.jit
-def _forecasts(params: Any, x: Any) -> Any:
+@functools.partial(jax.jit, static_argnums=0)
+def _forecasts(model: Any, params: Any, x: Any) -> Any:
     with jax.default_matmul_precision("highest"):
-        return MODEL.apply(params, x[:-1], valid=True)
+        return model.apply(params, x[:-1], valid=True)
 
 
-@jax.jit
-def _losses(params: Any, x: Any) -> Any:
-    return clipped_loss(_forecasts(params, x) - x[FIELD:])
+@functools.partial(jax.jit, static_argnums=0)
+def _losses(model: Any, params: Any, x: Any) -> Any:
+    return clipped_loss(_forecasts(model, params, x) - x[model.receptive_field :])
 
 
-def _risk(params: Any, test: Any, axis: int | None = None) -> float:
+def _risk(model: Any, params: Any, test: Any, axis: int | None = None) -> float:
     """The mean loss on the test path. With `axis=0`, each segment has its own weights."""
-    return float(np.mean(np.asarray(jax.vmap(_losses, (axis, 0))(params, test), np.float64)))
+    losses = jax.vmap(functools.partial(_losses, model), (axis, 0))(params, test)
+    return float(np.mean(np.asarray(losses, np.float64)))
+
+
+def _risk_of_draws(posterior: tg.Posterior, test: Any, key: Any) -> float:
+    params = jax.vmap(posterior.sample)(jax.random.split(key, len(test)))
+    return _risk(posterior.model, params, test, axis=0)

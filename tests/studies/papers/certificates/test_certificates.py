@@ -20,7 +20,7 @@ from tempgen_jax.studies._papers.certificates.trial import (
 )
 
 # At rho 0.999 the Gaussian route finds a few independent windows, and blocking finds none.
-TINY = design.Preset(2, (0.999,), (), n=8000)
+TINY = design.Preset(2, (0.999,), (), (1,), n=8000)
 
 
 GOOD = {GAUSSIAN: 0.1, BLOCKING: 0.12, HOEFFDING: 0.14, PAC_BAYES: 0.11, PAPER: 5}
@@ -32,7 +32,7 @@ def analysed(bounds, **columns):
         {"method": method, "seed": seed, "bound": bound + 0.001 * random.normal()}
         for (method, bound), seed in itertools.product(bounds.items(), range(6))
     ).assign(rho=0.8, n=99, true_risk=0.09, trivial_risk=0.23, uses_holdout=True)
-    table["certified"] = ~table["method"].isin([trials.IID, trials.MONITOR])
+    table["certified"] = ~table["method"].isin([trials.IID, trials.MONITOR, trials.MARTINGALE])
     tables = {MAIN: table.assign(**columns)}
     return design.STUDY.analyse(Archive("certificates", tables, {"rho": 0.8, "n": 99}))
 
@@ -63,6 +63,18 @@ def test_the_monitor_is_judged_against_the_risk_so_far(margin, verdict):
     assert_readable(found)
 
 
+@pytest.mark.parametrize(("bound", "verdict"), [(0.1, "supported"), (0.05, "contradicted")])
+def test_the_martingale_bound_is_judged_against_the_risk_of_the_training_rows(bound, verdict):
+    bounds = GOOD | {trials.MARTINGALE: bound, trials.PAPER_BESIDE: 6}
+    found = analysed(bounds, risk_so_far=0.08, depth=3)
+    assert [finding.direction for finding in found.findings[-2:]] == [verdict, "supported"]
+    assert "Of all 36 certificates, 0 fell below" in " ".join(found.notes)
+    for text in (found.summary, found.figures["growth"][1], found.figures["bounds"][1]):
+        assert "training rows, each given its past" in text
+        assert "nothing of later rows" in text
+    assert_readable(found)
+
+
 @pytest.mark.parametrize("offset", [0, 0.5, -1.9, 4])
 def test_the_conditional_risk_is_the_integral_of_the_clipped_loss(offset):
     error = stats.norm(offset, 0.6)
@@ -86,13 +98,13 @@ def test_a_tiny_run(tmp_path, monkeypatch):
     outcome = tg.studies.run("certificates", out=tmp_path)
     table = pd.read_csv(tmp_path / "results.csv")
     columns = "rho n seed method bound true_risk trivial_risk uses_holdout certified note"
-    columns += " risk_so_far least_margin"
+    columns += " depth risk_so_far least_margin"
     assert list(table) == columns.split()
-    assert not table.duplicated(["rho", "n", "seed", "method"]).any()
+    assert not table.duplicated(["rho", "n", "depth", "seed", "method"]).any()
 
-    usual = table[table["rho"] == 0.8].set_index("method")
+    usual = table[(table["rho"] == 0.8) & (table["depth"] == 3)].set_index("method")
     assert set(tg.bounds.METHODS) | {"online", PAC_BAYES} < set(usual.index)
-    uncertified = {trials.IID, trials.MONITOR, "paper-v1", "neyshabur-2018"}
+    uncertified = {trials.IID, trials.MONITOR, trials.MARTINGALE, "paper-v1", "neyshabur-2018"}
     assert set(usual.index[~usual["certified"]]) == uncertified
     assert (usual["uses_holdout"] == usual.index.str.startswith(("held-out", "monitor"))).all()
     assert (usual["bound"] > usual["true_risk"])[usual["certified"]].all()
@@ -104,6 +116,11 @@ def test_a_tiny_run(tmp_path, monkeypatch):
     seen = usual.loc[trials.MONITOR]
     np.testing.assert_allclose(seen["risk_so_far"], seen["true_risk"], atol=0.003)
     assert (seen["bound"] - seen["risk_so_far"]).between(0, 0.02).all()
+
+    ours = table[(table["method"] == trials.MARTINGALE) & (table["rho"] == 0.8)]
+    assert sorted(ours["depth"]) == [1, 1, 3, 3]
+    np.testing.assert_allclose(ours["risk_so_far"], ours["true_risk"], atol=0.003)
+    assert (ours["bound"] - ours["risk_so_far"]).between(0, 0.03).all()
 
     refused = table["bound"].isna()
     assert refused.any()
