@@ -48,14 +48,17 @@ def exact(losses: np.ndarray, kl: float, size: float) -> float:
 
 def constants(x: np.ndarray, risk: Risk, path: int) -> Found:
     """A posterior that sits on the best of some constant forecasts."""
-    level = LEVELS[clipped(x - LEVELS[:, None]).mean(axis=1).argmin()]
-    losses, kl = clipped(x - level), math.log(len(LEVELS))
-    for horizon in (1, 24):
-        name, truth = f"Best of 21 constants, horizon {horizon}", risk(path, level, horizon).mean()
-        yield name, BARE, exact(losses, kl, len(x) / horizon), truth
+    for horizon, held in ((1, 1), (24, 1), (24, 24)):
+        # A value that is held for as long as the horizon is one step ahead of the last one known.
+        values = x[: len(x) // held].repeat(held)
+        level = LEVELS[clipped(values - LEVELS[:, None]).mean(axis=1).argmin()]
+        losses, kl = clipped(values - level), math.log(len(LEVELS))
+        truth = risk(path, level, horizon // held)[: len(x) // held].mean()
+        name = f"Best of 21 constants, horizon {horizon}" + ", held values" * (held > 1)
+        yield name, BARE, exact(losses, kl, len(values) / horizon), truth
         yield name, LOSS, losses.mean(), truth
         if horizon > 1:
-            yield name, "horizon taken as 1", exact(losses, kl, len(x)), truth
+            yield name, "horizon taken as 1", exact(losses, kl, len(values)), truth
 
 
 def judged(name: str, posterior: tg.Posterior, x: np.ndarray, risk: Risk, path: int) -> Found:

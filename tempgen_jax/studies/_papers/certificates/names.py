@@ -21,7 +21,7 @@ _METHODS = {
     trial.ONLINE: "online learner",
     trial.MONITOR: "monitor, of the risk so far",
     trial.PAPER: "the paper's, versions 2 and 3",
-    trial.MARTINGALE: "martingale, of the training rows",
+    trial.MARTINGALE: "martingale, of the training rows only",
     trial.PAPER_BESIDE: "the paper's, identity start",
     "paper-v1": "the paper's, version 1",
     "counting": "parameter counting",
