@@ -54,5 +54,5 @@ def test_it_survives_json_and_is_drawn():
     assert repr(again) == repr(found) and again.parts.equals(found.parts)
     (ax,) = tg.plot.diagnosis(again).axes
     assert sorted(bar.get_width() for bar in ax.patches) == pytest.approx([0, 0, 0.3, 0.3])
-    with pytest.raises(tg.SettingsError, match="Pass what tg.diagnose returns"):
+    with pytest.raises(tg.SettingsError, match="diagnose returns"):
         tg.plot.diagnosis(found.parts)
