@@ -105,6 +105,7 @@ nav:
           - Mixing: proofs/mixing.md
           - Certificates: proofs/certificates.md
           - PAC-Bayes: proofs/pac-bayes.md
+          - Martingale: proofs/martingale.md
           - Capacity: proofs/capacity.md
           - Online learning: proofs/online.md
           - Monitor: proofs/monitor.md

@@ -1,14 +1,14 @@
 """How often `tg.diagnose` names a planted cause, and how well it predicts the gain from more data.
 
-    python benchmarks/diagnosis.py causes ridge [PATHS]    # or tcn
-    python benchmarks/diagnosis.py curve ridge [PATHS]     # or tcn
-    python benchmarks/diagnosis.py real FILE [COLUMN]
+    python benchmarks/diagnosis.py causes ridge    # or tcn
+    python benchmarks/diagnosis.py curve ridge     # or tcn
+    python benchmarks/diagnosis.py real FILE --column NAME
 
 docs/diagnose.md has the results. Each path has its own seed, from FIRST_SEED on.
 """
 
+import argparse
 import dataclasses
-import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -209,8 +209,15 @@ def real(path: str, column: str | None = None) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", tg.TempgenWarning)
-    job, first, *rest = sys.argv[1:]
-    if job == "real":
-        real(first, *rest)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("job", choices=["causes", "curve", "real"])
+    parser.add_argument("subject", help="ridge or tcn, or for real a file")
+    parser.add_argument("--column")
+    parser.add_argument("--paths", type=int, default=200)
+    given = parser.parse_args()
+    if given.job == "real":
+        real(given.subject, given.column)
     else:
-        {"causes": causes, "curve": curve}[job](first, int(rest[0]) if rest else 200)
+        {"causes": causes, "curve": curve}[given.job](given.subject, given.paths)
