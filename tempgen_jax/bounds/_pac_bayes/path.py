@@ -95,7 +95,7 @@ def scaling_of(values: Any, path: Record, prefix: int, field: int, cap: Any) -> 
     if cap is None:
         return Scaling()
     # Every window holds `field` whole rows, so the first of those precede every forecast.
-    whole = np.isfinite(path.values).all(axis=1)
+    whole: Any = np.isfinite(path.values).all(axis=1)
     level = path.values[whole][: max(field, whole[:prefix].sum())].mean(axis=0)
     # So few rows give a rough level, which harms a model with no bias if zero was right.
     return Scaling(np.where(np.abs(level) > cap, level, 0.0), cap / CAP, cap)

@@ -31,7 +31,7 @@ def padded(rows: np.ndarray, fill: float = 0.0) -> np.ndarray:
 
 def patched(rows: np.ndarray) -> np.ndarray:
     """`rows` with real ones in the holes. A constant could make a user's module divide by zero."""
-    whole = np.isfinite(rows).all(axis=1)
+    whole: Any = np.isfinite(rows).all(axis=1)
     return np.where(whole[:, None], rows, np.resize(rows[whole], rows.shape))
 
 

@@ -171,7 +171,7 @@ def _pac_bayes(
 
 
 def _on_all_points(
-    model: Any, methods: Iterable[str], process: Any, longest: Any, n: int, test: Any, key: Any
+    model: Any, methods: Iterable[Any], process: Any, longest: Any, n: int, test: Any, key: Any
 ) -> Iterator[Pending]:
     """The capacity bounds, on a model that is trained on every point to have small norms."""
     params = _fit(key, model, longest, PENALISED, n=n - model.receptive_field).params
