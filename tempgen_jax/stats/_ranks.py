@@ -160,8 +160,8 @@ def _granulated(
         x, taus, used = _column(table, name), {}, {}
         for setting, (a, b, group) in pairs.items():
             agree = _order(x[a], x[b]) * _order(y[a], y[b])
-            each = pd.Series(agree).groupby([seeds[a], group]).mean().dropna()
-            taus[setting] = each.groupby(level=0).mean()
+            each: Any = pd.Series(agree).groupby([seeds[a], group]).mean()
+            taus[setting] = each.dropna().groupby(level=0).mean()
             used[setting] = np.union1d(a[~np.isnan(agree)], b[~np.isnan(agree)])
         by_seed: Any = pd.DataFrame(taus, columns=settings, dtype=float)
         found = [(x, mean(by_seed[x], level), len(used[x])) for x in settings]

@@ -66,5 +66,6 @@ def as_measures(given: Any) -> tuple[Measure, ...]:
             shown = getattr(x, "__name__", repr(x))
             raise SettingsError(f'A measure needs a name. Write measures={{"name": {shown}}}.')
         built_in = None if callable(x) else _checks.choice("measure", x, _BUILT_IN)
-        found[name] = Measure(name, _BUILT_IN[built_in] if built_in else x, built_in)
+        function: Any = _BUILT_IN[built_in] if built_in else x
+        found[name] = Measure(name, function, built_in)
     return tuple(found.values())

@@ -17,8 +17,8 @@ def coefficients(values: Any, settings: Sequence[str]) -> tuple[Any, str]:
         colour = "white" if abs(value) > 0.7 else "black"
         ax.text(column, row, text, ha="center", va="center", color=colour, fontsize=9)
     ax.axvline(len(settings) - 0.5, color="white", linewidth=4)
-    ax.set_xticks(range(values.shape[1]), [name.replace("_", " ") for name in values])
-    ax.tick_params("x", labelrotation=40, labelrotation_mode="xtick")
+    names = [name.replace("_", " ") for name in values]
+    ax.set_xticks(range(len(names)), names, rotation=40, ha="right", rotation_mode="anchor")
     ax.set_yticks(range(len(values)), values.index)
     ax.set(xlabel="the one setting that varies")
     ax.grid(False)

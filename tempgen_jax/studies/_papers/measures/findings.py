@@ -13,13 +13,20 @@ from tempgen_jax.studies._framework.claims import ASKED, Claim, above, say
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 from tempgen_jax.studies._papers.measures import statistics
 from tempgen_jax.studies._papers.measures.figures import coefficients
-from tempgen_jax.studies._papers.measures.statistics import BASELINES, GAP, HELD_OUT
+from tempgen_jax.studies._papers.measures.statistics import BASELINES, FITTED, GAP, HELD_OUT
 
 Estimates = Mapping[str, Mapping[str, tg.stats.Estimate]]  # by measure, and then by setting
 
 _MOST = 0.5  # of the trials. If fewer learn, the answer is about a part of the grid
 _MEAN = "The mean over settings of the granulated Kendall coefficient."
 _WORST = "The coefficient along the setting where it is lowest."
+_RHO = "The coefficient of 1 / N_eff along rho, at equal noise and steps."
+_BEATS = Claim(
+    "The best measure does better than the training loss.",
+    above(),
+    "The difference of their mean coefficients, paired by seed.",
+    ASKED,
+)
 
 
 def analyse(archive: Archive) -> Analysis:
@@ -29,7 +36,7 @@ def analyse(archive: Archive) -> Analysis:
     measures = statistics.measures_of(table)
     trials = table[["seed", *varied, GAP]].join(measures)
     ranked = tg.stats.rank_measures(trials, GAP, measures=list(measures), varying=varied)
-    values = ranked.pivot(index="measure", columns="setting", values="correlation")
+    values: Any = ranked.pivot(index="measure", columns="setting", values="correlation")
     values = values[[*varied, "mean", "worst"]].sort_values("mean", ascending=False)
     if values["mean"].drop(list(BASELINES)).isna().all():
         raise tg.DataError("Too few networks have learnt for any two to be compared.")
@@ -52,7 +59,7 @@ def analyse(archive: Archive) -> Analysis:
         for name, each in found.items()
     )
     best = next(name for name in found if name not in BASELINES)
-    findings = _findings(found, best)
+    findings = _findings(found, best, statistics.lead(trials, best, FITTED, varied))
     count = f"{len(table):,} of the {len(every):,} networks have learnt, and only they are ranked"
     few = Caveat(f"Only {count}.", Cause.NO_SKILL, count=len(every) - len(table), of=len(every))
     return Analysis(
@@ -75,7 +82,7 @@ def analyse(archive: Archive) -> Analysis:
     )
 
 
-def _findings(found: Estimates, best: str) -> list[Finding]:
+def _findings(found: Estimates, best: str, lead: tg.stats.Estimate) -> list[Finding]:
     def judged(name: str, view: str, text: str, note: str, by: str | None = ASKED) -> Finding:
         return Claim(text, above(), note, by).judge(found[name][view])
 
@@ -83,27 +90,29 @@ def _findings(found: Estimates, best: str) -> list[Finding]:
     return [
         judged(best, "mean", f"The best measure, {best}, rises with the gap.", picked),
         judged(best, "worst", "It does so along every setting.", _WORST),
-        judged(statistics.SHARPNESS, "mean", "Sharper networks have wider gaps.", _MEAN),
+        judged(statistics.SHARPNESS, "worst", "Sharpness does so along every setting.", _WORST),
+        _BEATS.judge(lead),
+        judged(statistics.SIZE, "rho", "More dependence at one n widens the gap.", _RHO),
         judged(statistics.WEIGHTS, "mean", "Networks with more weights have wider gaps.", _MEAN),
         judged(HELD_OUT, "worst", "The gap on validation data predicts the gap.", _WORST, None),
     ]
 
 
 def _summary(best: str, findings: list[Finding], setting: str) -> str:
-    mean, worst = findings[:2]
+    mean, worst, _, lead, *_ = findings
     if mean.direction != "supported":
         return "No measure of the weights clearly rises with the gap in this run."
-    share = (1 + mean.ours.value) / 2
+    share, plain = (1 + mean.ours.value) / 2, (1 + mean.ours.value - lead.ours.value) / 2
     rest = say(
         worst,
         {
-            "supported": "It rises with the gap along every setting.",
-            "contradicted": "Yet it points the wrong way when only {setting} changes.",
-            "otherwise": "It says little when only {setting} changes.",
+            "supported": "and rises with the gap along every setting",
+            "contradicted": "but points the wrong way when only {setting} changes",
+            "otherwise": "but says little when only {setting} changes",
         },
         setting=setting.replace("_", " "),
     )
     return (
-        f"Of the measures of the weights, {best} does best: it puts {share:.0%} "
-        f"of pairs of networks in the order of their gaps. {rest}"
+        f"Of the measures of the weights, {best} does best, {rest}. It puts {share:.0%} of pairs "
+        f"of networks in the order of their gaps, and the training loss alone {plain:.0%}."
     )

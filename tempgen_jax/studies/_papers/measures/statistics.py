@@ -55,6 +55,17 @@ def measures_of(table: Any) -> pd.DataFrame:
     )
 
 
+def lead(trials: Any, first: str, second: str, varied: Sequence[str]) -> tg.stats.Estimate:
+    """One measure's mean coefficient less another's, paired by seed."""
+    means = [
+        tg.stats.rank_measures(own, GAP, measures=[first, second], varying=varied)
+        .query("setting == 'mean'")["correlation"]
+        .to_numpy()
+        for _, own in trials.groupby("seed")
+    ]
+    return tg.stats.difference(*np.transpose(means))
+
+
 class Comparisons(NamedTuple):
     """A row for each two cells that differ in one setting, and a column for each seed."""
 

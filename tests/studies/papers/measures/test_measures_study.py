@@ -42,7 +42,7 @@ def test_the_report_follows_the_data():
     found = STUDY.analyse(Archive("measures", {MAIN: table}, CONTEXT))
     assert "distance from the start does best" in found.summary
     assert "the wrong way when only dropout changes" in found.summary
-    verdicts = ["supported", "contradicted", "contradicted", "supported", "supported"]
+    verdicts = ["supported", *["contradicted"] * 3, *["supported"] * 3]
     assert [finding.direction for finding in found.findings] == verdicts
     assert found.notes[0].startswith("189 of the 192 networks have learnt")
     overall = next(iter(found.tables.values())).set_index("measure").iloc[:, -1]
