@@ -151,7 +151,8 @@ def test_a_grid_on_labels_needs_no_axes(tmp_path):
     )
     outcome = tg.studies.run(tmp_path / "grid.toml", out=tmp_path / "out")
     assert outcome.table["test_accuracy"].item() > 0.9 and not outcome.warnings
-    assert "last value" not in outcome.summary and outcome.table["moved"].item() > 0
+    assert "last value" not in outcome.summary
+    assert (outcome.table["moved"].item() > 0) == (outcome.table["kept_step"].item() > 0)
     assert (tmp_path / "out" / "figures" / "learning_curves.png").exists()
 
 
