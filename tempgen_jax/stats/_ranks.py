@@ -160,15 +160,17 @@ def _granulated(
         x, taus, used = _column(table, name), {}, {}
         for setting, (a, b, group) in pairs.items():
             agree = _order(x[a], x[b]) * _order(y[a], y[b])
-            each: Any = pd.Series(agree).groupby([seeds[a], group]).mean()
-            taus[setting] = each.dropna().groupby(level=0).mean()
+            groups: Any = pd.Series(agree).groupby([seeds[a], group]).mean()
+            taus[setting] = groups.dropna().groupby(level=0).mean()
             used[setting] = np.union1d(a[~np.isnan(agree)], b[~np.isnan(agree)])
         by_seed: Any = pd.DataFrame(taus, columns=settings, dtype=float)
         found = [(x, mean(by_seed[x], level), len(used[x])) for x in settings]
         by_seed, trials = by_seed.dropna(axis=1, how="all"), len({*itertools.chain(*used.values())})
         found += [("mean", mean(by_seed.mean(axis=1, skipna=False), level), trials)]
         found += [("worst", _lowest(by_seed, level), trials)]
-        rows += [(name, what, x.value, x.low, x.high, x.count, n) for what, x, n in found]
+        for what, each, count in found:
+            ends = np.clip([each.low, each.high], -1, 1).tolist()
+            rows.append((name, what, each.value, *ends, each.count, count))
     return pd.DataFrame(rows, columns=[_COLUMNS[0], "setting", *_COLUMNS[1:]])
 
 

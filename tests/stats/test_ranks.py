@@ -101,7 +101,7 @@ def test_granulated_kendall_matches_scipy_with_missing_trials():
     for setting in ("n", "mean", "worst"):
         level = 0.975 if setting == "worst" else 0.95
         ends = scipy.stats.ttest_1samp(taus[setting], 0).confidence_interval(level)
-        wanted = [taus[setting].mean(), *ends, 5, 58]
+        wanted = [taus[setting].mean(), *np.clip(ends, -1, 1), 5, 58]
         assert found.loc[setting].tolist()[1:] == pytest.approx(wanted)
     assert found.at["depth", "correlation"] == pytest.approx(taus["depth"].mean())
 
