@@ -113,7 +113,7 @@ def plot(table: pd.DataFrame, paths: int) -> Any:
 
 def main() -> None:
     smoke = is_smoke(__doc__)
-    paths = AT_ONCE if smoke else 2000
+    paths = AT_ONCE if smoke else 500
     chain = tg.MarkovChain([[STAY, 1 - STAY], [1 - STAY, STAY]], values=[-1.0, 1.0])
     cases: list[Any] = [
         (f"AR(1) {rho}", tg.AR1(rho), functools.partial(gaussian_risk, rho), "gaussian")
