@@ -94,6 +94,7 @@ nav:
           - studies/ecg.md
           - studies/certificates.md
           - studies/sharp-rates.md
+          - studies/measures.md
           - studies/mnist.md
           - studies/rademacher.md
   - Reference: [api.md, glossary.md, CHANGELOG.md] # docs/site/reference.py adds its pages

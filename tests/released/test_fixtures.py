@@ -82,7 +82,8 @@ def test_a_store_of_a_users_module_extends(name, folder):
     arguments, loaded = upgraded(name), tg.load(folder)
     # Old and new trials are pooled, so a seed must still mean the same trial.
     fresh = tg.sweep(*arguments, seeds=2)
-    shared = loaded.table.columns.drop("trial")  # outside that store, code has another name
+    # Outside that store, code has another name. A note may be reworded.
+    shared = loaded.table.columns.drop(["trial", "bound_note"])
     pd.testing.assert_frame_equal(fresh.table[shared], loaded.table[shared], atol=1e-3, rtol=1e-3)
     for row in loaded.table.index:
         chex.assert_trees_all_close(fresh.weights(row), loaded.weights(row), atol=1e-3)

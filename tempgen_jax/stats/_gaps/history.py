@@ -22,7 +22,7 @@ _LEVELS, _RATIOS = ["loss", "low", "high"], ["ratio", "ratio_low", "ratio_high"]
 _FEWEST = 3  # sizes for a curve
 _FAR = 2.5  # times the last loss, beyond which a size says little of the curve's end
 _HARM = 0.01  # a smaller saving is no reason to drop rows
-_SHOWN = 1.645  # standard errors, for a one-sided test at 5%
+_FALLS = 0.8  # standard errors, by which the latest rows must bear a gain out
 _DRIFT = 3  # standard errors between earlier and later fits, at which only the later ones count
 
 
@@ -60,7 +60,7 @@ def learning_curve(
         return "unknown", _in_order(table)
     # The curve and the earlier fits may only sharpen a fall that the latest rows show.
     steps, errors = _steps(used, each, each, tests)
-    if falls := steps.sum() > _SHOWN * np.hypot.reduce(errors):
+    if falls := steps.sum() > _FALLS * np.hypot.reduce(errors):
         steps, errors = _steps(used, each, twins, tests)
     if (curve := fit_curve(np.divide(used, used[0]), steps, errors, confidence)) is None:
         return "irregular", _in_order(table)
