@@ -221,7 +221,9 @@ class Learner:
             return params
         # Least squares on labels gives logits the right direction, and too small a size.
         factors = 2 ** jnp.arange(0, 6.5, 0.5, dtype=jnp.float32)
-        losses = jax.lax.map(lambda x: still._losses(optax.tree.scale(x, params))[0], factors)
+        losses = jax.lax.map(
+            lambda x: still._losses(optax.tree.scale(x, params), every=1)[0], factors
+        )
         return optax.tree.scale(factors[jnp.argmin(losses)], params)
 
     def _problem(self, linear: Model) -> Problem:
@@ -304,15 +306,15 @@ class Learner:
         better = (loss < state.kept_loss) | ~jnp.isfinite(state.kept_loss)
         return _chosen(better, state._replace(kept=params, kept_step=step, kept_loss=loss), state)
 
-    def _losses(self, params: Params, needed: Any = True) -> Array:
-        """The mean loss on some of the training targets, and on all validation targets or NaN."""
+    def _losses(self, params: Params, needed: Any = True, every: int = _SUBSET) -> Array:
+        """The mean loss on one training block in `every`, and on all validation targets or NaN."""
         train, *validation = self._parts
         length = check_block(self._training)
         blocks = train.tiles[length]
-        some = -(-blocks.count // _SUBSET)
+        some = -(-blocks.count // every)
 
         def add(index: Array, sums: Array) -> Array:
-            centred = index * _SUBSET + (blocks.count - 1) % _SUBSET // 2
+            centred = index * every + (blocks.count - 1) % every // 2
             run = self._read(train, length, blocks.starts[centred])
             for part in validation:  # in the same loop, so that the model is compiled once
                 other = self._read(part, length, part.tiles[length].starts[index - some])

@@ -97,15 +97,17 @@ def martingale(
     errors = _losses.window_errors(model, posterior.mean, rows, horizon)[used]
     own, ahead = score(errors), used + reach_of(model.receptive_field, horizon)
     targets, last = (rows[at, : errors.shape[1]] for at in (ahead, ahead - horizon))
-    level, repeated = score(-targets), score(last - targets)
+    whole = np.isfinite(path.values).all(axis=1, keepdims=True)
+    means = (rows * whole).cumsum(axis=0) / np.maximum(whole.cumsum(axis=0), 1)
+    level = score(means[ahead - horizon, : errors.shape[1]] - targets)
+    repeated = score(last - targets)
 
     terms = Terms(used, len(used) / horizon, RATES, delta * (1 - MONTE_CARLO_SHARE))
     kl = posterior.kl
     count = draws or _enough_draws(posterior, float(own.mean()) + terms.budget(kl))
     drawn = draws_of(key, posterior, rows, marks, count, score)
     found = evaluate(drawn, kl, terms, delta * MONTE_CARLO_SHARE)
-    # Only the predictor of lower risk need be bounded, so the two share no delta.
-    floor = min(_floor(losses, terms._replace(delta=delta)) for losses in (level, repeated))
+    floor = min(_floor(losses, terms._replace(delta=delta / 2)) for losses in (level, repeated))
     refuted, remarks = None, []
     if sign := scaled_by_all_rows(path.values):
         refuted = (
@@ -114,7 +116,10 @@ def martingale(
         )
     elif not callable(loss):
         remarks = _in_units(np.resize(scaling.cap, errors.shape[1]), found.value, own)
-    trivial = "repeats the last value" if repeated.mean() < level.mean() else "is a constant"
+        if isinstance(values, Series) and values.preprocess:
+            steps = ", ".join(map(str, values.preprocess))
+            remarks.append(f"The errors are those of the values after {steps}.")
+    trivial = "repeats the last value" if repeated.mean() < level.mean() else "is the mean so far"
     return Bound(
         found.value,
         "PAC-Bayes for martingales",
@@ -129,7 +134,7 @@ def martingale(
             "effective size": terms.size,
             "loss of the mean weights": float(own.mean()),
             "loss of repeating the last value": float(repeated.mean()),
-            "loss of a constant": float(level.mean()),
+            "loss of the mean so far": float(level.mean()),
         },
         _assumptions(posterior, values, path.values),
         trivial_risk=float(min(level.mean(), repeated.mean())),

@@ -23,6 +23,16 @@ _MOVES = {
 _COPIES = {"clone", "detach", "alias", "_to_copy", "lift_fresh"}
 
 
+def _changed(noise: Noise, name: str, args: Any) -> Noise:
+    if name in ("mul", "div") and isinstance(args[1], int | float) and args[1]:
+        return noise._replace(factor=noise.factor * args[1] ** (1 if name == "mul" else -1))
+    return noise if name in _MOVES | _COPIES else Noise()
+
+
+def _is_dropout(mask: Noise) -> bool:
+    return abs((mask.keeps or 0) * mask.factor - 1) < 1e-6
+
+
 class TorchModule:
     """A copy on the CPU in float32, so that nothing is done to the user's own."""
 
@@ -129,9 +139,10 @@ class _Recorder:
                 found = self._reader.move(signals, lambda: self._moved(name, op, args, named))
             else:
                 found = [self._applied(name, args, named, result)]
+        elif noise := [x for x in marks if isinstance(x, Noise)]:
+            found = [_changed(noise[0], name, args)] * len(outputs)
         else:
-            noise = [x for x in marks if isinstance(x, Noise)]
-            found = [noise[0] if noise else frozenset().union(*marks)] * len(outputs)
+            found = [frozenset().union(*marks)] * len(outputs)
         for tensor, mark in zip(outputs, found, strict=False):
             self.mark(tensor, mark)
         return result
@@ -159,8 +170,8 @@ class _Recorder:
             return reader.relu(first)
         if name == "add" and plain:
             return reader.add(first, second)
-        if name == "mul" and isinstance(second, Noise) and second.keeps:
-            return reader.drop(first, second.keeps)
+        if name == "mul" and isinstance(second, Noise) and _is_dropout(second):
+            return reader.drop(first, 1 / second.factor)
         if name == "mul" and _is(second, 1):
             return first
         if name == "native_dropout":

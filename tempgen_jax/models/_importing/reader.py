@@ -45,9 +45,10 @@ class Constant(NamedTuple):
 
 
 class Noise(NamedTuple):
-    """A random array. As a mask it may know the share that it keeps."""
+    """A random array. As a mask it may know the share that it keeps, and their factor."""
 
     keeps: float | None = None
+    factor: float = 1
 
 
 class Reading(NamedTuple):
@@ -186,6 +187,9 @@ class Reader:
         in_order = np.array_equal((cells[newest] - 1) % width, np.arange(width))
         if not in_order or len(shape) > 2 or math.prod(shape) != width:
             self.refuse("selects or reorders the channels of its last layer")
+        steps = np.where(cells > 0, (cells - 1) // width, np.nan)
+        if any((np.diff(steps, axis=axis) < 0).any() for axis in range(cells.ndim)):
+            self.refuse("returns its steps in another order than it reads them")
 
         needed = {output.value}
         for value in range(output.value, 0, -1):

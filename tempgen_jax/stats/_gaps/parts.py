@@ -13,7 +13,7 @@ from tempgen_jax.stats._verdicts.noise import Noise
 from tempgen_jax.stats._verdicts.summary import LossSummary
 
 CAUSES = ("overfitting", "difficulty", "staleness")
-_MATTERS = 0.05  # of the cross-validated loss. A smaller part is no cause, however sure
+MATTERS = 0.05  # of the cross-validated loss. A smaller part is no cause, however sure
 _SHARED_ROWS = 1.2  # the fits of two blocks share most rows, and so some luck that no target shows
 _SHARED_LUCK = 0.3  # of the variance that Nadeau and Bengio (2003) add for one fit: there are five
 
@@ -30,6 +30,7 @@ class GapLosses(NamedTuple):
     old: np.ndarray | None = None  # there, of a fit to a stretch of the training period
     fresh: np.ndarray | None = None  # there, of a fit to as many of the other test targets
     refitted: float = 1  # how many that is, as a share of the test targets
+    optimism: float = 0  # the share by which preprocessing that saw all blocks may flatter `unseen`
 
 
 def split_gap(
@@ -48,7 +49,7 @@ def split_gap(
             errors.append((by_seed.std(ddof=1) / seeds**0.5, seeds - 1))
         return estimate(float(by_seed.mean()), errors, seeds, confidence)
 
-    trained, unseen, tested, by_folds, old, fresh, refitted = losses
+    trained, unseen, tested, by_folds, old, fresh, refitted, optimism = losses
     stale = 0 * tested if old is None or fresh is None else old - fresh
     # Old and fresh fits have the luck of their own rows too, the more so the more they overfit.
     worse = (
@@ -63,6 +64,9 @@ def split_gap(
         total(0 * unseen, stale, error_between_fits, luck),
     ]
     parts: Any = pd.DataFrame(map(vars, found), pd.Index(CAUSES))[["value", "low", "high"]]
+    hidden = optimism * abs(unseen.mean())  # overfitting that would pass for difficulty
+    parts.loc["overfitting", "high"] += hidden
+    parts.loc["difficulty", "low"] -= hidden
     if fresh is None:
         parts.loc["staleness", ["low", "high"]] = np.nan
     # A period can be easier. A model cannot overfit by less than nothing, nor data be fresher.
@@ -70,9 +74,9 @@ def split_gap(
     if fresh is not None and found[1].value * found[2].value < 0:
         # The two offset each other, as they do if small fits go astray. A real loss must show it.
         ends = [total(-unseen, later, _error_of_a_level) for later in (by_folds, fresh)]
-        harder, easier = ends[0].low > 0, min(one.high for one in ends) < 0
+        harder, easier = ends[0].low > hidden, min(one.high for one in ends) < 0
         shown["difficulty"] &= harder if found[1].value > 0 else easier
-    named = shown & (parts["value"].abs() > _MATTERS * abs(unseen.mean()))
+    named = shown & (parts["value"].abs() > MATTERS * abs(unseen.mean()))
     return total(-trained, tested, _error_of_a_level), parts.assign(named=named)
 
 

@@ -28,7 +28,7 @@ def analyse(archive: Archive) -> Analysis:
     found = tg.Diagnosis._from_json(json.loads(details[DIAGNOSIS]["json"].item()))
     caption = (
         f"Lines are 95% intervals over {found.covers}. The lower panels compare each fit with the "
-        "model itself, on the same test targets."
+        "model, which is trained again for the windows so that all have the same targets."
     )
     own = table[table["arm"] == "own"]
     figures = {"diagnosis": (tg.plot.diagnosis(found), f"The gap and its parts. {caption}")}

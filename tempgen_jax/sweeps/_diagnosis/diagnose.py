@@ -4,6 +4,7 @@ import dataclasses
 import os
 import warnings
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -16,9 +17,11 @@ from tempgen_jax.processes import Process
 from tempgen_jax.sweeps._design.grid import seed_list
 from tempgen_jax.sweeps._diagnosis.diagnosis import Diagnosis
 from tempgen_jax.sweeps._diagnosis.explain import explain
-from tempgen_jax.sweeps._diagnosis.fits import QUESTIONS, Question, fits
+from tempgen_jax.sweeps._diagnosis.fits import ARMS, QUESTIONS, Question, fits
 from tempgen_jax.sweeps._engine.planner import Layout
 from tempgen_jax.sweeps._machines import hosts
+from tempgen_jax.sweeps._store.folder import MANIFEST, as_folder
+from tempgen_jax.sweeps._store.manifest import read_manifest
 from tempgen_jax.sweeps._sweep import sweep
 from tempgen_jax.training import Training
 
@@ -47,6 +50,7 @@ def diagnose(
         model: Any that `sweep` takes. The default is `tg.TCN()`.
         training: How to train it.
         seeds: As in `sweep`, as are the last four keywords. A solved model needs only the first.
+            A `store` that holds another sweep is left as it is, and gets a subfolder "diagnosis".
         ask: Which tables to make: "parts" takes 15 more fits, "more_data" 11 and "windows" 6.
         confidence: The coverage of each interval.
 
@@ -61,6 +65,7 @@ def diagnose(
     """
     confidence = _checks.probability("confidence", confidence)
     arguments = diagnosis_sweep(series, model, training, seeds, ask)
+    store = store and hosts.from_leader(lambda: str(_own_folder(as_folder(store))))
     options = {"store": store, "layout": layout, "progress": progress, "same_code": same_code}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TempgenWarning)
@@ -73,6 +78,13 @@ def diagnose(
     for text in found.warnings:
         warnings.warn(text, TempgenWarning, stacklevel=2)
     return dataclasses.replace(found, results=results)
+
+
+def _own_folder(folder: Path) -> Path:
+    """A user's own sweep must not gain arms that trained on its test rows."""
+    cells = read_manifest(folder / MANIFEST)["cells"] if (folder / MANIFEST).exists() else []
+    taken = any(cell["labels"].get("arm") not in ARMS for cell in cells)
+    return folder / "diagnosis" if taken else folder
 
 
 def diagnosis_sweep(

@@ -23,6 +23,18 @@ _ADVICE = {
     "a relation that has changed": "Fresh rows beat as many old ones, so train again on later "
     "rows, or remove a drift with tg.Difference.",
 }
+_OF_RECORDS = {  # where whole records are held out, and no later period
+    "a harder test period": "harder test records",
+    "an easier test period": "easier test records",
+    "Fresh rows beat as many old ones, so train again on later rows, or remove a drift with "
+    "tg.Difference": "Other test records teach more than training records do, so add some like them",
+    "that period": "such records",
+    "older rows": "earlier records",
+    "twice the history": "twice the data",
+    "in the test period": "on the test records",
+    "records adds": "records add",
+    "records takes": "records take",
+}
 
 
 @displayed
@@ -92,7 +104,7 @@ class Diagnosis:
     def summary(self) -> str:
         """The answers in one sentence."""
         first, *rest = (x for x in (self._why(), self._more(), self._window()) if x)
-        return _sentence("; ".join([first, ", and ".join(rest)] if rest else [first]))
+        return self._sentence("; ".join([first, ", and ".join(rest)] if rest else [first]))
 
     @property
     def answers(self) -> list[str]:
@@ -102,13 +114,20 @@ class Diagnosis:
             part, name = self.parts.loc[cause], self._spoken(cause)
             low, high = sorted(part[["low", "high"]].abs())
             verb, size = "adds" if part["value"] > 0 else "takes off", abs(part["value"])
-            found.append(f"{name} {verb} {size:.3g} ({low:.3g} to {high:.3g}). {_ADVICE[name]}")
+            untried = name == "a harder test period" and self.parts["low"].isna().any()
+            advice = "That may be a changed relation too." if untried else _ADVICE[name]
+            found.append(f"{name} {verb} {size:.3g} ({low:.3g} to {high:.3g}). {advice}")
         if min(self.naive) > 0:
             found.append(
                 f"repeating the last value, which learns nothing, has a test loss "
                 f"{_against(*self.naive)} its training loss"
             )
-        return [_sentence(x) for x in (*found, self._more(True), self._window(True)) if x]
+        return [self._sentence(x) for x in (*found, self._more(True), self._window(True)) if x]
+
+    def _sentence(self, text: str) -> str:
+        for words, others in _OF_RECORDS.items() if self.covers.endswith("records") else ():
+            text = text.replace(words, others)
+        return f"{text[0].upper()}{text[1:]}{'.' * (text[-1] != '.')}"
 
     def _spoken(self, cause: str) -> str:
         if cause == "difficulty":
@@ -172,7 +191,7 @@ class Diagnosis:
         chosen, own = (table[table[mark]].iloc[0] for mark in ("chosen", "own"))
         steps = f"{chosen['window']:,} step{'s' * int(chosen['window'] > 1)}"
         if chosen["window"] == table["window"].min():
-            text = f"a window of {steps} is enough"
+            text = f"no window over {steps} is shown to pay"
         elif chosen["window"] == table["window"].max():
             text = f"a window pays up to at least {steps}"
         else:
@@ -227,7 +246,3 @@ def _changed(row: Any, interval: bool) -> str:
 
 def _percent(share: float) -> str:
     return f"{share:z,.{1 if abs(share) < 0.0995 else 0}%}"
-
-
-def _sentence(text: str) -> str:
-    return f"{text[0].upper()}{text[1:]}{'.' * (text[-1] != '.')}"

@@ -10,6 +10,7 @@ import pandas as pd
 
 from tempgen_jax import stats
 from tempgen_jax.caveats import Cause, Caveat
+from tempgen_jax.data import Seasonal, in_time, records_of
 from tempgen_jax.errors import SettingsError
 from tempgen_jax.stats import Estimate
 from tempgen_jax.sweeps._design.cells import Cell, Trial
@@ -22,6 +23,11 @@ from tempgen_jax.sweeps._results import Results
 from tempgen_jax.training import RIVALS
 
 _OF_PARTS = ("without", "old", "fresh")
+_OF_A_RECORD = 8  # twice the constants that its mean and scale are worth, with heavy tails
+_ROUNDING = 1e-9  # of the loss of predicting the mean
+_EXACT = Caveat(
+    "The model is exact up to rounding, so there is nothing to explain.", Cause.CONSTANT_LOSS
+)
 
 
 class Fits:
@@ -55,7 +61,7 @@ class Fits:
         return float(np.mean([self._columns(cell, x).get(column, math.nan) for x in self.seeds]))
 
     def period(self, cell: Cell, part: int) -> Period:
-        """Its training (0) or test (1) targets."""
+        """Its training (0), test (1) or validation (2) targets."""
         assert isinstance(cell.source, Recorded)
         return period_of(cell.source, Trial(cell, 0).stretches[part], cell.training)
 
@@ -105,7 +111,25 @@ def gap_losses(fits: Fits) -> stats.gaps.GapLosses:
         np.mean(list(map(fits.tested, fits.arms["without"])), axis=0),
         *(joined(test, blocks) for blocks in refits if blocks),
         refitted=float(np.mean([x.n / len(test.rows) for x in fits.arms["fresh"]] or 1)),
+        optimism=_optimism(fits.own),
     )
+
+
+def _optimism(own: Cell) -> float:
+    """Roughly the most by which a season or a record's scale flatters the rows that set it.
+
+    Each constant that is fitted to r rows takes about 1 / r off their loss, and adds as much to
+    that of others.
+    """
+    assert isinstance(own.source, Recorded)
+    series, split = own.source.series, own.source.split(own.training)
+    rows = split.train_rows[np.isfinite(split.train).any(axis=1)]
+    periods = [step.period for step in series.preprocess if isinstance(step, Seasonal)]
+    seen = len(rows) * series.stride
+    found = sum(2 * period / max(seen - period, 1) for period in periods)
+    if in_time(series) and (periods or series.scaling != "none"):
+        found += _OF_A_RECORD * len(np.unique(records_of(series, rows))) / seen
+    return found
 
 
 def explain(results: Results, confidence: float = 0.95) -> Diagnosis:
@@ -116,12 +140,13 @@ def explain(results: Results, confidence: float = 0.95) -> Diagnosis:
     train_loss, test_loss = (fits.mean(own, f"{part}_loss") for part in ("train", "test"))
     gap = Estimate(test_loss - train_loss, math.nan, math.nan, math.nan, len(fits.seeds))
     parts = pd.DataFrame()
-    if fits.arms["without"]:
+    exact = abs(train_loss) + abs(test_loss) <= _ROUNDING * abs(fits.mean(own, "mean_loss"))
+    if fits.arms["without"] and not exact:
         losses, train = gap_losses(fits), fits.period(own, 0)
         train_loss, test_loss = float(losses.trained.mean()), float(losses.tested.mean())
         gap, parts = stats.gaps.split_gap(losses, train.evidence, test.evidence, confidence)
     outlook, more_data = "unknown", pd.DataFrame()
-    if fits.arms["latest"]:
+    if fits.arms["latest"] and not exact:
         arms = [own, *fits.finished("latest")], fits.finished("earlier")
         latest, earlier = ({cell.n: fits.tested(cell) for cell in arm} for arm in arms)
         outlook, more_data = stats.gaps.learning_curve(latest, earlier, test.evidence, confidence)
@@ -134,12 +159,12 @@ def explain(results: Results, confidence: float = 0.95) -> Diagnosis:
         parts=parts,
         more_data=more_data,
         outlook=outlook,
-        windows=_windows(fits, confidence),
+        windows=pd.DataFrame() if exact else _windows(fits, confidence),
         covers=f"seeds and {over}" if len(fits.seeds) > 1 else over,
         confidence=confidence,
         naive=(fits.naive_on_training(), fits.mean(own, "persistence_loss")),
         reliable=own.source.dependence.reliable,
-        warnings=tuple(_warnings(results, fits, parts)),
+        warnings=(*[_EXACT] * exact, *_warnings(results, fits, parts)),
     )
 
 
@@ -151,10 +176,10 @@ def _windows(fits: Fits, confidence: float) -> pd.DataFrame:
     }
     if (own := fits.own.model.receptive_field) not in cells or len(cells) < 2:
         return pd.DataFrame()
-    validation = {window: fits.mean(cell, "validation_loss") for window, cell in cells.items()}
+    validation = {w: fits.on(cell, Trial(cell, 0).stretches[2]) for w, cell in cells.items()}
     losses = {window: fits.tested(cell) for window, cell in cells.items()}
-    test = fits.period(cells[own], 1).evidence
-    return stats.gaps.compare_windows(validation, losses, own, test, confidence)
+    test, held = (fits.period(cells[own], part).evidence for part in (1, 2))
+    return stats.gaps.compare_windows(validation, held, losses, test, own, confidence)
 
 
 def _warnings(results: Results, fits: Fits, parts: Any) -> list[Caveat]:
@@ -186,6 +211,13 @@ def _warnings(results: Results, fits: Fits, parts: Any) -> list[Caveat]:
             "test_fraction, or a smaller model."
         )
         found.append(Caveat(text, Cause.FEW_TARGETS))
+    if len(parts) and (share := _optimism(fits.own)) > stats.gaps.MATTERS:
+        text = (
+            f"The season or each record's scale is fitted to so few rows that this alone may add "
+            f"{share:.0%} to the test loss. That overfitting counts as difficulty, whose interval "
+            "allows for it. Use a shorter season, longer records, or records on one scale."
+        )
+        found.append(Caveat(text, Cause.PREPROCESSED, share=share))
     if len(fits.seeds) == 1 and fits.own.steps:
         text = "With one seed, the intervals leave out the luck of training. Use at least three."
         found.append(Caveat(text, Cause.ONE_SEED))

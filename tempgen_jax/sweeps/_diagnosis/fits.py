@@ -19,7 +19,8 @@ from tempgen_jax.training import Training
 
 Question = Literal["parts", "more_data", "windows"]
 QUESTIONS: tuple[Question, ...] = get_args(Question)
-OWN, WINDOW = "own", "window"  # arms. The others train on a `Subset`
+OWN, WINDOW = "own", "window"
+ARMS = OWN, WINDOW, "without", "old", "fresh", "latest", "earlier"
 
 _HALVINGS = (0.5, 1, 1.5, 2, 3, 4)  # of the history. Those near its end say most of what follows
 _FEWEST = 16  # targets in a history
@@ -38,7 +39,8 @@ def fits(
         for kind in ("without", "old", "fresh") if _can_refit(own) else ("without",):
             grids.append({"arm": kind, "n": [Subset(kind, block) for block in range(BLOCKS)]})
     sizes = [n for each in _HALVINGS if (n := round(own.n / 2**each)) >= _FEWEST]
-    if "more_data" in ask and sizes:
+    if "more_data" in ask:
+        sizes = sizes or [-(-own.n // 2)]
         grids.append({"arm": "latest", "n": [Subset("latest", n) for n in sizes]})
         longer = itertools.pairwise([own.n, *sizes[: len(_HALVINGS) - 1]])
         grids.append(
@@ -62,16 +64,18 @@ def _can_refit(own: Cell) -> bool:
 
 def _windows(own: Cell) -> list[Grid]:
     """The model at other windows, all on the same targets and with a validation set."""
-    for name, values in _ladders(own).items():
+    for name, ladder in _ladders(own).items():
         fields = {}
-        for value in values:
+        for value in ladder:
             with contextlib.suppress(TempgenError):  # a model may refuse some
                 fields[value] = models.check_model(models.with_settings(own.model, {name: value}))
-        fitting = {x: field for x, field in fields.items() if _has_room(own, field)}
-        if len(set(fitting.values())) < 2:
+        # A hybrid's window is that of its longer part, so several values may share one.
+        values = {field: x for x, field in fields.items() if _has_room(own, field)}
+        values[own.model.receptive_field] = own.row["model"][name]
+        if len(values) < 2:
             continue
-        context = max(*fitting.values(), own.training.context or 0)
-        grid: dict[str, Any] = {"arm": WINDOW, f"model.{name}": [*fitting]}
+        context = max(*values, own.training.context or 0)
+        grid: dict[str, Any] = {"arm": WINDOW, f"model.{name}": [*values.values()]}
         grid["training.context"] = context
         if own.point.training.validation_size is None:
             grid |= {"training.validation_size": str(AUTO), "training.keep": "last"}

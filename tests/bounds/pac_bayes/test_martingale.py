@@ -168,8 +168,16 @@ def test_it_beats_the_trivial_predictors_only_if_it_does(posterior):
     assert not tg.bounds.martingale(MODEL, posterior, X).beats_trivial  # 0.09 against 0.10
     found = bounded(X * (-1) ** np.arange(len(X)))  # the last value is now far off
     assert found.beats_trivial
-    assert found.trivial_risk == found.terms["loss of a constant"]
+    assert found.trivial_risk == found.terms["loss of the mean so far"]
     assert 0 < found.versus_trivial - (found.value - found.trivial_risk) < 0.03
+
+
+def test_noise_about_a_level_is_no_skill():
+    noise = 100 + np.random.default_rng(3).normal(size=len(X))
+    noise[: MODEL.receptive_field] += 2  # which sets the offset
+    found = tg.bounds.martingale(MODEL, fitted(noise, cap=4.0), noise)
+    assert found.trivial_risk == pytest.approx(np.minimum(1, (noise - 100) ** 2 / 16).mean(), 0.02)
+    assert not found.beats_trivial
 
 
 def test_a_cap_is_in_the_units_of_the_data():

@@ -298,6 +298,10 @@ def between(part):
     return chain(nn.Conv1d(2, 4, 3), part, nn.Conv1d(4, 1, 1))
 
 
+def unscaled_mask(module, h):
+    return h * torch.empty_like(h).bernoulli_(0.5) if module.training else h
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -324,6 +328,8 @@ def between(part):
         (lambda: two(lambda m, x: m.out(m.a(x)[..., 3:] + m.a(x)[..., :-3])), "different steps"),
         (lambda: two(lambda m, x: m.out(torch.cat([m.a(x)[:, :2], x[..., 2:]], 1))), "joins"),
         (lambda: two(lambda m, x: m.out(F.dropout(m.a(x), 0.5))), "dropout in evaluation mode"),
+        (lambda: two(lambda m, x: m.out(m.a(x)).flip(-1)), "steps in another order"),
+        (lambda: two(lambda m, x: m.out(unscaled_mask(m, m.a(x)))), "applies mul"),
         (lambda: two(lambda m, x: (m.out(m.a(x)), None)), "does not return one array"),
         (lambda: two(lambda m, x: m.out(m.a(x).relu() if m.training else m.a(x))), "other layers"),
         (lambda: two(lambda m, x: m.out(m.a(x).bfloat16().float())), "outputs differ by"),

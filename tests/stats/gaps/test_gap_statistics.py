@@ -92,7 +92,7 @@ def test_the_parts_sum_to_the_gap_with_units_of_any_size():
 def test_copies_of_a_series_are_no_more_evidence():
     rng = np.random.default_rng(1)
     each = gap_losses(windows(rng, 600, 8), windows(rng, 300, 8))
-    copies = gaps.GapLosses(*(np.tile(x, 7) for x in each[:6]), each.refitted)
+    copies = gaps.GapLosses(*(np.tile(x, 7) for x in each[:6]), *each[6:])
     shared = [gaps.Evidence(np.tile(np.arange(n), 7)) for n in (600, 300)]
     alone = gaps.split_gap(each, steps(600), steps(300))[1]
     np.testing.assert_allclose(
@@ -204,6 +204,9 @@ def test_a_flat_curve_promises_nothing_however_bad_older_rows_are(staler):
 def test_a_window_is_chosen_on_validation_alone():
     base = np.random.default_rng(5).exponential(size=(1, 500))
     tested = {4: 3 * base, 8: 2 * base, 16: base, 32: base / 2}
-    table = gaps.compare_windows({4: 1.2, 8: 1.005, 16: 1, 32: 1.1}, tested, 16, steps(500))
+    noise = np.random.default_rng(6).normal(size=(1, 500))
+    unsure = base + 0.03 + noise - noise.mean()  # behind by under a standard error
+    validation = {4: 1.2 * base, 8: unsure, 16: base, 32: 1.1 * base}
+    table = gaps.compare_windows(validation, steps(500), tested, steps(500), 16)
     assert table.loc[table["chosen"], "window"].tolist() == [8]
     assert table["ratio"].tolist() == pytest.approx([3, 2, 1, 0.5])

@@ -156,6 +156,43 @@ def test_early_stopping_hides_no_change_and_a_store_resumes(model, tmp_path):
     assert len(tg.load(tmp_path).table) == 3 * 16
 
 
+@pytest.mark.slow
+def test_the_store_of_another_sweep_is_left_as_it_is(tmp_path):
+    series = changed(0.6, 0.6)
+    before = tg.sweep(series, RIDGE, ALL_ROWS, seeds=1, store=tmp_path).table
+    for _ in range(2):
+        quietly(series, RIDGE, ALL_ROWS, ask="parts", store=tmp_path)
+    assert tg.load(tmp_path).table.equals(before)
+    assert len(tg.load(tmp_path / "diagnosis").table) == 16
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["season", "short records"])
+def test_preprocessing_that_overfits_makes_no_period_harder(case):
+    for seed in range(4):
+        x = ar(15_000, seed=seed)
+        if case == "season":
+            series = tg.Series(x[:3000], preprocess=tg.Seasonal(365))
+        else:
+            times, starts = np.tile(np.arange(50), 300), tuple(range(0, 15_000, 50))
+            series = tg.Series(x, starts=starts, times=times, split_by="time")
+        found = quietly(series, tg.Ridge(2), ask="parts")
+        assert found.gap.value > 0.05 * found.train_loss and "difficulty" not in found.causes
+        assert tg.Cause.PREPROCESSED in [one.code for one in found.warnings]
+
+
+def test_a_hybrid_has_one_fit_for_each_window_and_its_own_among_them():
+    model = tg.Hybrid(tg.Ridge(2), tg.TCN(depth=1))
+    cells = resolve(*diagnosis_sweep(changed(), model, None, 1, "windows").values()).cells[1:]
+    assert [(x.model.receptive_field, x.model.linear.lags) for x in cells] == [(5, 2), (8, 8)]
+
+
+@pytest.mark.slow
+def test_rounding_is_not_explained():
+    found = quietly(np.sin(np.arange(3000.0)), tg.Ridge(2, 0), ask=["parts", "more_data"])
+    assert found.parts.empty and found.outlook == "unknown" and "exact" in found.warnings[0]
+
+
 def holed():
     x = ar(3000)
     x[np.random.default_rng(1).choice(3000, 30)] = np.nan

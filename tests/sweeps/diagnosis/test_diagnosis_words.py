@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import re
 
 import pandas as pd
 import pytest
@@ -46,6 +47,12 @@ def made(values, named, half=0.05, naive=(math.nan, math.nan), train=1.0):
 )
 def test_the_sentence(found, words):
     assert words in found.summary
+
+
+def test_whole_records_are_no_period():
+    found = dataclasses.replace(made([0, 0.3, 0.2], [0, 1, 1]), covers="seeds and records")
+    assert "harder test records" in found.summary
+    assert not re.search("period|later|Difference", " ".join([found.summary, *found.answers]))
 
 
 def test_it_survives_json_and_is_drawn():
