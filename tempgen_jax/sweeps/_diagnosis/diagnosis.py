@@ -27,7 +27,7 @@ _OF_RECORDS = {  # where whole records are held out, and no later period
     "a harder test period": "harder test records",
     "an easier test period": "easier test records",
     "Fresh rows beat as many old ones, so train again on later rows, or remove a drift with "
-    "tg.Difference": "Other test records teach more than training records do, so add some like them",
+    "tg.Difference": "Other test records teach more than the training ones, so add some such",
     "that period": "such records",
     "older rows": "earlier records",
     "twice the history": "twice the data",

@@ -23,8 +23,8 @@ from tempgen_jax.sweeps._results import Results
 from tempgen_jax.training import RIVALS
 
 _OF_PARTS = ("without", "old", "fresh")
-_OF_A_RECORD = 8  # twice the constants that its mean and scale are worth, with heavy tails
-_ROUNDING = 1e-9  # of the loss of predicting the mean
+_OF_A_PHASE, _OF_A_RECORD = 3, 8  # for one constant and for two, with room for luck and tails
+_ROUNDING = 1e-8  # of the loss of predicting the mean
 _EXACT = Caveat(
     "The model is exact up to rounding, so there is nothing to explain.", Cause.CONSTANT_LOSS
 )
@@ -126,7 +126,7 @@ def _optimism(own: Cell) -> float:
     rows = split.train_rows[np.isfinite(split.train).any(axis=1)]
     periods = [step.period for step in series.preprocess if isinstance(step, Seasonal)]
     seen = len(rows) * series.stride
-    found = sum(2 * period / max(seen - period, 1) for period in periods)
+    found = sum(_OF_A_PHASE * period / max(seen - period, 1) for period in periods)
     if in_time(series) and (periods or series.scaling != "none"):
         found += _OF_A_RECORD * len(np.unique(records_of(series, rows))) / seen
     return found
