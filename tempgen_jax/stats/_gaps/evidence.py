@@ -1,5 +1,6 @@
 """The units of evidence among a period's targets."""
 
+import dataclasses
 import math
 from typing import NamedTuple
 
@@ -38,4 +39,4 @@ class Evidence(NamedTuple):
         sums = np.array([np.bincount(self.units, each) for each in losses - means])
         found = LossSummary.of(means + sums / counts.mean(), self.horizon)
         extremes = np.array([losses.min(), found.extremes[1]])  # a large unit's may fall below 0
-        return LossSummary(**vars(found) | {"extremes": extremes})
+        return dataclasses.replace(found, extremes=extremes)

@@ -65,7 +65,8 @@ def diagnose(
     """
     confidence = _checks.probability("confidence", confidence)
     arguments = diagnosis_sweep(series, model, training, seeds, ask)
-    store = store and hosts.from_leader(lambda: str(_own_folder(as_folder(store))))
+    if (given := store) is not None:
+        store = hosts.from_leader(lambda: str(_own_folder(as_folder(given))))
     options = {"store": store, "layout": layout, "progress": progress, "same_code": same_code}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TempgenWarning)

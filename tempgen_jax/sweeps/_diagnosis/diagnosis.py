@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _TABLES = ("parts", "more_data", "windows")
 _CLOSE = 0.05  # of the training loss: a gap that needs no cause
+_NOTHING = 0.002  # a share that is not worth printing
 _ADVICE = {
     "overfitting": "Use early stopping, a penalty, a smaller model or more data.",
     "a harder test period": "Training on that period would not remove it.",
@@ -114,7 +115,9 @@ class Diagnosis:
             part, name = self.parts.loc[cause], self._spoken(cause)
             low, high = sorted(part[["low", "high"]].abs())
             verb, size = "adds" if part["value"] > 0 else "takes off", abs(part["value"])
-            untried = name == "a harder test period" and self.parts["low"].isna().any()
+            untried = name == "a harder test period" and math.isnan(
+                self.parts.loc["staleness", "low"]
+            )
             advice = "That may be a changed relation too." if untried else _ADVICE[name]
             found.append(f"{name} {verb} {size:.3g} ({low:.3g} to {high:.3g}). {advice}")
         if min(self.naive) > 0:
@@ -155,6 +158,8 @@ class Diagnosis:
         if not small and min(train, self.test_loss, *self.naive) > 0:
             naive = math.log(self.naive[1] / self.naive[0]) / math.log(self.test_loss / train)
             text += ", much as for a naive forecast" * (0.5 < naive < 2)
+        if abs(gap) <= _NOTHING * abs(train):
+            return text
         if self.gap.low <= 0 <= self.gap.high:
             return f"{text}, which may be luck"
         return f"{text}, {'which is little' if small else 'but no one cause is shown'}"
@@ -178,10 +183,10 @@ class Diagnosis:
                 f"twice the history ({size}) would on average give {_changed(twice, True)}. The "
                 f"luck of the added rows may move that by {_percent(twice['luck'])} either way"
             )
+        if twice["ratio_low"] > 1 - _NOTHING:
+            return "more data would not help"
         if self.outlook == "gain":
             return f"twice the data would cut the test loss by about {_percent(1 - twice['ratio'])}"
-        if twice["ratio_low"] >= 1:
-            return "more data would not help"
         return f"twice the data would on average gain at most {_percent(1 - twice['ratio_low'])}"
 
     def _window(self, fully: bool = False) -> str:
@@ -227,8 +232,8 @@ class Diagnosis:
 def _against(train: float, test: float) -> str:
     """Such as "12% above" or "3.5 times"."""
     gap, side = abs(test - train), "above" if test > train else "below"
-    if not gap:
-        return "equal to"
+    if gap <= _NOTHING * abs(train):
+        return "about equal to"
     if not min(train, test) > 0:
         return f"{gap:.3g} {side}"
     if gap < train:

@@ -189,7 +189,8 @@ def test_a_hybrid_has_one_fit_for_each_window_and_its_own_among_them():
 
 @pytest.mark.slow
 def test_rounding_is_not_explained():
-    found = quietly(np.sin(np.arange(3000.0)), tg.Ridge(2, 0), ask=["parts", "more_data"])
+    series = tg.Series(np.sin(np.arange(3000.0)), scaling="none")
+    found = quietly(series, tg.Ridge(2, 0), ask=["parts", "more_data"])
     assert found.parts.empty and found.outlook == "unknown" and "exact" in found.warnings[0]
 
 

@@ -42,7 +42,7 @@ def made(values, named, half=0.05, naive=(math.nan, math.nan), train=1.0):
         (made([0, 0.4, 0], [0, 0, 0], 1, (2, 2.7)), "much as for a naive forecast, which may be"),
         (made([0, 0.4, 0], [0, 0, 0], 1, (2, 2.1)), "training loss, which may be luck."),
         (made([0.5, 0, 0], [1, 0, 0], train=-2.0), "is 0.5 above the training loss because of"),
-        (made([0, 0, 0], [0, 0, 0], 0), "is equal to the training loss"),
+        (made([0, 0, 0], [0, 0, 0], 0), "is about equal to the training loss."),
     ],
 )
 def test_the_sentence(found, words):
