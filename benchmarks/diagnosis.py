@@ -87,7 +87,8 @@ def causes(learner: str, paths: int) -> None:
     for case, (cause, *_) in PLANTED.items():
         found = [diagnosed(learner, case, FIRST_SEED + at).parts for at in range(paths)]
         named, low, high, value = (
-            pd.DataFrame([x[name] for x in found]) for name in ("named", "low", "high", "value")
+            pd.DataFrame([x[name] for x in found], range(paths))
+            for name in ("named", "low", "high", "value")
         )
         false = named.drop(columns=cause or []).any(axis=1)
         missed = ((low > value.mean()) | (high < value.mean())).mean().max()

@@ -150,6 +150,9 @@ class Diagnosis:
             )
             for way in (True, False)
         )
+        offset = along and self.parts.loc[self.causes, "value"].abs().sum() > 2 * abs(gap)
+        if offset and not against and self.gap.low <= 0 <= self.gap.high:
+            return f"{text}, which may be luck, but the fits do show {along}"
         if along:
             return f"{text} because of {along}" + f", in spite of {against}" * bool(against)
         if against or self.parts.empty or math.isnan(self.gap.low):

@@ -37,6 +37,7 @@ def made(values, named, half=0.05, naive=(math.nan, math.nan), train=1.0):
             made([0.1, 0.1, 0.1], [0, 0, 0]),
             "30% above the training loss, but no one cause is shown.",
         ),
+        (made([0.3, -0.27, 0], [1, 0, 0]), "may be luck, but the fits do show overfitting."),
         (made([0, 0.02, 0], [0, 0, 0], 0.01), "2.0% above the training loss, which is little."),
         (made([0, 0.4, 0], [0, 0, 0], 1), "40% above the training loss, which may be luck."),
         (made([0, 0.4, 0], [0, 0, 0], 1, (2, 2.7)), "much as for a naive forecast, which may be"),
