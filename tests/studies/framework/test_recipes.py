@@ -76,5 +76,7 @@ def test_a_recipe_that_does_not_apply_is_refused(study, recipe, message):
 )
 def test_the_papers_trials_keep_their_names(study, recipe, sweep, released):
     made = STUDIES[study].design(Request("paper", recipe=RECIPES[recipe]))
-    names = sorted(trial.id for trial in resolve(**vars(made.sweeps[sweep])).trials)
+    one = made.sweeps[sweep]
+    trials = resolve(one.source, one.model, one.training, one.over, one.seeds, one.metrics).trials
+    names = sorted(trial.id for trial in trials)
     assert hashlib.sha256(" ".join(names).encode()).hexdigest()[:12] == released
