@@ -91,9 +91,10 @@ def causes(learner: str, paths: int) -> None:
             for name in ("named", "low", "high", "value")
         )
         false = named.drop(columns=cause or []).any(axis=1)
-        missed = ((low > value.mean()) | (high < value.mean())).mean().max()
+        missed = ((low > value.mean()) | (high < value.mean())).mean()
         shares = ", ".join(f"{name} {share:.1%}" for name, share in named.mean().items())
-        print(f"{case}: {shares}; any false {false.mean():.1%}; missed {missed:.1%}", flush=True)
+        print(f"{case}: {shares}; any false {false.mean():.1%}", flush=True)
+        print(f"  intervals that missed their mean: {missed.round(3).to_dict()}", flush=True)
 
 
 def autoregressive(noise: Any) -> Callable[[Rng, int], np.ndarray]:
