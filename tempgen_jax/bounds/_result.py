@@ -30,7 +30,7 @@ class Bound:
         assumptions: What must hold, a sentence each.
         reference: Whether it is only a curve or a measure to compare with, and guarantees nothing.
         trivial_risk: The loss of predicting zero, where it is known. Beside a conditional risk it
-            is that of repeating the last value, if that is lower.
+            is that of the mean so far or of repeating the last value, whichever is lower.
         slower: The bound if the mixing were slower by each factor, or 1 if none would hold.
         refuted: Why the data rule out the stated mixing, a steady process or a scale that was fixed
             beforehand, if they do. None proves nothing. A rise in the losses is a `Caveat` with

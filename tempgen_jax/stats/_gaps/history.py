@@ -61,7 +61,7 @@ def learning_curve(
     # The curve and the earlier fits may only sharpen a fall that the latest rows show.
     steps, errors = _steps(used, each, each, tests)
     if falls := steps.sum() > _FALLS * np.hypot.reduce(errors):
-        steps, errors = _steps(used, each, twins, tests)
+        steps, errors = _steps(used, _mixed(used, each, twins, tests), each, tests)
     if (curve := fit_curve(np.divide(used, used[0]), steps, errors, confidence)) is None:
         return "irregular", _in_order(table)
     table.loc[: len(used) - 1, "fitted"] = np.exp(curve.fitted)
@@ -93,10 +93,8 @@ def _step(first: LossSummary, second: LossSummary, tests_a_target: float) -> tup
     return math.log(first.value / second.value), math.hypot(time, seeds)
 
 
-def _steps(
-    sizes: list[int], latest: Summaries, earlier: Summaries, tests: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The steps from each size to the next smaller, and their errors.
+def _mixed(sizes: list[int], latest: Summaries, earlier: Summaries, tests: int) -> Summaries:
+    """The losses of each smaller size, with up to half from its earlier fit.
 
     Two fits that leave out opposite ends have opposite luck, so their mean is far steadier than
     either. But if the series drifts, only the latest says what still older rows would add.
@@ -107,8 +105,15 @@ def _steps(
     )
     drift = np.divide(apart, errors, out=0 * apart, where=errors > 0).sum() / len(pairs) ** 0.5
     share = np.clip(_DRIFT - abs(drift), 0, 1) / 2
-    mixed = {n: latest[n] * (1 - share) + earlier[n] * share for n in sizes[1:]}
-    found = np.transpose([_step(mixed[n], latest[whole], tests / whole) for whole, n in pairs])
+    return {n: latest[n] * (1 - share) + earlier[n] * share for n in sizes[1:]}
+
+
+def _steps(
+    sizes: list[int], smaller: Summaries, latest: Summaries, tests: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The steps from each size's latest fit to the next `smaller`, and their errors."""
+    pairs = itertools.pairwise(sizes)
+    found = np.transpose([_step(smaller[n], latest[whole], tests / whole) for whole, n in pairs])
     return found[0], np.maximum.accumulate(found[1])  # smaller fits only seem steadier by chance
 
 

@@ -9,15 +9,13 @@ import pandas as pd
 from tempgen_jax.stats._gaps.evidence import Evidence, error_between_fits
 from tempgen_jax.stats._intervals import Estimate
 from tempgen_jax.stats._trials import estimate
-from tempgen_jax.stats._verdicts.noise import Noise
+from tempgen_jax.stats._trials.contrasts import Error, error_of_a_level
 from tempgen_jax.stats._verdicts.summary import LossSummary
 
 CAUSES = ("overfitting", "difficulty", "staleness")
 MATTERS = 0.05  # of the cross-validated loss. A smaller part is no cause, however sure
 _SHARED_ROWS = 1.2  # the fits of two blocks share most rows, and so some luck that no target shows
 _SHARED_LUCK = 0.3  # of the variance that Nadeau and Bengio (2003) add for one fit: there are five
-
-Error = tuple[float, float]  # a standard error, and its degrees of freedom
 
 
 class GapLosses(NamedTuple):
@@ -60,7 +58,7 @@ def split_gap(
     found = [
         # The second term corrects for the folds' having fewer targets.
         total(unseen - trained, tested - by_folds, _error_of_folds),
-        total(-unseen, by_folds - stale, _error_of_a_level, luck),
+        total(-unseen, by_folds - stale, error_of_a_level, luck),
         total(0 * unseen, stale, error_between_fits, luck),
     ]
     parts: Any = pd.DataFrame(map(vars, found), pd.Index(CAUSES))[["value", "low", "high"]]
@@ -73,16 +71,11 @@ def split_gap(
     shown = (parts["low"] > 0) | ((parts["high"] < 0) & (parts.index == "difficulty"))
     if fresh is not None and found[1].value * found[2].value < 0:
         # The two offset each other, as they do if small fits go astray. A real loss must show it.
-        ends = [total(-unseen, later, _error_of_a_level) for later in (by_folds, fresh)]
+        ends = [total(-unseen, later, error_of_a_level) for later in (by_folds, fresh)]
         harder, easier = ends[0].low > hidden, min(one.high for one in ends) < 0
         shown["difficulty"] &= harder if found[1].value > 0 else easier
     named = shown & (parts["value"].abs() > MATTERS * abs(unseen.mean()))
-    return total(-trained, tested, _error_of_a_level), parts.assign(named=named)
-
-
-def _error_of_a_level(losses: LossSummary) -> Error:
-    noise = Noise.of(losses)
-    return float(noise.errors[0]), float(noise.freedom[0])
+    return total(-trained, tested, error_of_a_level), parts.assign(named=named)
 
 
 def _error_of_folds(difference: LossSummary) -> Error:

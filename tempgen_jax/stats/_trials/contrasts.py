@@ -21,6 +21,12 @@ from tempgen_jax.stats._verdicts.summary import LossSummary
 Error = tuple[float, float]  # a standard error, and its degrees of freedom
 
 
+def error_of_a_level(losses: LossSummary) -> Error:
+    """The part of a mean loss's error that is over time."""
+    noise = Noise.of(losses)
+    return float(noise.errors[0]), float(noise.freedom[0])
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class BySeed:
     """A value for each seed, and how it moves with the test period. `+` and `-` pair by seed."""
@@ -46,8 +52,7 @@ class BySeed:
         """Its standard error is NaN if it is not known, and 0 if the value does not move."""
         if self.series is None:
             return math.nan if self.unknown else 0.0, 1.0
-        noise = Noise.of(self.summary)
-        return float(noise.errors[0]), float(noise.freedom[0])
+        return error_of_a_level(self.summary)
 
     def at(self, seeds: Any) -> "BySeed":
         """With only these seeds."""

@@ -21,6 +21,7 @@ from tempgen_jax.studies._framework.recordings import (
     baseline_cosines,
     has_room,
     is_typical,
+    preprocessed_by,
     round_down,
 )
 from tempgen_jax.studies._framework.study import MAIN, Design, Sweep
@@ -61,7 +62,7 @@ def design(series: Mapping[str, Any], name: str, preset: Preset, model: Any = No
 
     settings: dict[str, Any] = {"preset": name}
     for number, (label, one) in enumerate(series.items(), 1):
-        steps = f" Preprocessed by {', '.join(map(str, one.preprocess))}." * bool(one.preprocess)
+        steps = preprocessed_by(one)
         settings[f"series {number}"] = (
             f"{label}: {len(one.values):,} rows{f' of {one.origin}' * bool(one.origin)}. "
             f"{' '.join(one.notes)}{steps} The last {one.test_fraction:.0%} is for testing."

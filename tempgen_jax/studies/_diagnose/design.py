@@ -12,7 +12,12 @@ from tempgen_jax import sweeps
 from tempgen_jax.caveats import Cause, Caveat
 from tempgen_jax.data import roles
 from tempgen_jax.studies._diagnose.findings import DIAGNOSIS, analyse
-from tempgen_jax.studies._framework.recordings import is_typical, read_one, with_test_room
+from tempgen_jax.studies._framework.recordings import (
+    is_typical,
+    preprocessed_by,
+    read_one,
+    with_test_room,
+)
 from tempgen_jax.studies._framework.study import MAIN, Design, Request, Study, Sweep
 
 _SEEDS = {"quick": 3, "paper": 5}
@@ -40,7 +45,7 @@ def design(request: Request) -> Design:
             warnings.append(Caveat(text, Cause.PARTIAL_STUDY, passes=passes))
     arguments = sweeps.diagnosis_sweep(series, model, training, _SEEDS[request.preset])
     names = [series.names[used.columns[at]] for at in used.targets or range(used.inputs)]
-    steps = f" Preprocessed by {', '.join(map(str, series.preprocess))}." * bool(series.preprocess)
+    steps = preprocessed_by(series)
     settings = {
         "preset": request.preset,
         "recording": f"{', '.join(names)} in {series.origin}: {len(series.values):,} rows, of "

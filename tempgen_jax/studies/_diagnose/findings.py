@@ -9,10 +9,10 @@ import pandas as pd
 import tempgen_jax as tg
 from tempgen_jax.reporting import percent, show_details
 from tempgen_jax.stats import Estimate
+from tempgen_jax.studies._framework.recordings import steps_ahead, subject_of
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 
 DIAGNOSIS = "diagnosis"  # among the details
-_NAMED = 3  # columns in the title
 _MEANINGS = {
     "overfitting": "what the model loses on rows of its training period that it has not seen",
     "difficulty": "how much harder the test period is, even for a model trained on it",
@@ -39,7 +39,7 @@ def analyse(archive: Archive) -> Analysis:
         "Loss by the length of the window": _windows(found.windows),
     }
     names, leads = facts["names"], facts["leads"]
-    subject = ", ".join(names) if len(names) <= _NAMED else f"{len(names):,} columns"
+    subject = subject_of(names)
     scope = (
         f"The training loss is {found.train_loss:.3g} and the test loss {found.test_loss:.3g}, in "
         "scaled units. A cause is named only if its interval excludes 0 and it exceeds 5% of the "
@@ -54,7 +54,7 @@ def analyse(archive: Archive) -> Analysis:
         tables={name: rows for name, rows in tables.items() if len(rows)},
         notes=[*found.answers, scope],
         about=f"A temporal convolutional network (TCN) forecasts {facts['origin']}, "
-        f"{f'1 to {leads:,} steps' if leads > 1 else 'one step'} ahead.",
+        f"{steps_ahead(leads)} ahead.",
         own_intervals=True,
     )
 

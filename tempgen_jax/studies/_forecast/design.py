@@ -15,7 +15,7 @@ from tempgen_jax.studies._forecast import sizes
 from tempgen_jax.studies._forecast.entrants import DRIFT, MEAN, TCN, Entrants
 from tempgen_jax.studies._forecast.findings import analyse
 from tempgen_jax.studies._forecast.trial import conduct
-from tempgen_jax.studies._framework.recordings import read_one, with_test_room
+from tempgen_jax.studies._framework.recordings import preprocessed_by, read_one, with_test_room
 from tempgen_jax.studies._framework.study import MAIN, Design, Request, Study, Sweep
 
 
@@ -97,7 +97,7 @@ def design(request: Request) -> Design:
 
     tested = size.split.n_test
     holds = [_holds(one) for one in mixing.diagnose(seen)]
-    steps = f" Preprocessed by {', '.join(map(str, series.preprocess))}." * bool(series.preprocess)
+    steps = preprocessed_by(series)
     rates = f"{show(preset.rates)}" if request.seconds is None else "a tuned rate and dropout,"
     settings = {
         "preset": request.preset,

@@ -33,6 +33,7 @@ from tempgen_jax.studies._forecast.entrants import (
 )
 from tempgen_jax.studies._forecast.figures import behind, forecasts, future, ranked
 from tempgen_jax.studies._framework.claims import listed
+from tempgen_jax.studies._framework.recordings import steps_ahead, subject_of
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 
 _SPOKEN = {
@@ -44,7 +45,6 @@ _SPOKEN = {
     TCN: "the TCN",
     HYBRID: "the hybrid",
 }
-_NAMED = 3  # columns in the title
 
 
 def analyse(archive: Archive) -> Analysis:
@@ -107,8 +107,8 @@ def analyse(archive: Archive) -> Analysis:
         )
     tables |= {"What the series holds": _holds(facts["holds"])} | errors
     tables["Every setting that was tried"] = _tried(table, chosen, len(names))
-    subject = ", ".join(names) if len(names) <= _NAMED else f"{len(names):,} columns"
-    ahead = f"1 to {facts['leads']:,} steps" if facts["leads"] > 1 else "one step"
+    subject = subject_of(names)
+    ahead = steps_ahead(facts["leads"])
     tcn = "a temporal convolutional network (TCN)"
     networks = f", {tcn} and their hybrid" if HYBRID in set(chosen["model"]) else f" and {tcn}"
     return Analysis(

@@ -18,6 +18,7 @@ MATCHED, EQUAL_N = "matched N_eff", "equal N"  # the arms
 FEWEST = 128  # targets in a training or test period
 SHARE = 0.5  # of the training targets, at most, so that seeds get different periods
 _USUAL_WINDOW = 29
+_NAMED = 3  # columns in a title
 LOSSES = ["train_loss", "test_loss", "persistence_loss", "mean_loss", "gap"]
 BASELINES = {"persistence_loss": "last value", "mean_loss": "predicting the mean"}
 
@@ -105,3 +106,18 @@ def with_test_room(series: Any, leads: int) -> Any:
     wanted = (max(100, 9 * leads) + _USUAL_WINDOW) / length
     share = round(min(max(wanted, series.test_fraction), 1 / 3), 2)
     return dataclasses.replace(series, test_fraction=share)
+
+
+def preprocessed_by(series: Any) -> str:
+    """A sentence to follow another, or nothing if the series has no steps."""
+    return f" Preprocessed by {', '.join(map(str, series.preprocess))}." * bool(series.preprocess)
+
+
+def subject_of(names: Sequence[str]) -> str:
+    """The columns in a title, or their number if they are many."""
+    return ", ".join(names) if len(names) <= _NAMED else f"{len(names):,} columns"
+
+
+def steps_ahead(leads: int) -> str:
+    """How far a forecast reaches, in words."""
+    return f"1 to {leads:,} steps" if leads > 1 else "one step"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from tempgen_jax._display import Bullets, Part, Table, displayed
+from tempgen_jax._display import Bullets, Part, Table, counted, displayed
 from tempgen_jax.caveats import Caveat, as_caveat
 from tempgen_jax.stats import Estimate, gaps
 
@@ -173,7 +173,7 @@ class Diagnosis:
             return ""
         if self.outlook == "harm":
             best = table.loc[table["ratio_high"].idxmin()]
-            size = f"the last {best['n']:,} targets alone give {_changed(best, fully)}"
+            size = f"the last {best['n']:,} targets alone give {_changed(best)}"
             return f"older rows do harm: {size}" if fully else "older rows do harm"
         if table["measured"].all():
             why = {"irregular": "the curve is too irregular", "unknown": "there is no curve"}
@@ -183,7 +183,7 @@ class Diagnosis:
             n_eff = "an N_eff" if self.reliable else "an unreliable N_eff"
             size = f"{twice['n']:,} targets, {n_eff} of {twice['n_eff']:,.0f}"
             return (
-                f"twice the history ({size}) would on average give {_changed(twice, True)}. The "
+                f"twice the history ({size}) would on average give {_changed(twice)}. The "
                 f"luck of the added rows may move that by {_percent(twice['luck'])} either way"
             )
         if twice["ratio_low"] > 1 - _NOTHING:
@@ -197,7 +197,7 @@ class Diagnosis:
         if table.empty:
             return ""
         chosen, own = (table[table[mark]].iloc[0] for mark in ("chosen", "own"))
-        steps = f"{chosen['window']:,} step{'s' * int(chosen['window'] > 1)}"
+        steps = counted(int(chosen["window"]), "step")
         if chosen["window"] == table["window"].min():
             text = f"no window over {steps} is shown to pay"
         elif chosen["window"] == table["window"].max():
@@ -211,7 +211,7 @@ class Diagnosis:
         text = f"on validation, {text}"
         if chosen["own"] or math.isnan(chosen["ratio"]):
             return text + ", which is the model's own" * bool(chosen["own"])
-        return f"{text}. Against the model's {own['window']:,}, it gives {_changed(chosen, True)}"
+        return f"{text}. Against the model's {own['window']:,}, it gives {_changed(chosen)}"
 
     def _display(self) -> list[Part]:
         caption = f"Parts of the gap, with {self.confidence:.0%} intervals over {self.covers}."
@@ -244,12 +244,12 @@ def _against(train: float, test: float) -> str:
     return f"{float(f'{test / train:.2g}'):,g} times"
 
 
-def _changed(row: Any, interval: bool) -> str:
+def _changed(row: Any) -> str:
     """Such as "a test loss 4% lower (1% to 7%)"."""
     sign = -1 if row["ratio"] <= 1 else 1
     low, high = sorted(sign * (row[end] - 1) for end in ("ratio_low", "ratio_high"))
     text = f"a test loss {_percent(abs(row['ratio'] - 1))} {'lower' if sign < 0 else 'higher'}"
-    return text + f" ({_percent(low)} to {_percent(high)})" * (interval and not math.isnan(low))
+    return text + f" ({_percent(low)} to {_percent(high)})" * (not math.isnan(low))
 
 
 def _percent(share: float) -> str:

@@ -31,7 +31,7 @@ _EXACT = Caveat(
 
 
 class Fits:
-    """The finished trials of a diagnosis, on the seeds where the model itself did not diverge."""
+    """The finished trials of a diagnosis, on the seeds where no fit of the parts diverged."""
 
     def __init__(self, results: Results) -> None:
         assert results._experiment is not None
@@ -86,9 +86,7 @@ class Fits:
         trial = Trial(self.own, self.seeds[0])
         with self._experiment.tracing():
             replay = Replay(trial, self._results.weights(trial.id), 0)
-            outputs = next(replay.blocks([0])).predictions.shape[-1]
-            each = [replay.loss(x[..., :outputs], y) for _, x, y in replay.blocks(season=1)]
-        return float(np.concatenate(each).mean())
+            return replay.persistence_loss(next(replay.blocks([0])).predictions.shape[-1])
 
     def _columns(self, cell: Cell, seed: int) -> dict[str, Any]:
         return self._results._store.columns[Trial(cell, seed).id]

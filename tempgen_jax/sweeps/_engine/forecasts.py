@@ -111,6 +111,11 @@ class Replay:
 
         return pd.Series(np.concatenate([*map(one, self.blocks())]), self.targets)
 
+    def persistence_loss(self, outputs: int) -> float:
+        """The mean loss of repeating the last value, on the first `outputs` channels."""
+        each = [self.loss(made[..., :outputs], actual) for _, made, actual in self.blocks(season=1)]
+        return float(np.concatenate(each).mean())
+
     def check(self, test_loss: float) -> None:
         """Refuse if the user's code, as it is now, does not give the `test_loss` that it gave."""
         if self.cell.code and abs((now := self.losses().mean()) - test_loss) > (

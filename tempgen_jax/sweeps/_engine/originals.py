@@ -28,9 +28,7 @@ def restated(
     test = Replay(trial, weights)
     if "persistence" in found["means"]:
         if cell not in _persistence:
-            outputs = found["errors"].shape[-1]
-            each = [test.loss(x[..., :outputs], actual) for _, x, actual in test.blocks(season=1)]
-            _persistence[cell] = np.concatenate(each).mean()
+            _persistence[cell] = test.persistence_loss(found["errors"].shape[-1])
         found["means"]["persistence"][TEST] = _persistence[cell]
     if cell.naive_season:
         for part in range(len(trial.stretches)):

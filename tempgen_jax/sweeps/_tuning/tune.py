@@ -77,8 +77,13 @@ def tune(
     training = _with_context(source, model, as_training(training), spaces)
     experiment = resolve(source, model, training, sum(points, []), listed, metrics)  # noqa: RUF017
     _check(experiment)
-    extras = Extras(weights=True, losses=True, rademacher=False, checkpoints=store is not None)
-    extras = extras._replace(measures=as_measures(measures))
+    extras = Extras(
+        weights=True,
+        losses=True,
+        rademacher=False,
+        checkpoints=store is not None,
+        measures=as_measures(measures),
+    )
     with (
         sweeping(experiment, store, layout, extras, same_code) as running,
         Progress(None, 0, hosts.is_leader() and progress),

@@ -12,7 +12,7 @@ from tempgen_jax.reporting import Finding, percent
 from tempgen_jax.studies._framework.claims import UNLEARNT, Claim, Rule, above, below
 from tempgen_jax.studies._framework.study import MAIN, Analysis, Archive
 from tempgen_jax.studies._papers.certificates.figures import figures
-from tempgen_jax.studies._papers.certificates.growth import with_growth
+from tempgen_jax.studies._papers.certificates.growth import has_learnt, with_growth
 from tempgen_jax.studies._papers.certificates.monitored import conditional_risk
 from tempgen_jax.studies._papers.certificates.names import PREDICTORS, name_of, setting
 from tempgen_jax.studies._papers.certificates.trial import (
@@ -160,7 +160,7 @@ def _unlearnt(table: Any) -> Iterator[tuple[str, str]]:
     """The method and setting of each predictor that does not clearly beat predicting zero."""
     chosen = table[table["method"].isin(list(PREDICTORS))]
     for (method, rho, n), cell in chosen.groupby(["method", "rho", "n"]):
-        if not tg.stats.mean(cell["true_risk"] - cell["trivial_risk"]).high < 0:
+        if not has_learnt(cell):
             yield method, setting(rho, n)
 
 

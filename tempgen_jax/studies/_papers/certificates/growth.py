@@ -34,7 +34,7 @@ def with_growth(found: Analysis, table: Any, rho: float, n: int) -> Analysis:
     by_depth, by_length = both[both["n"] == n], both[both["depth"] == MODEL.depth]
     margin, deep = ours["bound"] - ours["risk_so_far"], by_depth[by_depth["method"] == MARTINGALE]
     excess = (deep["bound"] - deep["trivial_risk"]).groupby(deep["seed"]).max()
-    learnt = all(_has_learnt(cell) for _, cell in deep.groupby("depth"))
+    learnt = all(has_learnt(cell) for _, cell in deep.groupby("depth"))
     findings = [
         _HOLDS.judge(tg.stats.mean(margin.groupby(ours["seed"]).min())),
         _USEFUL.judge(tg.stats.mean(excess), UNLEARNT * (not learnt)),
@@ -67,7 +67,8 @@ def with_growth(found: Analysis, table: Any, rho: float, n: int) -> Analysis:
     )
 
 
-def _has_learnt(cell: Any) -> bool:
+def has_learnt(cell: Any) -> bool:
+    """Whether a predictor beats predicting zero, by a 95% interval over seeds."""
     return bool(tg.stats.mean(cell["true_risk"] - cell["trivial_risk"]).high < 0)
 
 
@@ -83,7 +84,7 @@ def _table(both: Any) -> pd.DataFrame:
                 "risk of the training rows": ours["risk_so_far"].mean(),
                 "the paper's bound, median": paper["bound"].median(),
                 "true risk of its network": paper["true_risk"].mean(),
-                "both networks have learnt": _has_learnt(ours) and _has_learnt(paper),
+                "both networks have learnt": has_learnt(ours) and has_learnt(paper),
             }
         )
     return pd.DataFrame(rows)
